@@ -1,0 +1,2 @@
+# RDD2018 under data.root, with the classes of its challenge.
+name: rdd2018

@@ -1,0 +1,14 @@
+# @package _global_
+# The published D0 recipe of Naddaf-Sh et al. 2020 (arXiv 2011.09577), which paper_d0 to paper_d7 share.
+model:
+  loss: focal
+  drop_path: 0.2
+augment:
+  scale: [0.1, 2.0]
+optim:
+  lr: auto  # SGD's rule gives the published 0.15 at batch 120, and scales it with the batch
+  cooldown: 0.03226  # 10 of 310 epochs
+trainer:
+  epochs: 310
+  batch_size: 120  # 40 on each of three GPUs
+  patience: null

@@ -1,0 +1,16 @@
+# @package _global_
+# "An Asphalt Damage Dataset and Detection System Based on RetinaNet": VGG19, eight classes, Adam, batch 24.
+# Derived from paper_d0, since they were not published: the policy, scale jitter, schedule and length.
+# Also not published: the learning rate, the input size and the anchors, which are roaddet's defaults.
+defaults:
+  - _paper
+  - override /model: retinanet_vgg19
+  - override /data: rdd2018
+  - override /augment: v1
+  - override /optim: adamw
+  - _self_
+
+optim:
+  weight_decay: 0.0  # which makes AdamW plain Adam
+trainer:
+  batch_size: 24

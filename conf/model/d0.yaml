@@ -1,0 +1,2 @@
+name: d0
+image_size: 512

@@ -1,0 +1,2 @@
+name: d1
+image_size: 640

@@ -1,0 +1,2 @@
+name: d2
+image_size: 768

@@ -1,0 +1,4 @@
+name: d4
+image_size: 1024
+anchors:
+  count: 8

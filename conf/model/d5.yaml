@@ -1,0 +1,4 @@
+name: d5
+image_size: 1280
+anchors:
+  count: 8

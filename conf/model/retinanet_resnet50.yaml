@@ -1,0 +1,3 @@
+name: retinanet_resnet50
+image_size: 640
+lr_factor: 0.15

@@ -1,0 +1,4 @@
+name: retinanet_vgg19
+image_size: 640
+pretrained: imagenet  # there are no COCO weights
+lr_factor: 0.05       # VGG has no normalisation layers

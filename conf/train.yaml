@@ -1,0 +1,72 @@
+# roaddet train. Every key stands here; the groups below hold only what differs.
+defaults:
+  - _self_
+  - model: d0
+  - data: rdd2022
+  - augment: none
+  - optim: adamw
+  - experiment: null
+
+out: null           # by default a fresh folder under runs/
+overwrite: false    # replace the run in `out`
+resume: null        # a run's folder: go on with its own settings
+seed: 0             # of the first weights, the image order and the augmentation
+challenge: null     # 2018 or 2020, for F1_top5 where the classes do not settle it
+
+model:
+  name: ???
+  image_size: ???   # a side or [height,width], in multiples of 128
+  pretrained: coco  # coco, imagenet, none or a file
+  anchors:
+    count: 7        # of ratios to fit
+    ratios: auto    # or [[width,height],...]
+    scale: auto     # the smallest anchor's side, in strides
+  loss: aligned     # or focal, the papers' loss
+  drop_path: auto   # EfficientDet's stochastic depth: 0.2 in a long run, else 0
+  lr_factor: 1.0    # on an `auto` learning rate
+
+data:
+  name: ???
+  root: ${oc.env:ROADDET_DATA,datasets}  # holds the RDD presets
+  train: null       # any supported data set, in place of the preset
+  val: null         # without it, a split of the training set
+  classes: null     # the preset's, or with data.train every label found
+  fraction: 1.0     # of the training set to use
+  val_fraction: 0.1
+  seed: 0           # of the split, the fraction, the anchors and the demo's scenes
+  cache_gb: 4       # of decoded training images to keep in memory
+  scenes: 1600      # for data=demo to draw
+  default_minutes: null  # the run's length if the trainer has none; else 100 epochs
+
+augment:
+  name: ???
+  flip: 0.5         # the probability of a left-right mirror
+  scale: auto       # [0.5,1.6] in a long run, else [0.8,1.25]
+  box_only: image   # or `boxes`, as the policies were first published
+  policy: []        # rows of [operation, probability, magnitude]
+
+optim:
+  name: ???
+  lr: auto          # the peak; follows the batch size
+  momentum: 0.9
+  weight_decay: ???
+  warmup_epochs: 3  # and at most 5% of the run
+  warmup_lr: 1.0e-5
+  final_lr: 1.0e-5
+  cooldown: 0.0     # the share of the run to spend at final_lr
+  noise: [0.3, 0.9] # the part of the run in which each epoch's rate varies at random
+
+trainer:
+  epochs: null
+  minutes: null     # for the whole command; with epochs, whichever ends first
+  batch_size: auto  # images per update: 8 on a CPU, up to 32 on a GPU
+  accumulate: auto  # pieces to split a batch into: as few as fit in memory
+  precision: auto   # bf16, fp16 or fp32
+  device: auto      # cpu, cuda or cuda:N
+  workers: auto     # processes that load images
+  clip_norm: 10.0
+  ema_decay: 0.9998 # the limit that the average's decay warms up to
+  monitor: AP50     # picks best.pt: AP50, AP or F1
+  patience: 50      # epochs without a better score before stopping
+  val_every: 1      # epochs
+  checkpoint_minutes: 5  # at most, between saves of last.pt

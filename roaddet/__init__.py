@@ -1,0 +1,33 @@
+"""Train, score and deploy road-damage detectors.
+
+>>> import roaddet
+>>> run = roaddet.train(data="demo")
+>>> roaddet.load(run.weights).predict("road.jpg")
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from roaddet.core.errors import UserError
+    from roaddet.core.labelled import Detections
+    from roaddet.workflows.anchors import anchors
+    from roaddet.workflows.evaluate import evaluate
+    from roaddet.workflows.load import load
+    from roaddet.workflows.predict import predict
+    from roaddet.workflows.train import train
+
+__all__ = ["Detections", "UserError", "anchors", "evaluate", "load", "predict", "train"]
+
+_TYPE_MODULES = {"Detections": "core.labelled", "UserError": "core.errors"}
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `roaddet --help` imports nothing heavy.
+    if name not in __all__:
+        raise AttributeError(f"module 'roaddet' has no attribute {name!r}")
+    return getattr(import_module(f"roaddet.{_TYPE_MODULES.get(name, f'workflows.{name}')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Arguments, help and exit statuses."""

@@ -1,0 +1,84 @@
+"""The text of `--help`. Each fits a screen of 80 x 24."""
+
+OVERVIEW = """\
+roaddet trains, scores and deploys road-damage detectors.
+
+  roaddet train      train a detector
+  roaddet evaluate   score weights, detections or a challenge submission
+  roaddet predict    find damage in images, and write a submission
+  roaddet anchors    fit anchor shapes to a data set
+
+Each takes key=value pairs; `roaddet COMMAND --help` lists them.
+To try it without any data:
+
+  roaddet train data=demo"""
+
+COMMANDS = {
+    "train": """\
+Train a detector. The same command again resumes it, or skips it if finished.
+
+  roaddet train data=demo
+  roaddet train model=d0 data.train=roads/train trainer.minutes=15 out=runs/d0
+  roaddet train experiment=paper_d7 data.root=datasets
+
+  model=             d0 to d7, retinanet_resnet50, retinanet_vgg19
+  model.image_size=  a side or [height,width], in multiples of 128
+  model.pretrained=  coco, imagenet, none or a file
+  data=              rdd2022, rdd2020, rdd2018 (under data.root), or demo
+  data.train=        your own Pascal VOC, COCO or YOLO data
+  data.val=          the same; without it, a seeded tenth of data.train
+  data.classes=      such as [D00,D10]; by default every label found
+  augment=           none, v0, v1, v2, v3
+  optim=             adamw, sgd
+  trainer.epochs=    the length in epochs (100), or
+  trainer.minutes=   in time, final scoring included
+  experiment=        a published recipe: paper_d0 to paper_d7, paper_retinanet
+  resume=DIR         go on with that run, with its own settings
+  out=DIR            by default a fresh folder under runs/
+
+A run's config.yaml shows every key; docs/training.md explains them.""",
+    "evaluate": """\
+Score weights, or a file of predictions, against labelled images.
+
+  roaddet evaluate weights=runs/d0/best.pt truth=roads/val
+  roaddet evaluate predictions=submission.csv truth=roads/val challenge=2020
+
+  truth=         Pascal VOC, COCO or YOLO data
+  weights=       a run's best.pt, or
+  predictions=   detections.jsonl, a COCO results file or a submission
+  classes=       such as [D00,D10]; by default the model's, or all found;
+                 for YOLO labels without a names file, the names in id order
+  threshold=     one score threshold for F1, in place of the stored ones
+  challenge=     2018 or 2020, where the classes do not settle the numbering
+  device=        auto, cpu, cuda or cuda:N
+  out=DIR        for metrics.json; by default a fresh folder under runs/
+  overwrite=true replace an earlier result in out""",
+    "predict": """\
+Find damage in images. Writes detections.jsonl, and submission.csv if the model
+has the challenge's classes.
+
+  roaddet predict weights=runs/d0/best.pt source=roads/test
+  roaddet predict weights=best.pt source=road.jpg draw=true threshold=0.2
+
+  weights=       a run's best.pt
+  source=        an image, or a folder with images at any depth
+  threshold=     from 0.001 to 1, in place of the stored per-class thresholds
+  draw=true      also save each image with its boxes
+  challenge=     2018 or 2020, where the classes do not settle the numbering
+  device=        auto, cpu, cuda or cuda:N
+  out=DIR        by default a fresh folder under runs/
+  overwrite=true replace an earlier result in out""",
+    "anchors": """\
+Fit anchor shapes to a data set by k-means, as `train` does by itself, and
+report how well they fit before and after. Writes anchors.json and a plot.
+
+  roaddet anchors source=roads/train count=7 image_size=512
+
+  source=        Pascal VOC, COCO or YOLO data, or a CSV with w and h columns
+  classes=       such as [D00,D10]; by default every label found
+  count=         the number of ratios (7)
+  image_size=    the model's input: a side or [height,width] (512)
+  seed=          of the k-means starts (0)
+  out=DIR        by default a fresh folder under runs/
+  overwrite=true replace an earlier result in out""",
+}

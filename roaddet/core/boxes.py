@@ -1,0 +1,36 @@
+"""Box arithmetic. A box is float (xmin, ymin, xmax, ymax) in pixels."""
+
+import numpy as np
+
+
+def sides(boxes: np.ndarray) -> np.ndarray:
+    """(N, 2) widths and heights."""
+    return boxes[:, 2:] - boxes[:, :2]
+
+
+def areas(boxes: np.ndarray) -> np.ndarray:
+    return sides(boxes).prod(axis=1)
+
+
+def has_area(boxes: np.ndarray) -> np.ndarray:
+    return (sides(boxes) > 0).all(axis=1)
+
+
+def clip(boxes: np.ndarray, width: float, height: float) -> np.ndarray:
+    return boxes.clip(0, (width, height, width, height))
+
+
+def pairwise_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(N, M) intersection over union; 0 where a box has no area."""
+    corner_min = np.maximum(first[:, None, :2], second[:, :2])
+    corner_max = np.minimum(first[:, None, 2:], second[:, 2:])
+    overlap = (corner_max - corner_min).clip(min=0)
+    intersection = overlap[..., 0] * overlap[..., 1]
+    union = areas(first)[:, None] + areas(second) - intersection
+    return intersection / np.maximum(union, 1e-12)
+
+
+def transform(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """The upright hull of each box's corners under a 2 x 3 affine matrix."""
+    corners = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2) @ matrix[:, :2].T + matrix[:, 2]
+    return np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)

@@ -1,0 +1,95 @@
+"""Boxes with classes: the truth about an image (`Record`) and a model's answer (`Detections`)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledBoxes:
+    """`boxes` is (N, 4) xyxy in pixels of the upright image; `labels` is (N,) and indexes `classes`."""
+
+    boxes: np.ndarray
+    labels: np.ndarray
+    classes: tuple[str, ...]
+
+    _per_box: ClassVar[tuple[str, ...]] = ("boxes", "labels")
+
+    def __post_init__(self) -> None:
+        if self.boxes.shape != (len(self), 4) or any(
+            len(getattr(self, f)) != len(self) for f in self._per_box
+        ):
+            shapes = {field: getattr(self, field).shape for field in self._per_box}
+            raise ValueError(f"expected (N, 4) boxes with N of everything else, got {shapes}")
+
+    @classmethod
+    def from_names(cls, boxes: Sequence[Sequence[float]], names: Sequence[str], **fields: Any) -> Self:
+        ids = {name: index for index, name in enumerate(dict.fromkeys(names))}
+        labels = np.array([ids[name] for name in names], dtype=np.int64)
+        return cls(np.array(boxes, dtype=np.float64).reshape(-1, 4), labels, tuple(ids), **fields)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def names(self) -> list[str]:
+        """The class name of each box."""
+        return [self.classes[label] for label in self.labels.tolist()]
+
+    def select(self, which: np.ndarray | slice) -> Self:
+        return replace(self, **{field: getattr(self, field)[which] for field in self._per_box})
+
+    def with_classes(self, classes: Sequence[str]) -> Self:
+        """Renumbered by name to index `classes`. Boxes of other classes are left out."""
+        classes = tuple(classes)
+        if classes == self.classes:
+            return self
+        new_ids = np.array(
+            [classes.index(name) if name in classes else -1 for name in self.classes], np.int64
+        )
+        labels = new_ids[self.labels]
+        return replace(self, labels=labels, classes=classes).select(labels >= 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Record(LabelledBoxes):
+    """One image and its true boxes. `path` is None where the labels came without the picture."""
+
+    name: str
+    path: Path | None
+    width: int
+    height: int
+
+
+@dataclass(frozen=True, eq=False)
+class Detections(LabelledBoxes):
+    """What was found in one image. `scores` is (N,), higher for surer boxes."""
+
+    scores: np.ndarray
+
+    _per_box: ClassVar[tuple[str, ...]] = ("boxes", "labels", "scores")
+
+    @classmethod
+    def empty(cls, classes: Sequence[str] = ()) -> Self:
+        return cls(np.zeros((0, 4)), np.zeros(0, np.int64), tuple(classes), np.zeros(0))
+
+    def best(self, count: int | None = None) -> Self:
+        """The `count` highest-scoring boxes (all by default), best first. Ties keep their order."""
+        return self.select(np.argsort(-self.scores, kind="stable")[:count])
+
+    def above(self, thresholds: Mapping[str, float]) -> Self:
+        """The boxes that reach their class's threshold. A class without one keeps all."""
+        per_class = np.array([thresholds.get(name, -np.inf) for name in self.classes])
+        return self.select(self.scores >= per_class[self.labels])
+
+
+@dataclass(frozen=True, eq=False)
+class Annotation(LabelledBoxes):
+    """What a label file says about one image, before it is checked against the picture."""
+
+    source: Path
+    file_name: str | None = None
+    stated_size: tuple[int, int] | None = None  # width, height

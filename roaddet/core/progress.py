@@ -1,0 +1,60 @@
+"""A progress bar on a terminal, and a plain line now and then anywhere else."""
+
+import time
+from datetime import timedelta
+from types import TracebackType
+from typing import Self
+
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from roaddet.core.console import console, say
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+class ProgressBar:
+    """Either `advance` through `total` items, or `show` the share that is done."""
+
+    def __init__(self, title: str, total: int = 1) -> None:
+        self._title = title
+        self._total = total
+        self._done = 0
+        self._started = self._last_line = time.monotonic()
+        self._bar = Progress(
+            TextColumn(title, markup=False),
+            BarColumn(20),
+            TaskProgressColumn(),
+            TextColumn("{task.description}", markup=False),
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+        )
+        self._task = self._bar.add_task("", total=1)
+
+    def __enter__(self) -> Self:
+        if console.is_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if console.is_terminal:
+            self._bar.stop()
+
+    def advance(self) -> None:
+        self._done += 1
+        seconds_each = (time.monotonic() - self._started) / self._done
+        self.show(self._done / self._total, seconds_each * (self._total - self._done), f"{self._done:,} done")
+
+    def show(self, share: float, seconds_left: float, status: str) -> None:
+        text = f"{clock(seconds_left)} left, {status}"
+        if console.is_terminal:
+            self._bar.update(self._task, completed=share, description=text)
+        elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            say(f"{self._title} {share:.0%}, {text}")
+
+
+def clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(max(0, seconds))))

@@ -1,0 +1,30 @@
+"""Resizing pictures, the same way for training and prediction."""
+
+import cv2
+import numpy as np
+
+
+def fit_scale(width: float, height: float, image_size: tuple[int, int]) -> float:
+    """The factor that makes a picture just fit into `image_size` (height, width)."""
+    return min(image_size[0] / height, image_size[1] / width)
+
+
+def rescale(image: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
+    """The picture at `scale`, and the exact (4,) factors that take its boxes there."""
+    height, width = image.shape[:2]
+    new_width, new_height = max(1, round(width * scale)), max(1, round(height * scale))
+    if (new_width, new_height) != (width, height):
+        # Sampling would skip over hairline cracks when shrinking; averaging keeps them.
+        method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+        image = cv2.resize(image, (new_width, new_height), interpolation=method)
+    return image, np.array([new_width / width, new_height / height] * 2)
+
+
+def place(
+    image: np.ndarray, image_size: tuple[int, int], colour: tuple[int, ...], left: int = 0, top: int = 0
+) -> np.ndarray:
+    """A canvas of `image_size` with the picture's corner at (left, top). What overhangs is cut off."""
+    visible = image[max(0, -top) : image_size[0] - top, max(0, -left) : image_size[1] - left]
+    top, left = max(0, top), max(0, left)
+    bottom, right = image_size[0] - top - visible.shape[0], image_size[1] - left - visible.shape[1]
+    return cv2.copyMakeBorder(visible, top, bottom, left, right, cv2.BORDER_CONSTANT, value=colour)

@@ -1,0 +1,71 @@
+"""The base of all validated values: settings, and the metadata in a weights file."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+SIZE_MULTIPLE = 128  # the stride of the coarsest pyramid level
+MAX_INPUT_SIDE = 8192
+
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class Schema(BaseModel):
+    # defer_build: a command pays only for the schemas that it uses
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+def _height_and_width(value: Any) -> Any:
+    size = [value, value] if isinstance(value, int) else value
+    if not isinstance(size, list | tuple) or len(size) != 2 or not all(isinstance(s, int) for s in size):
+        raise ValueError("give one side such as 512, or [height,width] such as [384,640]")
+    for side in size:
+        if not SIZE_MULTIPLE <= side <= MAX_INPUT_SIDE:
+            raise ValueError(f"a side must be a multiple of {SIZE_MULTIPLE} up to {MAX_INPUT_SIDE}")
+        if side % SIZE_MULTIPLE:
+            below = side - side % SIZE_MULTIPLE
+            raise ValueError(
+                f"a side must be a multiple of {SIZE_MULTIPLE}; the nearest are {below} and "
+                f"{below + SIZE_MULTIPLE}"
+            )
+    return size
+
+
+def _device_name(value: Any) -> Any:
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", str(value)):
+        raise ValueError("should be auto, cpu, cuda or cuda:N")
+    return value
+
+
+ImageSize = Annotated[tuple[int, int], BeforeValidator(_height_and_width)]
+DeviceName = Annotated[str, BeforeValidator(_device_name)]
+
+
+def explain(error: ValidationError, values: Any) -> str:
+    """The first problem with `values`, as `key=value: reason`."""
+    problems = error.errors()
+
+    def key_of(location: tuple[int | str, ...]) -> str:
+        # A location also names list positions and members of unions; only the mapping keys are the user's.
+        keys, node = [], values
+        for part in location:
+            if not isinstance(node, dict):
+                break
+            keys.append(str(part))
+            node = node.get(part)
+        return ".".join(keys)
+
+    first = problems[0]
+    key = key_of(first["loc"])
+    reasons = dict.fromkeys(
+        problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        for problem in problems
+        if key_of(problem["loc"]) == key
+    )
+    subject = key if isinstance(first["input"], dict) else f"{key}={first['input']}"
+    return f"{subject}: {', or '.join(reasons)}".removeprefix(": ")

@@ -1,0 +1,108 @@
+"""Where a data set keeps its files, and which label file belongs to which picture."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Generic, TypeVar
+
+from roaddet.core.errors import UserError
+from roaddet.core.files import list_files
+from roaddet.formats.images import is_image
+
+_IMAGE_FOLDERS = frozenset({"images", "jpegimages", "imgs", "img"})
+_LABEL_FOLDERS = frozenset({"annotations", "xmls", "xml", "labels", "txts"})
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The files of a data set. All are absolute and below `root`."""
+
+    root: Path
+    images: list[Path]
+    others: list[Path]
+
+    def name_of(self, path: Path) -> str:
+        return path.as_posix().removeprefix(self.root.as_posix()).lstrip("/")
+
+    def with_suffix(self, suffix: str) -> list[Path]:
+        return [path for path in self.others if path.suffix.lower() == suffix]
+
+
+def list_dataset(folder: Path) -> Listing:
+    """The files in `folder`. Given only the pictures or only the labels, it finds the other half beside."""
+    folder = Path(os.path.abspath(folder))  # noqa: PTH100 (`resolve` would follow a linked images folder away)
+    root, files = folder, list_files(folder)
+    has_images = any(map(is_image, files))
+    has_labels = any(path.suffix.lower() in (".xml", ".txt") for path in files)
+    if has_images != has_labels:
+        own, other = (_IMAGE_FOLDERS, _LABEL_FOLDERS) if has_images else (_LABEL_FOLDERS, _IMAGE_FOLDERS)
+        for counterpart in _counterparts(folder, own, other):
+            root = Path(os.path.commonpath([root, counterpart]))
+            files += [path for path in list_files(counterpart) if is_image(path) != has_images]
+    return Listing(root, [p for p in files if is_image(p)], [p for p in files if not is_image(p)])
+
+
+def pair_by_stem(listing: Listing, label_files: Sequence[Path]) -> dict[Path, Path | None]:
+    """The picture of each label file: the one in the matching folder, or else the only one of that stem."""
+    by_place, by_stem = defaultdict(list), defaultdict(list)
+    for image in listing.images:
+        by_place[_place(listing, image)].append(image)
+        by_stem[image.stem].append(image)
+    in_place = {label: by_place.get(_place(listing, label), []) for label in label_files}
+    taken = {image for images in in_place.values() for image in images}
+
+    pairs: dict[Path, Path | None] = {}
+    label_of: dict[Path, Path] = {}
+    for label, images in in_place.items():
+        images = images or [image for image in by_stem.get(label.stem, []) if image not in taken]
+        if len(images) > 1:
+            raise UserError(f"{label} could belong to {images[0]} or {images[1]}. Rename or remove one.")
+        if images and label_of.setdefault(images[0], label) != label:
+            raise UserError(
+                f"{images[0]} has two label files: {label_of[images[0]]} and {label}. Remove one."
+            )
+        pairs[label] = images[0] if images else None
+    return pairs
+
+
+class PathIndex(Generic[Value]):
+    """Looks things up by a path that may start at another folder than their own."""
+
+    def __init__(self, entries: Iterable[tuple[str, Value]]) -> None:
+        self._by_ending: dict[tuple[str, ...], list[Value]] = defaultdict(list)
+        for name, value in entries:
+            for ending in _endings(name):
+                self._by_ending[ending].append(value)
+
+    def find(self, name: str) -> list[Value]:
+        """The entries that share the longest ending with `name`: the file name at least."""
+        return next((self._by_ending[e] for e in _endings(name) if e in self._by_ending), [])
+
+
+def _endings(name: str) -> list[tuple[str, ...]]:
+    """Longest first, without the folders that only say "images"."""
+    path = PurePosixPath(name.replace("\\", "/"))
+    parts = (*(part for part in path.parts[:-1] if part.lower() not in _IMAGE_FOLDERS), path.name)
+    return [parts[start:] for start in range(len(parts))]
+
+
+def _place(listing: Listing, path: Path) -> tuple[str, ...]:
+    folders = listing.name_of(path).split("/")[:-1]
+    return (*(f for f in folders if f.lower() not in _IMAGE_FOLDERS | _LABEL_FOLDERS), path.stem)
+
+
+def _counterparts(folder: Path, own: frozenset[str], other: frozenset[str]) -> list[Path]:
+    """For `images`, the `labels` beside it; for `images/train`, `labels/train`; and the reverse."""
+    for half in (folder, folder.parent):
+        if half.name.lower() in own:
+            subfolder = [part for part in folder.relative_to(half).parts if part.lower() not in own]
+            beside = [
+                p.joinpath(*subfolder) for p in sorted(half.parent.iterdir()) if p.name.lower() in other
+            ]
+            if found := [path for path in beside if path.is_dir()]:
+                return found
+    return []

@@ -1,0 +1,46 @@
+"""The pictures behind records: read once before training, measured, and kept while memory allows."""
+
+from collections.abc import Callable, Sequence
+
+import cv2
+import numpy as np
+
+from roaddet.core.labelled import Record
+from roaddet.core.parallel import map_ahead
+from roaddet.core.resizing import fit_scale, rescale
+from roaddet.formats.images import read_image
+
+# A data set of one flat colour must not be divided by zero.
+_SMALLEST_STD = 0.01
+
+
+class PixelStore:
+    """Pictures no larger than training can use: `zoom` times the size that fits the model's input."""
+
+    def __init__(self, records: Sequence[Record], image_size: tuple[int, int], zoom: float = 1.0) -> None:
+        self.records = records
+        self._image_size = image_size
+        self._zoom = zoom
+        self._cache: dict[int, np.ndarray] = {}
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        """The picture of `records[index]`. Do not write to it."""
+        if index in self._cache:
+            return self._cache[index]
+        record = self.records[index]
+        assert record.path is not None
+        scale = self._zoom * fit_scale(record.width, record.height, self._image_size)
+        return rescale(read_image(record.path), min(1.0, scale))[0]
+
+    def read_all(self, cache_bytes: float = 0, on_image: Callable[[], None] = lambda: None) -> np.ndarray:
+        """Read every picture, so that a broken one fails now. Returns the RGB mean and deviation, (2, 3)."""
+        moments = np.zeros((2, 3))
+        for index, pixels in enumerate(map_ahead(self.__getitem__, range(len(self.records)))):
+            mean, std = (values.ravel() / 255 for values in cv2.meanStdDev(pixels))
+            moments += mean, std**2 + mean**2
+            if pixels.nbytes <= cache_bytes:
+                self._cache[index] = pixels
+                cache_bytes -= pixels.nbytes
+            on_image()
+        mean, mean_square = moments / len(self.records)
+        return np.stack([mean, np.sqrt((mean_square - mean**2).clip(min=_SMALLEST_STD**2))]).round(4)

@@ -1,0 +1,71 @@
+"""A file of predictions, lined up with the records that it is scored against."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from roaddet.core.errors import UserError
+from roaddet.core.files import read_json, read_text
+from roaddet.core.labelled import Detections
+from roaddet.data.dataset import Dataset
+from roaddet.data.layout import PathIndex
+from roaddet.formats import coco, detections_jsonl, submission
+
+Kind = Literal["detections", "coco", "submission"]
+
+
+def kind_of(path: Path) -> Kind:
+    if not path.is_file():
+        raise UserError(
+            f"The predictions file {path} {'is a folder' if path.is_dir() else 'does not exist'}."
+        )
+    kinds: dict[str, Kind] = {
+        ".jsonl": "detections",
+        ".json": "coco",
+        ".csv": "submission",
+        ".txt": "submission",
+    }
+    if path.suffix.lower() not in kinds:
+        raise UserError(
+            f"{path} must be detections (.jsonl), COCO results (.json) or a submission (.csv, .txt)."
+        )
+    return kinds[path.suffix.lower()]
+
+
+def read_detections(path: Path, truth: Dataset) -> list[Detections | None]:
+    """Like the readers below, one entry for each record of `truth`; None where the file has no line."""
+    return _line_up(detections_jsonl.parse(read_text(path), path), path, truth)
+
+
+def read_submission(path: Path, truth: Dataset, year: int) -> list[Detections | None]:
+    return _line_up(submission.parse(read_text(path), path, year), path, truth)
+
+
+def read_coco_results(path: Path, truth: Dataset) -> list[Detections | None]:
+    document = read_json(path)
+    if not isinstance(document, list):
+        raise UserError(f"{path} is not a COCO results file, which is a list of scored boxes.")
+    if truth.coco is None:
+        raise UserError(f"{path} uses the ids of a COCO label file. Give that file as truth=.")
+    by_image_id = coco.parse_results(document, path, truth.coco)
+    return [by_image_id.get(image_id, Detections.empty()) for image_id in truth.coco.images]
+
+
+def _line_up(lines: Iterable[tuple[str, Detections]], path: Path, truth: Dataset) -> list[Detections | None]:
+    index = PathIndex((record.name, position) for position, record in enumerate(truth.records))
+    lined_up: list[Detections | None] = [None] * len(truth.records)
+    for image, detections in lines:
+        positions = index.find(image)
+        if len(positions) > 1:
+            positions = [p for p in positions if truth.records[p].name == image] or positions
+        if not positions:
+            raise UserError(
+                f"{path} has a line for {image}, which is not a labelled image of {truth.source}."
+            )
+        if len(positions) > 1:
+            first, second = (truth.records[position].name for position in positions[:2])
+            raise UserError(f"{image} in {path} could be {first} or {second}. Score one folder at a time.")
+        if lined_up[positions[0]] is not None:
+            raise UserError(f"{path} has two lines for {truth.records[positions[0]].name}.")
+        lined_up[positions[0]] = detections
+    return lined_up

@@ -1,0 +1,179 @@
+"""Reading a data set in whichever format its path holds."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from roaddet.core.errors import UserError
+from roaddet.core.files import read_json
+from roaddet.core.labelled import Annotation, Record
+from roaddet.data.checking import checked_record
+from roaddet.data.dataset import Dataset, Tally
+from roaddet.data.layout import Listing, PathIndex, list_dataset, pair_by_stem
+from roaddet.formats import coco, voc, yolo
+from roaddet.formats.images import read_header
+
+_NAMES_FILE_LEVELS_UP = 2
+
+
+def read_dataset(path: Path, classes: Sequence[str] | None = None) -> Dataset:
+    """Read a Pascal VOC, COCO or YOLO folder, or a COCO file.
+
+    `classes` defaults to every label found. For YOLO labels without a names file, it names the ids.
+    """
+    if not path.exists():
+        raise UserError(f"{path} does not exist.")
+    tally = Tally()
+    labels = None
+    if path.is_dir():
+        records, labels = _read_folder(path, classes, tally)
+    elif path.suffix.lower() == ".json":
+        labels = coco.parse_labels(read_json(path), path)
+        folder = path.absolute().parent
+        listing = list_dataset(folder.parent if folder.name.lower() == "annotations" else folder)
+        records = _coco_records(listing, labels, tally)
+    else:
+        raise UserError(
+            f"{path} is not a data set. Give a folder of images and labels, or a COCO .json file."
+        )
+    if not records:
+        raise UserError(f"{path} lists no images.")
+
+    found = tuple(sorted({name for record in records for name in record.names}, key=_numbers_in_order))
+    if classes is None:
+        classes = [name for name in found if not _is_negative_id(name)]
+    return Dataset(path, records, found, tally, coco=labels).with_classes(classes)
+
+
+def _read_folder(
+    folder: Path, classes: Sequence[str] | None, tally: Tally
+) -> tuple[list[Record], coco.CocoLabels | None]:
+    listing = list_dataset(folder)
+    xml_pairs = pair_by_stem(listing, listing.with_suffix(".xml"))
+    if any(xml_pairs.values()) or (xml_pairs and not listing.images):
+        return _voc_records(listing, xml_pairs, tally), None
+
+    documents = {path: read_json(path) for path in listing.with_suffix(".json")}
+    files = [
+        coco.parse_labels(document, path) for path, document in documents.items() if coco.is_labels(document)
+    ]
+    if files:
+        records = [record for labels in files for record in _coco_records(listing, labels, tally)]
+        _refuse_repeats(records, folder)
+        _unlabelled(listing, records, tally)
+        return records, files[0] if len(files) == 1 else None
+
+    text_pairs = pair_by_stem(
+        listing, [p for p in listing.with_suffix(".txt") if p.name not in yolo.NAMES_FILES]
+    )
+    if any(text_pairs.values()):
+        return _yolo_records(listing, text_pairs, _yolo_names(listing, classes), tally), None
+    if not listing.images:
+        raise UserError(f"{folder} holds no images.")
+    raise UserError(
+        f"Found no labels for the images in {folder}. Expected a Pascal VOC .xml or YOLO .txt file named like "
+        "each image, or a COCO .json file."
+    )
+
+
+def _record(listing: Listing, annotation: Annotation, image: Path | None, tally: Tally) -> Record:
+    if image is None:
+        return checked_record(annotation, annotation.file_name or annotation.source.stem, None, None, tally)
+    return checked_record(annotation, listing.name_of(image), image, read_header(image), tally)
+
+
+def _voc_records(listing: Listing, pairs: dict[Path, Path | None], tally: Tally) -> list[Record]:
+    records = []
+    for label_file, image in pairs.items():
+        if image is None and listing.images:
+            tally.add("label files left out, picture not found", label_file.name)
+            continue
+        annotation = voc.read(label_file)
+        # <filename> goes stale when files are renamed; only its extension is of use.
+        file_name = label_file.stem + (Path(annotation.file_name or "").suffix or ".jpg")
+        records.append(_record(listing, replace(annotation, file_name=file_name), image, tally))
+    _unlabelled(listing, records, tally)
+    return records
+
+
+def _coco_records(listing: Listing, labels: coco.CocoLabels, tally: Tally) -> list[Record]:
+    """One record for each image of the file, in its order."""
+    index = PathIndex((listing.name_of(image), image) for image in listing.images)
+    records = []
+    for annotation in labels.images.values():
+        source, file_name = annotation.source.absolute(), str(annotation.file_name)
+        images = index.find(f"{listing.name_of(source.parent)}/{file_name}")
+        if len(images) > 1:  # annotations/instances_val.json means val/0001.jpg, not train/0001.jpg
+            images = [image for image in images if image.parent.name in source.stem] or images
+        if len(images) > 1:
+            raise UserError(f"{file_name} in {source} could be {images[0]} or {images[1]}. Rename one.")
+        records.append(_record(listing, annotation, images[0] if images else None, tally))
+    if records:
+        tally.add("crowd regions left out", source.name, labels.crowd_regions)
+    return records
+
+
+def _yolo_records(
+    listing: Listing, pairs: dict[Path, Path | None], names: Sequence[str], tally: Tally
+) -> list[Record]:
+    label_of = {image: label_file for label_file, image in pairs.items() if image}
+    label_folders = {label_file.parent for label_file in label_of.values()}
+    for label_file, image in pairs.items():
+        if image is None and label_file.parent in label_folders:
+            tally.add("label files left out, picture not found", label_file.name)
+
+    # YOLO tools write no file for an undamaged image, but a folder without any is simply unlabelled.
+    labelled_folders = {image.parent for image in label_of}
+    records = []
+    for image in listing.images:
+        if image.parent not in labelled_folders:
+            continue
+        header = read_header(image)
+        if image in label_of:
+            annotation = yolo.read(label_of[image], names, *header.upright_size)
+        else:
+            annotation = Annotation.from_names([], [], source=image)
+            tally.add("images without a label file, taken as undamaged", image.name)
+        records.append(checked_record(annotation, listing.name_of(image), image, header, tally))
+    _unlabelled(listing, records, tally)
+    return records
+
+
+def _yolo_names(listing: Listing, classes: Sequence[str] | None) -> Sequence[str]:
+    inside = [path for path in listing.others if path.name in yolo.NAMES_FILES]
+    folders = (listing.root, *listing.root.parents[:_NAMES_FILE_LEVELS_UP])
+    above = [path for folder in folders for name in yolo.NAMES_FILES if (path := folder / name).is_file()]
+    names_by_file = {path: yolo.read_names(path) for path in inside or above[:1]}
+    if not names_by_file:
+        # Numbers as classes pick ids; they do not rename them.
+        return classes if classes and not all(name.isdecimal() for name in classes) else []
+    (first, names), *others = names_by_file.items()
+    for path, other_names in others:
+        if other_names != names:
+            raise UserError(f"{first} and {path} name the classes differently. Remove the one that is wrong.")
+    return names
+
+
+def _unlabelled(listing: Listing, records: Iterable[Record], tally: Tally) -> None:
+    labelled = {record.path for record in records}
+    for image in listing.images:
+        if image not in labelled:
+            tally.add("images left out, no labels found", image.name)
+
+
+def _refuse_repeats(records: Iterable[Record], folder: Path) -> None:
+    seen = set()
+    for record in records:
+        if record.name in seen:
+            raise UserError(
+                f"The COCO files in {folder} list {record.name} twice. Give one file as the path."
+            )
+        seen.add(record.name)
+
+
+def _numbers_in_order(name: str) -> tuple[int, str]:
+    return (len(name) if name.isdecimal() else 0), name
+
+
+def _is_negative_id(name: str) -> bool:
+    return name.startswith("-") and name[1:].isdecimal()

@@ -1,0 +1,1 @@
+"""Synthetic road scenes, for the demo and the tests."""

@@ -1,0 +1,31 @@
+"""A CSV table of boxes with `w` and `h` columns, in fractions of a square picture. It serves anchor fitting."""
+
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+
+from roaddet.core.errors import UserError
+from roaddet.core.files import read_text
+from roaddet.formats.numbers import finite
+
+
+def read_sides(path: Path, classes: tuple[str, ...] | None = None) -> np.ndarray:
+    """(N, 2) widths and heights, of the rows whose `label` is one of `classes` if those are given."""
+    rows = csv.DictReader(io.StringIO(read_text(path)))
+    rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or []]
+    needed = ["w", "h", "label"] if classes else ["w", "h"]
+    if not set(needed) <= set(rows.fieldnames):
+        raise UserError(f"{path} needs a first line of comma-separated names with {' and '.join(needed)}.")
+    sides = []
+    for row in rows:
+        if not any(row.values()) or (classes and (row["label"] or "").strip() not in classes):
+            continue
+        try:
+            sides.append([finite(row["w"]), finite(row["h"])])
+            if max(sides[-1]) > 2:
+                raise ValueError("w and h must be fractions of the picture, not pixels")
+        except ValueError as error:
+            raise UserError(f"{path}, line {rows.line_num}: {error}.") from None
+    return np.array(sides).reshape(-1, 2)

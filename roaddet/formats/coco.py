@@ -1,0 +1,135 @@
+"""COCO JSON: label files and result files. A `bbox` is (xmin, ymin, width, height)."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from roaddet.core.boxes import sides
+from roaddet.core.errors import UserError
+from roaddet.core.labelled import Annotation, Detections, Record
+from roaddet.formats.numbers import finite, four_numbers, stated_size
+
+
+@dataclass(frozen=True)
+class CocoLabels:
+    """A label file by its own ids, which are held as text since tools write both 7 and "7"."""
+
+    images: dict[str, Annotation]
+    categories: dict[str, str]
+    crowd_regions: int  # left out of `images`
+
+
+def is_labels(document: Any) -> bool:
+    return isinstance(document, dict) and "images" in document
+
+
+def parse_labels(document: Any, path: Path) -> CocoLabels:
+    if not is_labels(document):
+        raise UserError(f"{path} is not a COCO label file: it needs images, annotations and categories.")
+    with _reading(path):
+        categories = {
+            key: str(entry["name"]).strip() for key, entry in _by_id(document, "categories").items()
+        }
+        images = _by_id(document, "images")
+        objects = [entry for entry in document["annotations"] if entry.get("iscrowd") not in (1, "1")]
+        by_image = _group_by_image(objects, images, categories)
+        annotations = {
+            key: Annotation.from_names(
+                *_boxes_and_names(by_image[key], categories),
+                source=path,
+                file_name=str(image["file_name"]).replace("\\", "/"),
+                stated_size=stated_size(image.get("width"), image.get("height")),
+            )
+            for key, image in images.items()
+        }
+        return CocoLabels(annotations, categories, len(document["annotations"]) - len(objects))
+
+
+def parse_results(document: Any, path: Path, labels: CocoLabels) -> dict[str, Detections]:
+    """The detections of each image id. The ids are those of `labels`."""
+    with _reading(path):
+        return {
+            key: Detections.from_names(
+                *_boxes_and_names(entries, labels.categories),
+                scores=np.array([finite(entry["score"]) for entry in entries]),
+            )
+            for key, entries in _group_by_image(document, labels.images, labels.categories).items()
+        }
+
+
+def labels_document(records: Sequence[Record], classes: Sequence[str]) -> dict[str, Any]:
+    """Records, whose labels index `classes`, as a COCO label file. All ids count from 1."""
+    annotations: list[dict[str, Any]] = []
+    for image_id, record in enumerate(records, start=1):
+        for (x, y, width, height), label in zip(
+            to_xywh(record.boxes).tolist(), record.labels.tolist(), strict=True
+        ):
+            annotations.append(
+                {
+                    "id": len(annotations) + 1,
+                    "image_id": image_id,
+                    "category_id": label + 1,
+                    "bbox": [x, y, width, height],
+                    "area": width * height,
+                    "iscrowd": 0,
+                }
+            )
+    return {
+        "info": {"description": "Written by roaddet"},
+        "images": [
+            {"id": image_id, "file_name": record.name, "width": record.width, "height": record.height}
+            for image_id, record in enumerate(records, start=1)
+        ],
+        "annotations": annotations,
+        "categories": [{"id": class_id, "name": name} for class_id, name in enumerate(classes, start=1)],
+    }
+
+
+def to_xywh(boxes: np.ndarray) -> np.ndarray:
+    return np.concatenate([boxes[:, :2], sides(boxes)], axis=1)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        raise UserError(f"The COCO file {path} is broken: the field {error} is missing.") from None
+    except ValueError as error:
+        raise UserError(f"The COCO file {path} is broken: {error}.") from None
+    except (TypeError, AttributeError):
+        raise UserError(f"The COCO file {path} is broken: expected lists of objects.") from None
+
+
+def _id(value: Any) -> str:
+    return str(value).removesuffix(".0")
+
+
+def _by_id(document: dict[str, Any], section: str) -> dict[str, Any]:
+    entries: dict[str, Any] = {}
+    for entry in document[section]:
+        if entries.setdefault(_id(entry["id"]), entry) != entry:
+            raise ValueError(f"two {section} have the id {entry['id']}")
+    return entries
+
+
+def _group_by_image(entries: Any, images: dict[str, Any], categories: dict[str, str]) -> dict[str, list[Any]]:
+    by_image = defaultdict(list)
+    for entry in entries:
+        image_id = _id(entry["image_id"])
+        if image_id not in images:
+            raise ValueError(f"a box has image_id {image_id}, which the labels do not list")
+        if _id(entry["category_id"]) not in categories:
+            raise ValueError(f"a box has category_id {entry['category_id']}, which the labels do not list")
+        by_image[image_id].append(entry)
+    return by_image
+
+
+def _boxes_and_names(entries: list[Any], categories: dict[str, str]) -> tuple[list[list[float]], list[str]]:
+    boxes = [[x, y, x + w, y + h] for x, y, w, h in (four_numbers(entry["bbox"]) for entry in entries)]
+    return boxes, [categories[_id(entry["category_id"])] for entry in entries]

@@ -1,0 +1,1 @@
+"""Weights and pixels in, detections out."""

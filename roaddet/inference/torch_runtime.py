@@ -1,0 +1,44 @@
+"""Running a detector with torch."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from roaddet.core.allocator import keep_freed_memory
+from roaddet.core.metadata import ModelMetadata
+from roaddet.models.detector import Detector
+from roaddet.models.devices import choose_device
+from roaddet.models.weights import load_detector
+
+# On a CPU, small batches stay in the cache; a GPU needs large ones to be busy.
+_PIXELS_PER_BATCH = {"cpu": 2 * 512**2, "cuda": 16 * 512**2}
+
+
+class TorchRuntime:
+    """Always float32, so that an image's scores do not depend on the processor's number formats."""
+
+    def __init__(self, detector: Detector) -> None:
+        self.detector = detector
+        self.device = detector.pixel_mean.device
+
+    @classmethod
+    def load(cls, path: Path, device: str = "auto") -> "TorchRuntime":
+        chosen = choose_device(device)
+        if chosen.type == "cpu":
+            keep_freed_memory()
+        return cls(load_detector(path).place_on(chosen))
+
+    @property
+    def metadata(self) -> ModelMetadata:
+        return self.detector.metadata
+
+    @property
+    def batch_size(self) -> int:
+        height, width = self.metadata.image_size
+        return max(1, _PIXELS_PER_BATCH[self.device.type] // (height * width))
+
+    @torch.inference_mode()
+    def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        boxes, scores, labels = self.detector.decode(self.detector(torch.from_numpy(images).to(self.device)))
+        return boxes.cpu().numpy(), scores.cpu().numpy(), labels.cpu().numpy()

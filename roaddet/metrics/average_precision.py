@@ -1,0 +1,53 @@
+"""COCO average precision. hotcoco computes it; the tests hold it equal to pycocotools."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from hotcoco import COCO, COCOeval
+
+from roaddet.core.labelled import Detections, Record
+from roaddet.formats.coco import labels_document, to_xywh
+
+Figures = dict[str, float | None]
+
+# Positions along COCOeval's axes of IoU thresholds and of areas.
+_AXES: dict[str, tuple[int | slice, int]] = {
+    "AP": (slice(None), 0),
+    "AP50": (0, 0),
+    "AP75": (5, 0),
+    "APs": (slice(None), 1),
+    "APm": (slice(None), 2),
+    "APl": (slice(None), 3),
+}
+UNSCORED: Figures = dict.fromkeys(_AXES)
+
+
+def average_precision(
+    records: Sequence[Record], detections: Sequence[Detections]
+) -> tuple[Figures, list[Figures]]:
+    """The figures over all classes, and those of each. A figure without ground truth is None."""
+    classes = records[0].classes
+    if not classes:
+        return UNSCORED, []
+    truth = COCO(labels_document(records, classes))
+    results = np.column_stack(
+        [
+            np.repeat(np.arange(1, len(records) + 1), [len(found) for found in detections]),
+            to_xywh(np.concatenate([found.boxes for found in detections])),
+            np.concatenate([found.scores for found in detections]),
+            np.concatenate([found.labels for found in detections]) + 1,
+        ]
+    )
+    evaluation = COCOeval(truth, truth.load_res(results), "bbox")
+    evaluation.evaluate()
+    evaluation.accumulate()
+    assert evaluation.eval is not None
+    precision = np.asarray(evaluation.eval["precision"])[..., -1]  # IoU, recall, class, area
+    return _figures(precision), [_figures(precision[:, :, [label]]) for label in range(len(classes))]
+
+
+def _figures(precision: np.ndarray) -> Figures:
+    def mean(values: np.ndarray) -> float | None:
+        return float(values[values >= 0].mean()) if (values >= 0).any() else None
+
+    return {name: mean(precision[ious, ..., area]) for name, (ious, area) in _AXES.items()}

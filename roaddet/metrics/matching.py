@@ -1,0 +1,58 @@
+"""The one matcher behind F1 and the thresholds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from roaddet.core.boxes import pairwise_iou
+from roaddet.core.labelled import Detections, LabelledBoxes
+
+MATCH_IOU = 0.5
+
+
+def match(truth: LabelledBoxes, detections: Detections) -> np.ndarray:
+    """For each detection, the index of the truth that it claims, or -1. Both must share their classes.
+
+    In falling score order, each box claims the best-overlapping unclaimed truth of its class.
+    """
+    claims = np.full(len(detections), -1)
+    if not len(truth) or not len(detections):
+        return claims
+    overlaps = pairwise_iou(detections.boxes, truth.boxes) * (detections.labels[:, None] == truth.labels)
+    contenders = np.flatnonzero(overlaps.max(axis=1) >= MATCH_IOU)
+    for index in contenders[np.argsort(-detections.scores[contenders], kind="stable")]:
+        best = overlaps[index].argmax()
+        if overlaps[index, best] >= MATCH_IOU:
+            claims[index] = best
+            overlaps[:, best] = 0
+    return claims
+
+
+@dataclass(frozen=True)
+class Matches:
+    """The detections and truths of many images, as columns.
+
+    A box's claim depends only on surer boxes of its class, so these hold under any thresholds.
+    """
+
+    classes: tuple[str, ...]
+    scores: np.ndarray
+    labels: np.ndarray
+    images: np.ndarray
+    hits: np.ndarray
+    truth_labels: np.ndarray
+    truth_images: np.ndarray
+
+
+def match_all(truths: Sequence[LabelledBoxes], detections: Sequence[Detections]) -> Matches:
+    image_ids = np.arange(len(truths))
+    return Matches(
+        classes=truths[0].classes,
+        scores=np.concatenate([found.scores for found in detections]),
+        labels=np.concatenate([found.labels for found in detections]),
+        images=np.repeat(image_ids, [len(found) for found in detections]),
+        hits=np.concatenate([match(*pair) for pair in zip(truths, detections, strict=True)]) >= 0,
+        truth_labels=np.concatenate([truth.labels for truth in truths]),
+        truth_images=np.repeat(image_ids, [len(truth) for truth in truths]),
+    )

@@ -1,0 +1,41 @@
+"""The detector contract for any network that scores and refines a pyramid of anchors."""
+
+import torch
+from torch import Tensor
+
+from roaddet.core.metadata import ModelMetadata
+from roaddet.models import box_coding
+from roaddet.models.anchor_network import AnchorNetwork
+from roaddet.models.anchors import anchor_grid
+from roaddet.models.detector import Candidates, Detector, Loss, RawOutputs, Targets
+from roaddet.models.losses import Criterion
+
+CANDIDATE_COUNT = 1000
+
+
+class AnchorDetector(Detector):
+    anchors: Tensor
+
+    def __init__(self, network: AnchorNetwork, metadata: ModelMetadata, criterion: Criterion) -> None:
+        super().__init__(metadata)
+        self.network = network
+        self.criterion = criterion
+        grid = anchor_grid(metadata.anchors, metadata.image_size)
+        self.register_buffer("anchors", torch.from_numpy(grid).float(), persistent=False)
+
+    def forward(self, images: Tensor) -> RawOutputs:
+        return self.network(self.normalise(images))
+
+    def loss(self, outputs: RawOutputs, targets: Targets) -> Loss:
+        logits, offsets = outputs
+        return self.criterion(logits, offsets, self.anchors, targets)
+
+    def decode(self, outputs: RawOutputs) -> Candidates:
+        logits, offsets = outputs
+        class_count = logits.shape[-1]
+        flat_logits = logits.float().flatten(1)
+        best_logits, slots = flat_logits.topk(min(CANDIDATE_COUNT, flat_logits.shape[1]))
+        anchor_ids = torch.div(slots, class_count, rounding_mode="floor")
+        best_offsets = offsets.gather(1, anchor_ids[..., None].expand(-1, -1, 4)).float()
+        boxes = box_coding.decode(best_offsets, self.anchors[anchor_ids])
+        return Candidates(boxes, best_logits.sigmoid(), slots % class_count)

@@ -1,0 +1,102 @@
+"""EfficientDet D0 to D7 (Tan et al. 2020), on effdet."""
+
+import warnings
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from roaddet.core.metadata import ModelMetadata
+from roaddet.models.anchor_network import AnchorNetwork
+from roaddet.models.anchors import SIZES_PER_LEVEL
+from roaddet.models.depthwise import DepthwiseConv2d, has_slow_backward
+from roaddet.models.losses import FocalLoss
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", message=".*torch.jit.script.*")
+    from effdet import EfficientDet, get_efficientdet_config
+    from effdet.efficientdet import FpnCombine
+
+
+class EfficientDetNetwork(AnchorNetwork):
+    # Huber with delta 0.1 and weight 50, averaged over four offsets, is this smooth L1.
+    published_loss = FocalLoss(gamma=1.5, smooth_l1_beta=0.1, box_weight=50 * 0.1 / 4, negative_iou=0.5)
+    prediction_layers = ("class_net.predict.conv_pw.", "box_net.predict.conv_pw.")
+
+    def __init__(self, metadata: ModelMetadata, drop_path: float = 0.0) -> None:
+        super().__init__()
+        config = get_efficientdet_config(f"tf_efficientdet_{metadata.architecture}")
+        config.image_size = metadata.image_size
+        config.num_classes = len(metadata.classes)
+        config.aspect_ratios = metadata.anchors.ratios
+        config.num_scales = SIZES_PER_LEVEL
+        config.backbone_args = {"drop_path_rate": drop_path}
+        stock = EfficientDet(config, pretrained_backbone=False)
+        self.backbone, self.fpn = stock.backbone, stock.fpn
+        self.class_net, self.box_net = stock.class_net, stock.box_net
+        self.class_count = len(metadata.classes)
+        self.backbone_name = config.backbone_name
+        self.coco_url = config.url
+
+        for name, module in list(self.named_modules()):
+            if replacement := _replacement_for(module):
+                parent, _, attribute = name.rpartition(".")
+                setattr(self.get_submodule(parent), attribute, replacement)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        pyramid = self.fpn(self.backbone(images))
+        return _by_anchor(self.class_net(pyramid), self.class_count), _by_anchor(self.box_net(pyramid), 4)
+
+    def load_imagenet_backbone(self) -> None:
+        classifier = timm.create_model(self.backbone_name, pretrained=True).state_dict()
+        self.backbone.load_state_dict({name: classifier[name] for name in self.backbone.state_dict()})
+
+
+def _replacement_for(module: nn.Module) -> nn.Module | None:
+    """A module with the same parameters and outputs that trains faster or better."""
+    if has_slow_backward(module):
+        return DepthwiseConv2d(module)
+    if isinstance(module, FpnCombine):
+        return _Fusion(module)
+    if isinstance(module, nn.SiLU):
+        return nn.SiLU()  # its backward pass needs the input, so working in place costs a copy
+    if type(module) is nn.BatchNorm2d:
+        # With effdet's momentum of 0.01, the running statistics lag behind for much of a short run.
+        return _PyramidNorm(module.num_features, module.eps, momentum=0.1)
+    return None
+
+
+class _PyramidNorm(nn.BatchNorm2d):
+    """Batch norm that also takes a single value a channel, which is the top level of one 128 px image."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.training and features.numel() == self.num_features:
+            return functional.batch_norm(
+                features, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
+            )
+        return super().forward(features)
+
+
+class _Fusion(nn.Module):
+    """effdet's weighted sum of pyramid levels, without the stacked copy that loses channels-last order."""
+
+    def __init__(self, stock: FpnCombine) -> None:
+        super().__init__()
+        self.offsets = stock.inputs_offsets
+        self.resample = stock.resample
+        self.edge_weights = stock.edge_weights  # None in D6 and D7, which add their levels as they are
+
+    def forward(self, levels: list[Tensor]) -> Tensor:
+        inputs = [self.resample[str(offset)](levels[offset]) for offset in self.offsets]
+        if self.edge_weights is not None:
+            weights = self.edge_weights.relu()
+            weights = weights / (weights.sum() + 1e-4)
+            inputs = [level * weight for level, weight in zip(inputs, weights.unbind(), strict=True)]
+        return sum(inputs[1:], inputs[0])
+
+
+def _by_anchor(levels: list[Tensor], values_per_anchor: int) -> Tensor:
+    return torch.cat([level.permute(0, 2, 3, 1).flatten(1) for level in levels], dim=1).unflatten(
+        1, (-1, values_per_anchor)
+    )

@@ -1,0 +1,70 @@
+"""Losses for anchor-based heads. `logits` is (B, A, classes), `offsets` (B, A, 4) and `anchors` (A, 4)."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torchvision.ops import distance_box_iou_loss, sigmoid_focal_loss
+
+from roaddet.models import box_coding
+from roaddet.models.assignment import IGNORED, match_by_alignment, match_by_overlap
+from roaddet.models.detector import Loss, Targets
+
+
+class Criterion(Protocol):
+    def __call__(self, logits: Tensor, offsets: Tensor, anchors: Tensor, targets: Targets) -> Loss: ...
+
+
+@dataclass(frozen=True)
+class AlignedLoss:
+    """Scores learn how well their box fits (quality focal loss); boxes learn IoU directly."""
+
+    box_weight: float = 2.0
+
+    def __call__(self, logits: Tensor, offsets: Tensor, anchors: Tensor, targets: Targets) -> Loss:
+        chosen, quality = match_by_alignment(anchors, targets, logits, offsets)
+        images = targets.images[:, None]
+
+        logits = logits.float()
+        wanted = torch.zeros_like(logits)
+        slots = (images * len(anchors) + chosen) * logits.shape[-1] + targets.labels[:, None]
+        wanted.view(-1).scatter_reduce_(0, slots.flatten(), quality.flatten(), "amax")
+        cross_entropy = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+        class_loss = (cross_entropy * (logits.sigmoid() - wanted).square()).sum()
+
+        predicted = box_coding.decode(offsets[images, chosen].float(), anchors[chosen])
+        box_loss = distance_box_iou_loss(predicted, targets.boxes[:, None].expand_as(predicted))
+        return Loss({"class": class_loss, "box": self.box_weight * (box_loss * quality).sum()}, quality.sum())
+
+
+@dataclass(frozen=True)
+class FocalLoss:
+    """The papers' loss: anchors matched by overlap, focal loss on scores and smooth L1 on offsets."""
+
+    gamma: float
+    smooth_l1_beta: float
+    box_weight: float
+    negative_iou: float
+    positive_iou: float = 0.5
+    alpha: float = 0.25
+
+    def __call__(self, logits: Tensor, offsets: Tensor, anchors: Tensor, targets: Targets) -> Loss:
+        matches = match_by_overlap(anchors, targets, len(logits), self.positive_iou, self.negative_iou)
+        images, positives = (matches >= 0).nonzero(as_tuple=True)
+        truths = matches[images, positives]
+
+        logits = logits.float()
+        wanted = torch.zeros_like(logits)
+        wanted[images, positives, targets.labels[truths]] = 1
+        per_anchor = sigmoid_focal_loss(logits, wanted, self.alpha, self.gamma).sum(dim=-1)
+        class_loss = (per_anchor * (matches != IGNORED)).sum()
+
+        box_loss = functional.smooth_l1_loss(
+            offsets[images, positives].float(),
+            box_coding.encode(targets.boxes[truths], anchors[positives]),
+            beta=self.smooth_l1_beta,
+            reduction="sum",
+        )
+        return Loss({"class": class_loss, "box": self.box_weight * box_loss}, wanted.sum())

@@ -1,0 +1,84 @@
+"""Starting weights: COCO, ImageNet or a file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from torch import Tensor
+
+from roaddet.core.errors import UserError, first_line
+from roaddet.models.anchor_detector import AnchorDetector
+from roaddet.models.downloads import fetch_state_dict
+from roaddet.models.weights import is_ours, metadata_of, read_tensor_file
+
+_ALTERNATIVES = {
+    "coco": "model.pretrained=coco",
+    "imagenet": "model.pretrained=imagenet",
+    "file": "model.pretrained=FILE with a downloaded copy",
+    "none": "model.pretrained=none for random weights",
+}
+
+
+def load_pretrained(detector: AnchorDetector, source: str) -> None:
+    """Load `coco`, `imagenet`, `none` or a path into `detector`, or raise. There is no falling back."""
+    network = detector.network
+    if source == "imagenet":
+        with _fetching(detector, source, "the ImageNet weights"):
+            network.load_imagenet_backbone()
+    elif source == "coco":
+        if network.coco_url is None:
+            raise UserError(
+                f"{detector.metadata.architecture} has no COCO weights. {_others(detector, source)}"
+            )
+        with _fetching(detector, source, network.coco_url):
+            state = fetch_state_dict(network.coco_url)
+        _load(detector, state, network.coco_url, keep_predictions=False)
+    elif source != "none":
+        _load_file(detector, Path(source))
+
+
+def _load_file(detector: AnchorDetector, path: Path) -> None:
+    contents = read_tensor_file(path)
+    if not is_ours(contents):
+        _load(detector, contents.get("state_dict", contents), str(path), keep_predictions=False)
+        return
+    earlier, wanted = metadata_of(contents, path), detector.metadata
+    if earlier.architecture != wanted.architecture:
+        raise UserError(
+            f"{path} holds a {earlier.architecture}, not a {wanted.architecture}. "
+            f"Pass model={earlier.architecture}."
+        )
+    state = {name.removeprefix("network."): tensor for name, tensor in contents["state_dict"].items()}
+    _load(detector, state, str(path), (earlier.classes, earlier.anchors) == (wanted.classes, wanted.anchors))
+
+
+def _load(detector: AnchorDetector, state: dict[str, Tensor], origin: str, keep_predictions: bool) -> None:
+    network = detector.network
+    tensors = network.state_dict()
+    for name, own in tensors.items():
+        if name.startswith(network.prediction_layers) and not keep_predictions:
+            continue
+        if name.endswith("num_batches_tracked") and name not in state:
+            continue
+        if getattr(state.get(name), "shape", None) != own.shape:
+            raise UserError(
+                f"{origin} does not hold a whole {detector.metadata.architecture}: "
+                f"{name} is missing or has another shape."
+            )
+        tensors[name] = state[name]
+    network.load_state_dict(tensors)
+
+
+@contextmanager
+def _fetching(detector: AnchorDetector, source: str, what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each download client has exceptions of its own
+        raise UserError(
+            f"Cannot fetch {what}: {first_line(error):.120}.\n{_others(detector, source)}"
+        ) from None
+
+
+def _others(detector: AnchorDetector, source: str) -> str:
+    unusable = {source} if detector.network.coco_url else {source, "coco"}
+    return "Use " + ", or ".join(text for name, text in _ALTERNATIVES.items() if name not in unusable) + "."

@@ -1,0 +1,82 @@
+"""The weights file: tensors and plain values only, which describe the model in full."""
+
+import io
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import ValidationError
+
+from roaddet.core.errors import UserError, first_line
+from roaddet.core.files import atomic_write
+from roaddet.core.metadata import ModelMetadata
+from roaddet.core.schema import explain
+from roaddet.models.detector import Detector
+from roaddet.models.factory import build_detector
+
+FORMAT = "roaddet"
+FORMAT_VERSION = 1
+
+
+def save_weights(path: Path, detector: Detector, training: dict[str, Any] | None = None) -> None:
+    """With `training`, the trainer's state, the file is a checkpoint too."""
+    contents = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "metadata": detector.metadata.model_dump(mode="json"),
+        "state_dict": {name: tensor.cpu() for name, tensor in detector.state_dict().items()},
+    }
+    # Through memory: writing to a full disk, torch raises an error that hides the cause.
+    buffer = io.BytesIO()
+    torch.save(contents if training is None else contents | {"training": training}, buffer)
+    with atomic_write(path, binary=True) as file:
+        file.write(buffer.getbuffer())
+
+
+def read_tensor_file(path: Path) -> dict[str, Any]:
+    """Open any file of tensors and plain values, without running code from it."""
+    try:
+        contents = torch.load(path, map_location="cpu", weights_only=True)
+    except FileNotFoundError:
+        raise UserError(f"The weights file {path} does not exist.") from None
+    except pickle.UnpicklingError:
+        raise UserError(
+            f"{path} is not a file of tensors and plain values, and roaddet runs no code from a file."
+        ) from None
+    except Exception as error:  # a damaged file can make torch raise nearly anything
+        raise UserError(f"{path} is damaged or not a weights file: {first_line(error):.80}.") from None
+    if not isinstance(contents, dict):
+        raise UserError(f"{path} is not a weights file.")
+    return contents
+
+
+def is_ours(contents: dict[str, Any]) -> bool:
+    return contents.get("format") == FORMAT
+
+
+def metadata_of(contents: dict[str, Any], path: Path) -> ModelMetadata:
+    if not is_ours(contents):
+        raise UserError(
+            f"{path} was not written by roaddet. Use a run's best.pt, or train from it with model.pretrained."
+        )
+    if contents.get("format_version") != FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {contents.get('format_version')}, and this roaddet reads version "
+            f"{FORMAT_VERSION}. Upgrade roaddet."
+        )
+    try:
+        return ModelMetadata.model_validate(contents.get("metadata"))
+    except ValidationError as error:
+        raise UserError(f"{path} is damaged: {explain(error, contents.get('metadata'))}.") from None
+
+
+def load_detector(path: Path) -> Detector:
+    """The model in `path`, on the CPU and in eval mode."""
+    contents = read_tensor_file(path)
+    detector = build_detector(metadata_of(contents, path))
+    try:
+        detector.load_state_dict(contents.get("state_dict", {}))
+    except RuntimeError:
+        raise UserError(f"{path} is damaged: its tensors do not fit the model that it describes.") from None
+    return detector.eval()

@@ -1,0 +1,53 @@
+"""Boxes drawn on pictures."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from roaddet.core.labelled import Detections, LabelledBoxes
+
+# Okabe and Ito's colours, which most colour-blind readers can tell apart. Black text shows on each.
+_COLOURS = ("#E69F00", "#56B4E9", "#F0E442", "#CC79A7", "#009E73", "#D55E00", "#3D9BD9", "#FFFFFF")
+
+
+def draw_boxes(pixels: np.ndarray, labelled: LabelledBoxes) -> np.ndarray:
+    """A copy of the picture with each box, its class and, for detections, its score."""
+    picture = Image.fromarray(pixels)
+    draw = ImageDraw.Draw(picture)
+    longer_side = max(picture.size)
+    font = _font(max(11, longer_side // 40))
+    captions = labelled.names
+    if isinstance(labelled, Detections):
+        captions = [f"{name} {score:.2f}" for name, score in zip(captions, labelled.scores, strict=True)]
+    # The surest come first, and are drawn last to stay on top.
+    for box, label, caption in reversed(
+        list(zip(labelled.boxes.tolist(), labelled.labels, captions, strict=True))
+    ):
+        colour = _COLOURS[label % len(_COLOURS)]
+        draw.rectangle(box, outline=colour, width=max(1, round(longer_side / 300)))
+        _, _, width, height = draw.textbbox((0, 0), caption, font)
+        left, top = max(0, min(box[0], picture.width - width - 4)), max(0, box[1] - height - 3)
+        draw.rectangle((left, top, left + width + 3, top + height + 2), fill=colour)
+        draw.text((left + 2, top), caption, "black", font)
+    return np.asarray(picture)
+
+
+def contact_sheet(pictures: Sequence[np.ndarray], columns: int = 4, gap: int = 4) -> np.ndarray:
+    """Pictures of one size in a grid."""
+    height, width = np.add(pictures[0].shape[:2], gap)
+    columns = min(columns, len(pictures))
+    sheet = np.full(
+        (math.ceil(len(pictures) / columns) * height - gap, columns * width - gap, 3), 255, np.uint8
+    )
+    for index, picture in enumerate(pictures):
+        top, left = index // columns * height, index % columns * width
+        sheet[top : top + height - gap, left : left + width - gap] = picture
+    return sheet
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)

@@ -1,0 +1,42 @@
+"""The record of a run: history.csv, TensorBoard curves and a line for each validation."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+
+from torch.utils.tensorboard import SummaryWriter
+
+from roaddet.core.console import say
+from roaddet.core.files import atomic_write
+from roaddet.core.progress import clock
+
+Row = dict[str, float]
+
+_POSITION_COLUMNS = ("epoch", "step", "seconds")
+
+
+class History:
+    def __init__(self, folder: Path, first_step: int, monitor: str) -> None:
+        self._path = folder / "history.csv"
+        self._monitor = monitor
+        # A killed run may have logged steps that its checkpoint does not hold.
+        self._curves = SummaryWriter(str(folder / "tensorboard"), purge_step=first_step + 1)
+
+    def log(self, row: Row) -> None:
+        for name, value in row.items():
+            if name not in _POSITION_COLUMNS:
+                self._curves.add_scalar(name, value, int(row["step"]))
+        self._curves.flush()
+        if self._monitor in row:
+            scores = "  ".join(f"{name} {row[name]:.3f}" for name in dict.fromkeys([self._monitor, "F1"]))
+            loss = f"loss {row['loss']:.3f}  " if "loss" in row else ""
+            say(f"epoch {row['epoch']:>5g}  {clock(row['seconds'])}  {loss}{scores}")
+
+    def write(self, rows: Sequence[Row]) -> None:
+        with atomic_write(self._path) as file:
+            writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
+            writer.writeheader()
+            writer.writerows({name: f"{value:.8g}" for name, value in row.items()} for row in rows)
+
+    def close(self) -> None:
+        self._curves.close()

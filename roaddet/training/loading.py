@@ -1,0 +1,119 @@
+"""Training batches. Every sample follows from the seed and its number, whoever loads it and when."""
+
+import itertools
+import math
+import signal
+import sys
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from roaddet.augment.pipeline import Augmentation
+from roaddet.augment.sample import Sample
+from roaddet.core.errors import UserError
+from roaddet.data.pixels import PixelStore
+from roaddet.models.detector import Targets
+
+_ORDER_STREAM, _AUGMENTATION_STREAM = 1, 2
+
+
+class Piece(NamedTuple):
+    """As much of a batch as goes through the network at once."""
+
+    images: Tensor  # (B, H, W, 3) uint8
+    targets: Targets
+
+
+@dataclass(frozen=True)
+class BatchPlan:
+    """Which samples make up which step. An epoch's last batch is filled up from the epoch's start."""
+
+    image_count: int
+    batch_size: int
+    pieces: int
+    seed: int
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(self.image_count / self.batch_size)
+
+    def sample_numbers(self, first_step: int) -> Iterator[list[int]]:
+        """Those of each piece, from `first_step` on."""
+        for step in itertools.count(first_step):
+            numbers = np.arange(step * self.batch_size, (step + 1) * self.batch_size)
+            yield from (piece.tolist() for piece in np.array_split(numbers, self.pieces))
+
+    def image_of(self, sample_number: int) -> int:
+        epoch, position = divmod(sample_number, self.steps_per_epoch * self.batch_size)
+        return int(_order(self.seed, epoch, self.image_count)[position % self.image_count])
+
+
+class TrainingImages(Dataset[Piece | UserError]):
+    """Indexed by a list of sample numbers."""
+
+    def __init__(self, store: PixelStore, augmentation: Augmentation, plan: BatchPlan) -> None:
+        self.store = store
+        self.augmentation = augmentation
+        self.plan = plan
+
+    def sample(self, number: int) -> Sample:
+        index = self.plan.image_of(number)
+        record, pixels = self.store.records[index], self.store[index]
+        factors = (pixels.shape[1] / record.width, pixels.shape[0] / record.height) * 2
+        rng = np.random.default_rng([self.plan.seed, _AUGMENTATION_STREAM, number])
+        return self.augmentation(Sample(pixels, record.boxes * factors, record.labels), rng)
+
+    def __getitem__(self, numbers: Sequence[int]) -> Piece | UserError:
+        try:
+            return collate([self.sample(number) for number in numbers])
+        except UserError as error:
+            return error  # raised in a worker, it would arrive wrapped in a traceback
+
+    def batches(self, first_step: int, workers: int, pin_memory: bool) -> Generator[list[Piece], None, None]:
+        loader = DataLoader(
+            self,
+            batch_size=None,
+            sampler=self.plan.sample_numbers(first_step),
+            num_workers=workers,
+            pin_memory=pin_memory,
+            worker_init_fn=_prepare_worker,
+            # Forked workers share the cached pictures; spawned ones would each get a copy.
+            multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
+        )
+        batch = []
+        for piece in loader:
+            if isinstance(piece, UserError):
+                raise piece
+            batch.append(piece)
+            if len(batch) == self.plan.pieces:
+                yield batch
+                batch = []
+
+
+def collate(samples: Sequence[Sample]) -> Piece:
+    targets = Targets(
+        boxes=torch.from_numpy(np.concatenate([sample.boxes for sample in samples])).float(),
+        labels=torch.from_numpy(np.concatenate([sample.labels for sample in samples])),
+        images=torch.from_numpy(
+            np.repeat(np.arange(len(samples)), [len(sample.labels) for sample in samples])
+        ),
+    )
+    return Piece(torch.from_numpy(np.stack([sample.image for sample in samples])), targets)
+
+
+@lru_cache(maxsize=2)
+def _order(seed: int, epoch: int, image_count: int) -> np.ndarray:
+    return np.random.default_rng([seed, _ORDER_STREAM, epoch]).permutation(image_count)
+
+
+def _prepare_worker(_: int) -> None:
+    # Ctrl-C reaches the whole process group, and the trainer needs its workers until it has saved.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    cv2.setNumThreads(0)

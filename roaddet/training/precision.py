@@ -1,0 +1,24 @@
+"""Choosing the number format of the forward pass."""
+
+import torch
+
+from roaddet.core.errors import UserError
+from roaddet.training.settings import PrecisionName
+
+_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+
+
+def choose_precision(name: PrecisionName, device: torch.device) -> torch.dtype:
+    """`auto` is bf16 where the hardware has it, fp16 on older GPUs, and fp32 otherwise."""
+    if name == "fp16" and device.type == "cpu":
+        raise UserError("trainer.precision=fp16 needs a GPU. Use auto, bf16 or fp32.")
+    if name != "auto":
+        return _DTYPES[name]
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    # Without these instructions a CPU emulates bf16, more slowly than it runs fp32.
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)

@@ -1,0 +1,47 @@
+"""The settings of the loop and the optimiser. conf/train.yaml and conf/optim/ explain each."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from roaddet.core.schema import Count, DeviceName, NonNegative, Positive, Schema, Share
+
+Auto = Literal["auto"]
+PrecisionName = Literal["auto", "bf16", "fp16", "fp32"]
+
+
+def _rising(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] > pair[1]:
+        raise ValueError("give the lower end first")
+    return pair
+
+
+Rising = AfterValidator(_rising)
+
+
+class TrainerSettings(Schema):
+    epochs: Count | None
+    minutes: Positive | None
+    batch_size: Annotated[int, Field(ge=1, le=65536)] | Auto
+    accumulate: Count | Auto
+    precision: PrecisionName
+    device: DeviceName
+    workers: Annotated[int, Field(ge=0, le=256)] | Auto
+    clip_norm: Positive | None
+    ema_decay: Annotated[float, Field(ge=0, lt=1)]
+    monitor: Literal["AP50", "AP", "F1"]
+    patience: Count | None
+    val_every: Count
+    checkpoint_minutes: NonNegative
+
+
+class OptimSettings(Schema):
+    name: Literal["adamw", "sgd"]
+    lr: Positive | Auto
+    momentum: Annotated[float, Field(ge=0, lt=1)]
+    weight_decay: NonNegative
+    warmup_epochs: NonNegative
+    warmup_lr: NonNegative
+    final_lr: NonNegative
+    cooldown: Annotated[float, Field(ge=0, lt=1)]
+    noise: Annotated[tuple[Share, Share], Rising] | None

@@ -1,0 +1,22 @@
+"""What the loop needs to know about the thing that it teaches."""
+
+from collections.abc import Generator
+from typing import Any, Protocol
+
+from roaddet.metrics.scoring import Metrics
+from roaddet.models.detector import Loss
+
+
+class Task(Protocol):
+    @property
+    def steps_per_epoch(self) -> int: ...
+
+    def batches(self, first_step: int) -> Generator[list[Any], None, None]:
+        """Endlessly, the pieces of each step's batch. A step's data depends on its number alone."""
+
+    def loss(self, model: Any, piece: Any) -> Loss: ...
+
+    def validate(self, model: Any) -> Metrics:
+        """Score the model, and store in it whatever was fitted on the validation set."""
+
+    def estimate_validation_seconds(self, model: Any) -> float: ...

@@ -1,0 +1,161 @@
+"""The training loop."""
+
+import shlex
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from roaddet.core.console import say
+from roaddet.core.errors import Interrupted, UserError
+from roaddet.core.progress import ProgressBar
+from roaddet.models.weights import save_weights
+from roaddet.training.budget import Budget
+from roaddet.training.checkpoint import BEST, LAST, RunState, save_checkpoint
+from roaddet.training.history import History, Row
+from roaddet.training.learner import Learner
+from roaddet.training.schedule import Schedule
+from roaddet.training.settings import TrainerSettings
+from roaddet.training.signals import StopRequest
+from roaddet.training.task import Task
+
+_MOST_FAILED_STEPS = 10
+
+
+class Trainer:
+    """Takes `state` to the end of the run, writing weights and history into `folder`."""
+
+    def __init__(
+        self,
+        task: Task,
+        learner: Learner,
+        schedule: Schedule,
+        budget: Budget,
+        state: RunState,
+        settings: TrainerSettings,
+        folder: Path,
+    ) -> None:
+        self._task = task
+        self._learner = learner
+        self._schedule = schedule
+        self._budget = budget
+        self._state = state
+        self._settings = settings
+        self._folder = folder
+        self._history = History(folder, state.step, settings.monitor)
+        self._failed_steps = 0  # in a row
+        self._lr = 0.0
+        self._saved_at = time.monotonic()
+
+    def fit(self) -> None:
+        state, budget = self._state, self._budget
+        if budget.seconds is not None:
+            budget.validation_seconds = self._task.estimate_validation_seconds(self._learner.average)
+        with (
+            closing(self._history),
+            closing(self._task.batches(state.step)) as batches,
+            StopRequest() as stop,
+            ProgressBar("Training") as bar,
+        ):
+            budget.begin(state.progress)
+            while not state.finished:
+                self._step(next(batches))
+                state.progress = budget.progress_after(state.step)
+                state.finished = state.progress >= 1
+                bar.show(state.progress, budget.seconds_left(), self._status())
+
+                if state.finished or state.step % self._task.steps_per_epoch == 0:
+                    self._end_epoch()
+                if stop.received and not state.finished:
+                    self._save()
+                    raise Interrupted(
+                        f"Stopped in epoch {self._epoch:g} and saved. To go on: "
+                        f"roaddet train resume={shlex.quote(str(self._folder))}",
+                        stop.received,
+                    )
+                if time.monotonic() - self._saved_at > 60 * self._settings.checkpoint_minutes:
+                    self._save()
+
+    @property
+    def _epoch(self) -> float:
+        return round(self._state.step / self._task.steps_per_epoch, 2)
+
+    def _step(self, pieces: list[Any]) -> None:
+        state = self._state
+        # Random layers then need no saved generator to resume exactly.
+        torch.manual_seed(self._schedule.seed << 32 | state.step)
+        self._lr = self._schedule.lr(state.step, state.progress)
+        terms = self._learner.update(pieces, self._task.loss, self._lr)
+        state.step += 1
+
+        self._failed_steps = 0 if terms is not None else self._failed_steps + 1
+        if self._failed_steps >= min(_MOST_FAILED_STEPS, self._task.steps_per_epoch):
+            raise self._diverged()
+        if terms is not None:
+            state.loss_count += 1
+            for name, value in {
+                "loss": sum(terms.values()),
+                **{f"loss_{k}": v for k, v in terms.items()},
+            }.items():
+                state.loss_sums[name] = state.loss_sums.get(name, 0.0) + value
+
+    def _end_epoch(self) -> None:
+        state, started = self._state, time.monotonic()
+        is_due = self._epoch % self._settings.val_every == 0 and self._budget.can_afford_validation()
+        scores = self._validate() if state.finished or is_due else {}
+        position = {"epoch": self._epoch, "step": state.step, "seconds": round(self._budget.elapsed, 1)}
+        losses = {name: total / state.loss_count for name, total in state.loss_sums.items()}
+        state.history.append({**position, "lr": self._lr, **losses, **scores})
+        state.loss_sums, state.loss_count = {}, 0
+        self._history.log(state.history[-1])
+        if scores:
+            self._stop_if_stalled()
+            self._save()
+            self._budget.note_validation(time.monotonic() - started)
+
+    def _validate(self) -> Row:
+        state, monitor = self._state, self._settings.monitor
+        if not self._learner.is_finite():
+            raise self._diverged()
+        metrics = self._task.validate(self._learner.average)
+        best = state.best_metrics[monitor] if state.best_metrics else -1.0
+        if metrics[monitor] > best:
+            state.improved_at_step = state.step
+        # Of equal scores, such as a run's first zeros, the later weights have learnt more.
+        if metrics[monitor] > best or (metrics[monitor] == best and not self._failed_steps):
+            state.best_metrics, state.best_epoch = metrics, self._epoch
+            save_weights(self._folder / BEST, self._learner.average)
+        return {name: value for name, value in metrics.items() if isinstance(value, float)}
+
+    def _stop_if_stalled(self) -> None:
+        state, patience = self._state, self._settings.patience
+        stalled_epochs = (state.step - state.improved_at_step) / self._task.steps_per_epoch
+        if patience is not None and stalled_epochs >= patience and not state.finished:
+            state.finished = True
+            say(f"Stopping early: {self._settings.monitor} has not risen for {stalled_epochs:g} epochs.")
+
+    def _save(self) -> None:
+        if self._failed_steps and not self._state.finished:
+            return  # the run may be diverging, and the checkpoint on disk is good
+        if not self._learner.is_finite():
+            raise self._diverged()
+        self._state.seconds = self._budget.elapsed
+        if self._state.history:
+            self._history.write(self._state.history)
+        save_checkpoint(self._folder / LAST, self._learner, self._state)
+        self._saved_at = time.monotonic()
+
+    def _status(self) -> str:
+        state = self._state
+        loss = f", loss {state.loss_sums['loss'] / state.loss_count:.3f}" if state.loss_count else ""
+        return f"epoch {self._epoch:.1f}{loss}"
+
+    def _diverged(self) -> UserError:
+        last = self._folder / LAST
+        kept = f"The last good checkpoint is {last}." if last.exists() else "No checkpoint was written yet."
+        return UserError(
+            f"Training diverged: the loss or the weights are not finite at step {self._state.step}. {kept}\n"
+            f"Start a new run with optim.lr below {self._schedule.peak_lr:.3g}, or with trainer.precision=fp32."
+        )

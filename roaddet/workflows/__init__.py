@@ -1,0 +1,1 @@
+"""One function per command, from settings to a result."""

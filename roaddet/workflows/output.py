@@ -1,0 +1,59 @@
+"""The folder that a command writes into."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+
+from roaddet.core.console import say
+from roaddet.core.errors import UserError, first_line
+from roaddet.workflows.settings import CommandSettings
+
+
+@contextmanager
+def output_folder(command: str, out: Path | None) -> Iterator[Path]:
+    """`out`, or a fresh folder under runs/. A folder made here that stays empty is removed again."""
+    existed = out is not None and out.exists()
+    try:
+        folder = out or _fresh_folder(command)
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(
+            f"Cannot make the folder {out or 'runs'}: {first_line(error)}. Pass another out=."
+        ) from None
+    try:
+        yield folder
+    finally:
+        if not existed:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def refuse_to_overwrite(settings: CommandSettings, results: Sequence[str]) -> None:
+    if settings.out is not None and not settings.overwrite:
+        for name in results:
+            if (settings.out / name).exists():
+                raise UserError(
+                    f"{settings.out / name} exists already. Pass another out=, or overwrite=true."
+                )
+
+
+def sign_off(folder: Path, written: Sequence[str], next_command: str, **next_keys: object) -> None:
+    say(f"Wrote {', '.join(written)} in {folder}")
+    arguments = " ".join(f"{key}={shlex.quote(str(value))}" for key, value in next_keys.items())
+    say(f"Next: roaddet {next_command} {arguments}")
+
+
+def _fresh_folder(command: str) -> Path:
+    name = f"{command}-{datetime.now():%Y%m%d-%H%M%S}"
+    Path("runs").mkdir(exist_ok=True)
+    folder, attempt = Path("runs", name), 1
+    while True:
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            attempt += 1
+            folder = Path("runs", f"{name}-{attempt}")
+        else:
+            return folder

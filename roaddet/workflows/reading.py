@@ -1,0 +1,52 @@
+"""Reading a data set for a command, and telling the user what that changed."""
+
+from pathlib import Path
+
+from roaddet.core.console import say
+from roaddet.core.errors import UserError, did_you_mean
+from roaddet.data.dataset import Dataset
+from roaddet.data.reading import read_dataset
+
+
+def read_and_tell(
+    path: Path,
+    classes: tuple[str, ...] | None,
+    key: str,
+    need_pictures: bool,
+    default: tuple[str, ...] | None = None,
+) -> Dataset:
+    """`key` is the setting that gave `path`. Unlike `classes`, `default` classes never name YOLO ids."""
+    if not path.exists():
+        raise UserError(f"{key}={path} does not exist.")
+    dataset = read_dataset(path, classes)
+    if classes is None and default is not None:
+        dataset = dataset.with_classes(default)
+    if need_pictures:
+        dataset = dataset.with_pictures()
+
+    counts, others = dataset.box_counts(), sorted(dataset.left_out_labels)
+    notes = dataset.notes()
+    for name in dataset.classes:
+        if name not in counts:
+            if meant := [label for label in others if _as_it_looks(label) == _as_it_looks(name)]:
+                raise UserError(f"{path} has no class {name}. Did you mean {meant[0]}?")
+            notes.append(f"no box has the class {name}.{did_you_mean(name, others)}")
+    if others and not counts:
+        advice = " Name these ids in order with classes=[...]." if any(map(str.isdecimal, others)) else ""
+        raise UserError(
+            f"{path} has no box of {', '.join(dataset.classes) or 'any class'}. "
+            f"Its labels are {', '.join(others[:20])}.{advice}"
+        )
+    for note in notes:
+        say(f"{key}: {note}")
+    return dataset
+
+
+def require_boxes(dataset: Dataset, key: str) -> Dataset:
+    if not any(len(record) for record in dataset.records):
+        raise UserError(f"{key}={dataset.source} has no usable box.")
+    return dataset
+
+
+def _as_it_looks(name: str) -> str:
+    return name.casefold().replace("o", "0")

@@ -1,0 +1,147 @@
+"""The settings of each command. conf/ holds their defaults and explains them."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from roaddet.core.metadata import MAX_ANCHOR_RATIOS, AnchorRatios
+from roaddet.core.schema import Count, DeviceName, ImageSize, NonNegative, Positive, Schema, Seed, Share
+from roaddet.training.settings import Auto, OptimSettings, Rising, TrainerSettings
+
+PRETRAINED_SOURCES = ("coco", "imagenet", "none")
+
+_LONG_RUN_EPOCHS = 100
+_LONG_RUN_MINUTES = 180
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if not names or "" in names or len(set(names)) < len(names):
+        raise ValueError("list each class once, as in [D00,D10,D20,D40]")
+    return names
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path.expanduser()))  # noqa: PTH100 (links stay as the user gave them)
+
+
+def _source_or_absolute(pretrained: str) -> str:
+    if pretrained.lower() in PRETRAINED_SOURCES:
+        return pretrained.lower()
+    return str(_absolute(Path(pretrained)))
+
+
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+# A run is resumed from any working directory.
+StoredPath = Annotated[Path, AfterValidator(_absolute)]
+Classes = Annotated[tuple[str, ...], AfterValidator(_distinct)]
+Threshold = Annotated[float, Field(ge=0.001, le=1)]
+# 2022 and 2024 number their classes as 2020 does.
+Year = Annotated[Literal[2018, 2020, 2022, 2024], AfterValidator(lambda year: min(year, 2020))]
+AnchorCount = Annotated[int, Field(ge=1, le=MAX_ANCHOR_RATIOS)]
+Zoom = Annotated[float, Field(gt=0, le=8)]
+
+
+class AnchorSettings(Schema):
+    count: AnchorCount
+    ratios: AnchorRatios | Auto
+    scale: Positive | Auto
+
+
+class ModelSettings(Schema):
+    name: str
+    image_size: ImageSize
+    pretrained: Annotated[str, AfterValidator(_source_or_absolute)]
+    anchors: AnchorSettings
+    loss: Literal["aligned", "focal"]
+    drop_path: Annotated[float, Field(ge=0, lt=1)] | Auto
+    lr_factor: Positive
+
+    @property
+    def pretrained_file(self) -> Path | None:
+        return None if self.pretrained in PRETRAINED_SOURCES else Path(self.pretrained)
+
+
+class DataSettings(Schema):
+    name: str
+    root: StoredPath
+    train: StoredPath | None
+    val: StoredPath | None
+    classes: Classes | None
+    fraction: Annotated[float, Field(gt=0, le=1)]
+    val_fraction: Annotated[float, Field(gt=0, lt=1)]
+    seed: Seed
+    cache_gb: NonNegative
+    scenes: Count
+    default_minutes: Positive | None
+
+
+class AugmentSettings(Schema):
+    name: str
+    flip: Share
+    scale: Annotated[tuple[Zoom, Zoom], Rising] | Auto
+    box_only: Literal["image", "boxes"]
+    policy: tuple[tuple[tuple[str, Share, Annotated[float, Field(ge=0, le=10)]], ...], ...]
+
+
+class CommandSettings(Schema):
+    out: UserPath | None
+    overwrite: bool
+
+
+class TrainSettings(CommandSettings):
+    resume: UserPath | None
+    seed: Seed
+    challenge: Year | None
+    model: ModelSettings
+    data: DataSettings
+    augment: AugmentSettings
+    optim: OptimSettings
+    trainer: TrainerSettings
+
+    @property
+    def length(self) -> tuple[int | None, float | None]:
+        """Epochs and minutes, of which at least one is set."""
+        if self.trainer.epochs or self.trainer.minutes:
+            return self.trainer.epochs, self.trainer.minutes
+        return (None, self.data.default_minutes) if self.data.default_minutes else (_LONG_RUN_EPOCHS, None)
+
+    @property
+    def is_long_run(self) -> bool:
+        """Whether the run lasts long enough to overfit, and so gains from regularisation."""
+        epochs, minutes = self.length
+        return (epochs or _LONG_RUN_EPOCHS) >= _LONG_RUN_EPOCHS and (minutes or 1e9) >= _LONG_RUN_MINUTES
+
+
+class EvaluateSettings(CommandSettings):
+    truth: UserPath
+    weights: UserPath | None
+    predictions: UserPath | None
+    classes: Classes | None
+    threshold: Threshold | None
+    challenge: Year | None
+    device: DeviceName
+
+    @model_validator(mode="after")
+    def _one_thing_to_score(self) -> Self:
+        if (self.weights is None) == (self.predictions is None):
+            raise ValueError("Give either weights=FILE or predictions=FILE")
+        return self
+
+
+class PredictSettings(CommandSettings):
+    weights: UserPath
+    source: UserPath
+    threshold: Threshold | None
+    draw: bool
+    challenge: Year | None
+    device: DeviceName
+
+
+class AnchorsSettings(CommandSettings):
+    source: UserPath
+    classes: Classes | None
+    count: AnchorCount
+    image_size: ImageSize
+    seed: Seed
