@@ -117,7 +117,7 @@ def _cutout_from_a_box(sample: Sample, strength: Strength, rng: np.random.Genera
 
 WHOLE_IMAGE: dict[str, Operation] = {
     "AutoContrast": _recolour(_stretch_contrast),
-    "Equalize": _recolour(lambda image, _: pixel.equalize(image, mode="pil")),
+    "Equalize": _recolour(lambda image, _: pixel.equalize(image)),
     # At least one bit: the published magnitude 2 keeps none, which is a black picture with labels.
     "Posterize": _recolour(lambda image, level: pixel.posterize(image, max(1, int(4 * level)))),
     "Solarize": _recolour(lambda image, level: pixel.solarize(image, (int(256 * level) - 0.5) / 255)),

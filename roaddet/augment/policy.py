@@ -19,7 +19,7 @@ class Policy:
     """Draws a row uniformly and runs its steps in order, each with its own probability.
 
     `box_only` says where the `_Only_BBoxes` operations apply: to the whole `image`, with boxes following,
-    as in the road-damage paper; or inside the `boxes`, each at a third of the probability, as first published.
+    as in the road-damage paper; or, as first published, inside the `boxes` at a third of the probability.
     """
 
     def __init__(self, rows: Sequence[Sequence[Step]], box_only: Literal["image", "boxes"] = "image") -> None:
@@ -36,7 +36,7 @@ class Policy:
     def __call__(self, sample: Sample, rng: np.random.Generator) -> Sample:
         if not self.rows:
             return sample
-        for name, probability, magnitude in self.rows[rng.integers(len(self.rows))]:
+        for name, probability, magnitude in self.rows[int(rng.integers(len(self.rows)))]:
             strength = Strength.draw(magnitude, sample.image, rng)
             if name in BOX_ONLY and self.box_only == "boxes":
                 sample = _inside_boxes(BOX_ONLY[name], probability / 3, sample, strength, rng)

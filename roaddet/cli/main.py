@@ -1,5 +1,6 @@
 """The entry point of `roaddet VERB` and `python tools/VERB.py`."""
 
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,8 @@ _SOME_INPUT_FAILED, _USER_ERROR = 1, 2
 
 
 def main(command: str | None = None) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no error
     sys.exit(run(([command] if command else []) + sys.argv[1:]))
 
 

@@ -13,7 +13,7 @@ def areas(boxes: np.ndarray) -> np.ndarray:
 
 
 def has_area(boxes: np.ndarray) -> np.ndarray:
-    return (sides(boxes) > 0).all(axis=1)
+    return (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
 
 
 def clip(boxes: np.ndarray, width: float, height: float) -> np.ndarray:

@@ -6,7 +6,7 @@ console = Console(markup=False, highlight=False, emoji=False)
 
 
 def say(message: str) -> None:
-    console.print(message.encode(errors="backslashreplace").decode(), soft_wrap=True)
+    console.print(message, soft_wrap=True)
 
 
 def counted(count: int, singular: str, plural: str | None = None) -> str:

@@ -73,14 +73,19 @@ class PathIndex(Generic[Value]):
     """Looks things up by a path that may start at another folder than their own."""
 
     def __init__(self, entries: Iterable[tuple[str, Value]]) -> None:
+        self._by_path: dict[tuple[str, ...], list[Value]] = defaultdict(list)
         self._by_ending: dict[tuple[str, ...], list[Value]] = defaultdict(list)
         for name, value in entries:
-            for ending in _endings(name):
+            path, *shorter = _endings(name)
+            self._by_path[path].append(value)
+            for ending in shorter:
                 self._by_ending[ending].append(value)
 
     def find(self, name: str) -> list[Value]:
-        """The entries that share the longest ending with `name`: the file name at least."""
-        return next((self._by_ending[e] for e in _endings(name) if e in self._by_ending), [])
+        """The entries with this path; else those whose path ends in it; else those that it ends in."""
+        path, *shorter = _endings(name)
+        choices = (self._by_path.get(path), self._by_ending.get(path), *map(self._by_path.get, shorter))
+        return next(filter(None, choices), [])
 
 
 def _endings(name: str) -> list[tuple[str, ...]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_json
@@ -71,8 +71,8 @@ def _read_folder(
     if not listing.images:
         raise UserError(f"{folder} holds no images.")
     raise UserError(
-        f"Found no labels for the images in {folder}. Expected a Pascal VOC .xml or YOLO .txt file named like "
-        "each image, or a COCO .json file."
+        f"Found no labels for the images in {folder}. Expected a Pascal VOC .xml or YOLO .txt file "
+        "named like each image, or a COCO .json file."
     )
 
 
@@ -97,12 +97,16 @@ def _voc_records(listing: Listing, pairs: dict[Path, Path | None], tally: Tally)
 
 
 def _coco_records(listing: Listing, labels: coco.CocoLabels, tally: Tally) -> list[Record]:
-    """One record for each image of the file, in its order."""
+    """One record for each of `labels.images`, in that order."""
     index = PathIndex((listing.name_of(image), image) for image in listing.images)
     records = []
     for annotation in labels.images.values():
         source, file_name = annotation.source.absolute(), str(annotation.file_name)
-        images = index.find(f"{listing.name_of(source.parent)}/{file_name}")
+        if PureWindowsPath(file_name).anchor:  # a path on the labeller's computer
+            file_name = file_name if index.find(file_name) else PureWindowsPath(file_name).name
+        images = index.find(f"{listing.name_of(source.parent)}/{file_name}".lstrip("/")) or index.find(
+            file_name
+        )
         if len(images) > 1:  # annotations/instances_val.json means val/0001.jpg, not train/0001.jpg
             images = [image for image in images if image.parent.name in source.stem] or images
         if len(images) > 1:

@@ -31,4 +31,4 @@ def without_images_of(dataset: Dataset, other: Dataset) -> Dataset:
 
 
 def _part(dataset: Dataset, chosen: np.ndarray) -> Dataset:
-    return dataset.with_records([dataset.records[index] for index in np.flatnonzero(chosen)])
+    return dataset.with_records([dataset.records[index] for index in np.flatnonzero(chosen).tolist()])

@@ -1,4 +1,4 @@
-"""A CSV table of boxes with `w` and `h` columns, in fractions of a square picture. It serves anchor fitting."""
+"""A CSV table of boxes to fit anchors to: `w` and `h` columns, in fractions of a square picture."""
 
 import csv
 import io

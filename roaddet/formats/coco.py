@@ -45,7 +45,8 @@ def parse_labels(document: Any, path: Path) -> CocoLabels:
                 file_name=str(image["file_name"]).replace("\\", "/"),
                 stated_size=stated_size(image.get("width"), image.get("height")),
             )
-            for key, image in images.items()
+            # In the order of their ids, in which COCO's AP ranks boxes of equal score.
+            for key, image in sorted(images.items(), key=lambda item: (len(item[0]), item[0]))
         }
         return CocoLabels(annotations, categories, len(document["annotations"]) - len(objects))
 

@@ -51,9 +51,10 @@ def is_image(path: Path) -> bool:
 
 def read_header(path: Path) -> ImageHeader:
     with _opened(path) as image:
-        # Pillow turns a TIFF itself, and reports its size turned already.
-        orientation = 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation, 1)
-        return ImageHeader(image.size, orientation)
+        exif, size = image.getexif(), image.size
+        if image.format == "TIFF":  # whose size Pillow reports turned already
+            size = exif[ExifTags.Base.ImageWidth], exif[ExifTags.Base.ImageLength]
+        return ImageHeader(size, exif.get(ExifTags.Base.Orientation, 1))
 
 
 def read_image(path: Path) -> np.ndarray:

@@ -69,9 +69,9 @@ def _count(records: Sequence[Record], detections: Sequence[Detections]) -> np.nd
     """(images, classes, 3): hits, boxes found and true boxes."""
     matches = match_all(records, detections)
     counts = np.zeros((len(records), len(matches.classes), 3), np.int64)
-    np.add.at(counts, (matches.images[matches.hits], matches.labels[matches.hits], 0), 1)
-    np.add.at(counts, (matches.images, matches.labels, 1), 1)
-    np.add.at(counts, (matches.truth_images, matches.truth_labels, 2), 1)
+    np.add.at(counts[..., 0], (matches.images, matches.labels), matches.hits)
+    np.add.at(counts[..., 1], (matches.images, matches.labels), 1)
+    np.add.at(counts[..., 2], (matches.truth_images, matches.truth_labels), 1)
     return counts
 
 

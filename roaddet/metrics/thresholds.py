@@ -51,5 +51,5 @@ class _Curve:
         """Midway between the last box kept and the first one dropped."""
         kept = self.boxes[cut]
         if kept == 0:
-            return float(self._scores.max(initial=0) + 0.001)
-        return float(self._scores[kept - 1 : kept + 1].mean() - 0.001 * (kept == len(self._scores)))
+            return min(1.0, float(self._scores.max(initial=0) + 0.001))
+        return float(self._scores[kept - 1 : kept + 1].mean())

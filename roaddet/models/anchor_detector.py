@@ -22,6 +22,7 @@ class AnchorDetector(Detector):
         self.criterion = criterion
         grid = anchor_grid(metadata.anchors, metadata.image_size)
         self.register_buffer("anchors", torch.from_numpy(grid).float(), persistent=False)
+        network.reset_predictions(criterion.first_score)
 
     def forward(self, images: Tensor) -> RawOutputs:
         return self.network(self.normalise(images))

@@ -20,7 +20,7 @@ _RESTARTS = 10
 _MAX_ITERATIONS = 200
 # Below 2, anchors are too far apart for their size; 5 is the largest that EfficientDet uses.
 _SCALE_RANGE = (2.0, 5.0)
-_SMALL_BOX_PERCENTILE = 10
+_SMALL_BOX_PERCENTILE = 2
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,8 @@ def _fit_ratios(box_sides: np.ndarray, count: int, seed: int) -> tuple[tuple[flo
     shapes = np.sort(np.log(box_sides[:, 0] / box_sides[:, 1]) / 2)
     rng = np.random.default_rng(seed)
     starts = [np.quantile(shapes, (np.arange(count) + 0.5) / count)]
-    starts += [np.sort(rng.uniform(*np.quantile(shapes, [0.01, 0.99]), count)) for _ in range(_RESTARTS)]
+    low, high = np.quantile(shapes, [0.01, 0.99])
+    starts += [np.sort(rng.uniform(low, high, count)) for _ in range(_RESTARTS)]
     centres = max((_cluster(shapes, start) for start in starts), key=lambda c: _mean_shape_iou(shapes, c))
     return tuple((float(f"{np.exp(s):.3g}"), float(f"{np.exp(-s):.3g}")) for s in centres)
 

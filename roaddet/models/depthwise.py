@@ -12,6 +12,7 @@ from timm.layers import Conv2dSame
 from timm.layers.padding import get_same_padding
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 _WIDEST_FAST_KERNEL = 3
 
@@ -99,5 +100,5 @@ def _weight_gradient(
         shape = weight[..., start : start + _WIDEST_FAST_KERNEL].shape
         seen = padded[..., start : start + (gradient.shape[3] - 1) * stride + shape[-1]]
         seen = seen.contiguous(memory_format=torch.channels_last)
-        strips.append(torch.nn.grad.conv2d_weight(seen, shape, gradient, stride, groups=len(weight)))
+        strips.append(conv2d_weight(seen, shape, gradient, stride, groups=len(weight)))
     return torch.cat(strips, dim=3)

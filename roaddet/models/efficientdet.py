@@ -18,11 +18,13 @@ with warnings.catch_warnings():
     from effdet import EfficientDet, get_efficientdet_config
     from effdet.efficientdet import FpnCombine
 
+_FEWEST_VALUES_TO_NORMALISE = 16
+
 
 class EfficientDetNetwork(AnchorNetwork):
     # Huber with delta 0.1 and weight 50, averaged over four offsets, is this smooth L1.
     published_loss = FocalLoss(gamma=1.5, smooth_l1_beta=0.1, box_weight=50 * 0.1 / 4, negative_iou=0.5)
-    prediction_layers = ("class_net.predict.conv_pw.", "box_net.predict.conv_pw.")
+    prediction_layers = ("class_net.predict.conv_pw", "box_net.predict.conv_pw")
 
     def __init__(self, metadata: ModelMetadata, drop_path: float = 0.0) -> None:
         super().__init__()
@@ -68,10 +70,14 @@ def _replacement_for(module: nn.Module) -> nn.Module | None:
 
 
 class _PyramidNorm(nn.BatchNorm2d):
-    """Batch norm that also takes a single value a channel, which is the top level of one 128 px image."""
+    """Batch norm that keeps to its running statistics where a batch gives too few values to measure any.
+
+    The top levels of a small batch of small images are such. Normalised by two or three values, they would
+    behave in training unlike they do afterwards, and give confident nonsense.
+    """
 
     def forward(self, features: Tensor) -> Tensor:
-        if self.training and features.numel() == self.num_features:
+        if self.training and features.numel() < _FEWEST_VALUES_TO_NORMALISE * self.num_features:
             return functional.batch_norm(
                 features, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
             )

@@ -14,14 +14,19 @@ from roaddet.models.detector import Loss, Targets
 
 
 class Criterion(Protocol):
+    @property
+    def first_score(self) -> float:
+        """What an untrained network should score, so that the background does not swamp the first steps."""
+
     def __call__(self, logits: Tensor, offsets: Tensor, anchors: Tensor, targets: Targets) -> Loss: ...
 
 
 @dataclass(frozen=True)
 class AlignedLoss:
-    """Scores learn how well their box fits (quality focal loss); boxes learn IoU directly."""
+    """Scores learn how well their box fits, and boxes learn to overlap, on anchors chosen by alignment."""
 
     box_weight: float = 2.0
+    first_score: float = 3e-4
 
     def __call__(self, logits: Tensor, offsets: Tensor, anchors: Tensor, targets: Targets) -> Loss:
         chosen, quality = match_by_alignment(anchors, targets, logits, offsets)
@@ -31,8 +36,7 @@ class AlignedLoss:
         wanted = torch.zeros_like(logits)
         slots = (images * len(anchors) + chosen) * logits.shape[-1] + targets.labels[:, None]
         wanted.view(-1).scatter_reduce_(0, slots.flatten(), quality.flatten(), "amax")
-        cross_entropy = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
-        class_loss = (cross_entropy * (logits.sigmoid() - wanted).square()).sum()
+        class_loss = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="sum")
 
         predicted = box_coding.decode(offsets[images, chosen].float(), anchors[chosen])
         box_loss = distance_box_iou_loss(predicted, targets.boxes[:, None].expand_as(predicted))
@@ -49,6 +53,7 @@ class FocalLoss:
     negative_iou: float
     positive_iou: float = 0.5
     alpha: float = 0.25
+    first_score: float = 0.01
 
     def __call__(self, logits: Tensor, offsets: Tensor, anchors: Tensor, targets: Targets) -> Loss:
         matches = match_by_overlap(anchors, targets, len(logits), self.positive_iou, self.negative_iou)

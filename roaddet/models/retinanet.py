@@ -20,7 +20,7 @@ _WIDTH = 256
 
 class _RetinaNet(AnchorNetwork):
     published_loss = FocalLoss(gamma=2.0, smooth_l1_beta=0.0, box_weight=1.0, negative_iou=0.4)
-    prediction_layers = ("head.classification_head.cls_logits.", "head.regression_head.bbox_reg.")
+    prediction_layers = ("head.classification_head.cls_logits", "head.regression_head.bbox_reg")
 
     def __init__(self, metadata: ModelMetadata, body: nn.Module, taps: dict[str, int]) -> None:
         """`taps` gives the channels of the layers of `body` at strides 8, 16 and 32."""

@@ -16,7 +16,7 @@ def save_anchor_plot(path: Path, box_sides: np.ndarray, fitted: AnchorShapes, st
     figure = Figure(figsize=(6.4, 6), layout="constrained")
     axes = figure.subplots()
     shown = box_sides[:: len(box_sides) // _MOST_POINTS + 1]
-    axes.scatter(*shown.T, s=6, color="#555555", alpha=0.3, linewidths=0, label="boxes")
+    axes.scatter(shown[:, 0], shown[:, 1], s=6, color="#555555", alpha=0.3, linewidths=0, label="boxes")
     limits = np.array([box_sides.min() / 1.3, box_sides.max() * 1.3])
     for anchors, colour, style, name in (
         (stock, "#0072B2", ":", "stock"),

@@ -48,7 +48,7 @@ class Learner:
         loss_is_finite = all(map(math.isfinite, terms))
         if loss_is_finite and math.isfinite(norm_value):
             for group in self._optimizer.param_groups:
-                group["lr"] = lr
+                group["lr"] = lr * group.get("lr_factor", 1.0)
             self._optimizer.step()
             self._updates += 1
             self._ema.update(self.model, step=self._updates)

@@ -77,6 +77,8 @@ class Trainer:
                     )
                 if time.monotonic() - self._saved_at > 60 * self._settings.checkpoint_minutes:
                     self._save()
+        if state.step < self._task.steps_per_epoch:
+            say("The time ran out before the model had seen every image. Raise trainer.minutes.")
 
     @property
     def _epoch(self) -> float:
@@ -157,5 +159,5 @@ class Trainer:
         kept = f"The last good checkpoint is {last}." if last.exists() else "No checkpoint was written yet."
         return UserError(
             f"Training diverged: the loss or the weights are not finite at step {self._state.step}. {kept}\n"
-            f"Start a new run with optim.lr below {self._schedule.peak_lr:.3g}, or with trainer.precision=fp32."
+            f"Start a new run with optim.lr below {self._schedule.peak_lr:.3g}."
         )

@@ -45,9 +45,7 @@ def anchors(*arguments: str, **keywords: Any) -> AnchorsResult:
         save_anchor_plot(folder / _RESULTS[1], box_sides, fitted, STOCK)
 
     ratios = str([list(ratio) for ratio in fitted.ratios]).replace(" ", "")
-    say(
-        f"{counted(len(box_sides), 'box', 'boxes')} give scale {fitted.scale:g} and [width,height] ratios {ratios}"
-    )
+    say(f"{counted(len(box_sides), 'box', 'boxes')} give scale {fitted.scale:g} and ratios {ratios}")
     for name, fit in (("stock ", before), ("fitted", after)):
         say(f"{name} anchors: mean best IoU {fit.mean_best_iou:.3f}, coverage at IoU 0.5 {fit.coverage:.1%}")
     data = "DATA" if settings.source.suffix.lower() == ".csv" else settings.source

@@ -45,9 +45,7 @@ def evaluate(*arguments: str, **keywords: Any) -> EvaluateResult:
         write_json(folder / "metrics.json", metrics)
     print_scores(metrics)
     if settings.weights and settings.threshold is None:
-        say(
-            "F1 uses the stored thresholds. It is optimistic if these are the images that they were fitted on."
-        )
+        say("F1 uses the stored thresholds. It is optimistic on the images that they were fitted on.")
     sign_off(
         folder, ["metrics.json"], "predict", weights=settings.weights or "FILE", source="IMAGES", draw="true"
     )
@@ -85,9 +83,7 @@ def _score_file(settings: EvaluateSettings, path: Path) -> Metrics:
                 f"{', '.join(truth.classes)}. Pass classes=[...]; for YOLO labels, it names the ids in order."
             )
         if never := [name for name in truth.classes if name not in predicted]:
-            say(
-                f"Never predicted, so all missed: {', '.join(never)}. To leave classes out, pass classes=[...]."
-            )
+            say(f"Never predicted, so all missed: {', '.join(never)}. classes=[...] leaves classes out.")
         truth = truth.with_classes([*truth.classes, *sorted(predicted.difference(truth.classes))])
         year = settings.challenge or challenge.infer_year(truth.classes)
     elif others := sorted(predicted.difference(truth.classes)):
@@ -102,15 +98,15 @@ def _score_submission(settings: EvaluateSettings, path: Path, truth: Dataset, ye
         raise UserError("A submission has no scores, so threshold= does not apply.")
     if year is None:
         raise UserError(
-            f"A submission's class numbers depend on the year, and the classes {', '.join(truth.classes)} do not "
-            "settle it. Pass challenge=2018 or challenge=2020."
+            f"A submission's class numbers depend on the year, and the classes {', '.join(truth.classes)} "
+            "do not settle it. Pass challenge=2018 or challenge=2020."
         )
     classes = [
         name for name in challenge.CLASSES[year] if name in (settings.classes or challenge.CLASSES[year])
     ]
     if set(classes).isdisjoint(truth.classes):
         raise UserError(
-            f"{truth.source} has none of the classes of challenge={year}. For YOLO labels, pass classes=[...]."
+            f"{truth.source} has no class of challenge={year}. For YOLO labels, pass classes=[...]."
         )
     if others := [name for name in truth.classes if name not in classes]:
         say(f"truth: boxes left out, not classes of the {year} challenge: {', '.join(others)}")

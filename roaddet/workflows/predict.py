@@ -101,9 +101,8 @@ def _find_images(source: Path) -> dict[str, Path]:
     if not images:
         raise UserError(f"source={source} holds no JPEG, PNG, BMP, TIFF or WebP images.")
     if skipped:
-        say(
-            f"Files that are not read as images: {', '.join(f'{n:,} {kind}' for kind, n in skipped.most_common(5))}"
-        )
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in skipped.most_common(5))
+        say(f"Files that are not read as images: {kinds}")
     return images
 
 

@@ -17,7 +17,7 @@ from roaddet.workflows.settings import TrainSettings
 CONFIG, METRICS, BATCH_PICTURE, DEMO_DATA = "config.yaml", "metrics.json", "train_batch.jpg", "synthetic"
 
 _HEADER = "# The settings of this roaddet run.\n"
-_RESULTS = ("best.pt", "last.pt", METRICS, "history.csv")
+_RESULTS = (METRICS, "last.pt", "best.pt", "history.csv")
 _BY_PRODUCTS = (BATCH_PICTURE, "tensorboard", DEMO_DATA)
 _NOT_STORED = {"out": None, "resume": None, "overwrite": False}
 # These say how a run uses its machine, not what it is, so they may change between sittings.
@@ -27,31 +27,71 @@ _MACHINE_KEYS = frozenset(
 )
 
 
+class RunFolder:
+    """A folder held for one run: a new one, or the same one going on."""
+
+    def __init__(self, path: Path, settings: TrainSettings) -> None:
+        self.path = path
+        self._settings = settings
+        self._begun = False
+        is_ours = (path / CONFIG).is_file() and read_text(path / CONFIG).startswith(_HEADER)
+        self._has_results = any((path / name).exists() for name in _RESULTS)
+        self.is_continued = is_ours and self._has_results and not settings.overwrite
+        if self.is_continued:
+            _refuse_differences(path, settings, advice="Pass another out=, or overwrite=true to replace it")
+            return
+        if not is_ours:
+            # Not even `overwrite` removes folders that another program made.
+            names = _BY_PRODUCTS if settings.overwrite else (CONFIG, *_RESULTS, *_BY_PRODUCTS)
+            if taken := [name for name in names if (path / name).exists()]:
+                raise UserError(f"{path / taken[0]} exists already, and is not roaddet's. Pass another out=.")
+        self._refuse_to_replace_inputs()
+        if is_ours:
+            self._remove(DEMO_DATA)
+        if not self._has_results:
+            self._write_config()  # at once, so that a run killed at any later moment can be resumed
+
+    def begin(self) -> None:
+        """All input has proved usable. Only now does an earlier run make way."""
+        self._begun = True
+        if not self.is_continued:
+            self._remove(*_RESULTS, "tensorboard")
+            self._write_config()
+
+    def abandon(self) -> None:
+        """Undo the claim of a run that never began."""
+        if not (self._begun or self.is_continued or self._settings.resume):
+            self._remove(DEMO_DATA, *([] if self._has_results else [CONFIG]))
+
+    def _write_config(self) -> None:
+        stored = self._settings.model_dump(mode="json", exclude=set(_NOT_STORED))
+        text = yaml.dump(stored, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+        write_text(self.path / CONFIG, _HEADER + text)
+
+    def _refuse_to_replace_inputs(self) -> None:
+        settings = self._settings
+        replaced = [(self.path / name).resolve() for name in _RESULTS + _BY_PRODUCTS]
+        for given in filter(None, (settings.model.pretrained_file, settings.data.train, settings.data.val)):
+            if any(map(given.resolve().is_relative_to, replaced)):
+                raise UserError(f"This run reads {given}, which it would replace. Pass another out=.")
+
+    def _remove(self, *names: str) -> None:
+        for path in (self.path / name for name in names):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+
+
 @contextmanager
-def claim(folder: Path, settings: TrainSettings) -> Iterator[None]:
-    """Hold `folder` for a run with `settings`: a new one, or the same one going on."""
-    with _locked(folder):
-        remove_unfinished_writes(folder)
-        is_ours = (folder / CONFIG).is_file() and read_text(folder / CONFIG).startswith(_HEADER)
-        results = [name for name in _RESULTS if (folder / name).exists()]
-        if settings.overwrite or (is_ours and not results):
-            _remove(folder, _RESULTS + (_BY_PRODUCTS if is_ours else ()), settings)
-        elif is_ours:
-            _refuse_differences(folder, settings, advice="Pass another out=, or overwrite=true to replace it")
-        elif taken := [name for name in (CONFIG, *_RESULTS, *_BY_PRODUCTS) if (folder / name).exists()]:
-            raise UserError(f"{folder / taken[0]} exists already. Pass another out=, or overwrite=true.")
-        # First of all, so that a run killed at any later moment can be resumed.
-        stored = settings.model_dump(mode="json", exclude=set(_NOT_STORED))
-        write_text(
-            folder / CONFIG, _HEADER + yaml.dump(stored, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
-        )
+def claim(path: Path, settings: TrainSettings) -> Iterator[RunFolder]:
+    with _locked(path):
+        remove_unfinished_writes(path)
+        folder = RunFolder(path, settings)
         try:
-            yield
+            yield folder
         except UserError:
-            if not settings.resume and not any(
-                (folder / name).exists() for name in (*_RESULTS, BATCH_PICTURE)
-            ):
-                _remove(folder, (*_BY_PRODUCTS, CONFIG), settings)
+            folder.abandon()
             raise
 
 
@@ -86,10 +126,12 @@ def _refuse_differences(
     folder: Path, settings: TrainSettings, advice: str, only: Sequence[str] | None = None
 ) -> None:
     stored = dict(_flattened(_stored_values(folder)))
+    reads_root = settings.data.train is None and settings.data.name != "demo"
+    free_keys = _MACHINE_KEYS if reads_root else _MACHINE_KEYS | {"data.root"}
     differences = [
         f"{key} is {stored[key]!s:.200} there, not {value!s:.200}"
         for key, value in _flattened(settings.model_dump(mode="json", exclude=set(_NOT_STORED)))
-        if value != stored[key] and key not in _MACHINE_KEYS and (only is None or key in only)
+        if value != stored[key] and key not in free_keys and (only is None or key in only)
     ]
     if differences:
         raise UserError(f"{folder} holds a run with other settings: {differences[0]}.\n{advice}.")
@@ -101,18 +143,6 @@ def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield from _flattened(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value
-
-
-def _remove(folder: Path, names: Sequence[str], settings: TrainSettings) -> None:
-    paths = [folder / name for name in names if (folder / name).exists()]
-    for given in filter(None, (settings.model.pretrained_file, settings.data.train, settings.data.val)):
-        if any(given.resolve().is_relative_to(path.resolve()) for path in paths):
-            raise UserError(f"This run reads {given}, which it would replace. Pass another out=.")
-    for path in paths:
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
 
 
 @contextmanager

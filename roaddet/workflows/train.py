@@ -41,16 +41,16 @@ def train_with(settings: TrainSettings, started: float) -> TrainResult:
     """`trainer.minutes` counts from `started`, a value of `time.monotonic`."""
     if not settings.resume:
         _check_paths(settings)
-    with output_folder("train", settings.out) as folder, run_folder.claim(folder, settings):
+    with output_folder("train", settings.out) as folder, run_folder.claim(folder, settings) as run:
         metrics_file = folder / run_folder.METRICS
-        if metrics_file.exists():
+        if run.is_continued and metrics_file.exists():
             say(f"The run in {folder} is finished already. To train it anew, pass overwrite=true.")
         else:
             train_set, val_set = load_training_data(settings.data, folder)
             # Only now, so that mistakes in keys and labels do not wait for torch to load.
             from roaddet.workflows.training_run import run_training
 
-            write_json(metrics_file, run_training(settings, train_set, val_set, folder, started))
+            write_json(metrics_file, run_training(settings, train_set, val_set, run, started))
         result = TrainResult(folder, folder / "best.pt", read_json(metrics_file))
 
     say(f"\nbest.pt is from epoch {result.metrics['epoch']:g}. On the validation images:")
@@ -64,7 +64,7 @@ def train_with(settings: TrainSettings, started: float) -> TrainResult:
 
 
 def _check_paths(settings: TrainSettings) -> None:
-    """Before `overwrite=true` clears an earlier run for the sake of one that cannot start."""
+    """The commonest mistakes, caught before anything slow."""
     for key, path in (("data.train", settings.data.train), ("data.val", settings.data.val)):
         if path and not path.exists():
             raise UserError(f"{key}={path} does not exist.")

@@ -36,7 +36,7 @@ from roaddet.training.optimizers import build_optimizer, peak_lr
 from roaddet.training.precision import choose_precision
 from roaddet.training.schedule import Schedule
 from roaddet.training.trainer import Trainer
-from roaddet.workflows.run_folder import BATCH_PICTURE
+from roaddet.workflows.run_folder import BATCH_PICTURE, RunFolder
 from roaddet.workflows.settings import TrainSettings
 
 _BATCH_SIZES = {"cpu": 8, "cuda": 32}
@@ -47,9 +47,10 @@ _PICTURED_SAMPLES = 8
 
 
 def run_training(
-    settings: TrainSettings, train: Dataset, val: Dataset, folder: Path, started: float
+    settings: TrainSettings, train: Dataset, val: Dataset, run: RunFolder, started: float
 ) -> dict[str, Any]:
     """Train, from the folder's checkpoint if it has one. Returns the metrics of best.pt."""
+    folder = run.path
     device = choose_device(settings.trainer.device)
     if device.type == "cpu":
         keep_freed_memory()
@@ -63,7 +64,7 @@ def run_training(
         mean, std = store.read_all(settings.data.cache_gb * 2**30, bar.advance).tolist()
         PixelStore(val.records, settings.model.image_size).read_all(on_image=bar.advance)
 
-    checkpoint = read_checkpoint(folder / LAST) if (folder / LAST).exists() else None
+    checkpoint = read_checkpoint(folder / LAST) if run.is_continued and (folder / LAST).exists() else None
     if checkpoint:
         metadata, state = checkpoint.metadata, checkpoint.state
         if (state.image_count, metadata.classes) != (len(train.records), train.classes):
@@ -100,6 +101,7 @@ def run_training(
         metadata.image_size, metadata.padding_colour, policy, settings.augment.flip, scale
     )
     images = TrainingImages(store, augmentation, plan)
+    run.begin()
     _save_batch_picture(folder / BATCH_PICTURE, images, metadata.classes)
     year = settings.challenge or challenge.infer_year(metadata.classes)
     task = DetectionTask(images, val.records, device, dtype, _workers(settings, device), year)
@@ -115,7 +117,7 @@ def run_training(
         Trainer(task, learner, schedule, budget, state, settings.trainer, folder).fit()
     except torch.OutOfMemoryError:
         raise UserError(
-            f"Out of memory on {device} with {counted(-(-plan.batch_size // plan.pieces), 'image')} at a time. "
+            f"Out of memory on {device} with a batch of {plan.batch_size}. "
             f"Raise trainer.accumulate from {plan.pieces}, or lower model.image_size."
         ) from None
     assert state.best_metrics is not None
@@ -193,14 +195,12 @@ def _announce(
     state: RunState,
 ) -> None:
     epochs, minutes = settings.length
-    length = " or ".join(
-        filter(None, [epochs and counted(epochs, "epoch"), minutes and f"{minutes:g} minutes"])
-    )
+    limits = ([counted(epochs, "epoch")] if epochs else []) + ([f"{minutes:g} min"] if minutes else [])
     height, width = settings.model.image_size
     pieces = f" in {plan.pieces} pieces" if plan.pieces > 1 else ""
     say(
         f"{settings.model.name} at {height} x {width} on {device} in {str(dtype).removeprefix('torch.')}, "
-        f"batch {plan.batch_size}{pieces}, {settings.optim.name} at {lr:.2g}, for {length}"
+        f"batch {plan.batch_size}{pieces}, {settings.optim.name} at {lr:.2g}, for {' or '.join(limits)}"
     )
     if state.step:
         say(f"Resuming at epoch {state.step / plan.steps_per_epoch:.2f}")

@@ -79,7 +79,7 @@ def _asphalt_and_landscape(
 
     def ground_noise(cells_per_metre: float) -> np.ndarray:
         tile = rng.standard_normal((64, 64), dtype=np.float32)
-        across, along = (np.float32(cells_per_metre * metres % 64) for metres in (right, ahead))
+        across, along = ((cells_per_metre * metres % 64).astype(np.float32) for metres in (right, ahead))
         return cv2.remap(tile, across, along, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
 
     texture = 5 * ground_noise(0.8) + 9 * ground_noise(35) * np.minimum(1, 4 / ahead)

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+DEMO := runs/demo
+
+.PHONY: demo test test-slow test-gpu lint format install
+
+demo: $(INSTALLED)
+	$(BIN)/roaddet train data=demo out=$(DEMO) overwrite=true
+	$(BIN)/roaddet evaluate weights=$(DEMO)/best.pt truth=$(DEMO)/synthetic/test out=$(DEMO)-scores overwrite=true
+	$(BIN)/roaddet predict weights=$(DEMO)/best.pt source=$(DEMO)/synthetic/test/images draw=true \
+		out=$(DEMO)-predictions overwrite=true
+
+test: $(INSTALLED)
+	$(BIN)/pytest -m "not slow"
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -m slow
+
+test-gpu: $(INSTALLED)
+	$(BIN)/pytest -m gpu
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(INSTALLED)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -e ".[all]"
+	touch $@

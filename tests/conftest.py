@@ -1,0 +1,56 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.helpers import TINY_RUN
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def _work_in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("ROADDET_DATA", raising=False)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("ROADDET_TEST_DATA")
+    if not folder:
+        pytest.skip("set ROADDET_TEST_DATA to the folder of real data")
+    return Path(__file__).parents[1] / folder
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """Synthetic `train` (12 images), `val` and `test` (4 each)."""
+    from roaddet.data.synthetic.demo import write_demo_data
+
+    folder = tmp_path_factory.mktemp("scenes") / "synthetic"
+    write_demo_data(folder, train_scenes=12, seed=0)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny(scenes):
+    """The arguments of a run of three steps an epoch. Later arguments override them."""
+    return [*TINY_RUN, f"data.train={scenes / 'train'}", f"data.val={scenes / 'val'}"]
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tiny, tmp_path_factory):
+    """A finished run of four epochs. Do not write to it."""
+    import roaddet
+
+    return roaddet.train(*tiny, "trainer.epochs=4", out=tmp_path_factory.mktemp("run"))

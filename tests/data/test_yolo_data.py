@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from roaddet.core.errors import UserError
+from roaddet.data.reading import read_dataset
+from tests.helpers import CLASSES, objects_of, write, write_image
+
+ROW, BOX = "1 0.5 0.25 0.2 0.25\n", [40, 10, 60, 30]
+
+
+def write_yolo(folder, text, stem="a"):
+    write_image(folder / "images" / f"{stem}.jpg")
+    write(folder / "labels" / f"{stem}.txt", text)
+
+
+@pytest.mark.parametrize(
+    ("names_file", "text"),
+    [
+        ("data.yaml", "path: /elsewhere\nnames: [crack, no]"),
+        ("data.yaml", "names:\n  1: no\n  0: crack"),
+        ("labels/train/classes.txt", "\ufeffcrack\r\nno\r\n"),
+        ("obj.names", "crack\nno"),
+    ],
+)
+def test_names_files_and_the_split_layout(tmp_path, names_file, text):
+    for split in ("train", "val"):
+        write_image(tmp_path / "images" / split / "a.jpg")
+        write(tmp_path / "labels" / split / "a.txt", ROW if split == "train" else "")
+    write(tmp_path / names_file, text)
+    (only,) = read_dataset(tmp_path / "images/train").records
+    assert objects_of(only) == [("no", BOX)]
+
+
+def test_classes_name_the_ids_only_without_a_names_file(tmp_path):
+    write_yolo(tmp_path, ROW)
+    assert read_dataset(tmp_path).records[0].names == ["1"]
+    assert read_dataset(tmp_path, ["D40", "D00"]).records[0].names == ["D00"]
+    write(tmp_path / "classes.txt", "D00\nD40")
+    assert read_dataset(tmp_path, ["D40", "D00"]).records[0].names == ["D40"]
+
+
+def test_an_empty_or_absent_file_is_background_but_an_unlabelled_folder_is_left_out(tmp_path):
+    write_yolo(tmp_path / "train", ROW)
+    write_yolo(tmp_path / "train", "", "empty")
+    write_image(tmp_path / "train/images/no_file.jpg")
+    write_image(tmp_path / "test/images/unlabelled.jpg")
+    write(tmp_path / "README.txt", "About this data")
+    records = read_dataset(tmp_path).records
+    assert [(r.path.stem, r.boxes.shape) for r in records] == [
+        ("a", (1, 4)),
+        ("empty", (0, 4)),
+        ("no_file", (0, 4)),
+    ]
+    assert records[1].labels.dtype == np.int64
+
+
+def test_an_overhanging_box_is_clipped_and_a_polygon_becomes_its_hull(tmp_path):
+    write_yolo(tmp_path, "0 0.95 0.5 0.104 0.2\n1 0.1 0.5 0.3 0.25 0.2 0.75\n")
+    assert objects_of(read_dataset(tmp_path, CLASSES).records[0]) == [
+        ("D00", [89.8, 32, 100, 48]),
+        ("D10", [10, 20, 30, 60]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("0 0.5 0.5 0.2", "4 fields"),
+        ("0 50 40 20 20", "not pixels"),
+        ("0 0,5 0,5 0,2 0,2", "expected a number"),
+    ],
+)
+def test_a_broken_row_is_named(tmp_path, row, cause):
+    write_yolo(tmp_path, ROW + row)
+    with pytest.raises(UserError, match=f"a.txt is broken: line 2: .*{cause}"):
+        read_dataset(tmp_path)
+
+
+def test_real_japan(real_data):
+    dataset = read_dataset(real_data / "japan_yolo", CLASSES)
+    assert len(dataset.records) == 300
+    assert dataset.box_counts() == {"D00": 121, "D10": 115, "D20": 169, "D40": 77}
+    assert dataset.left_out_labels == {"-1": 271}
+    assert read_dataset(real_data / "japan_yolo").classes == ("0", "1", "2", "3")

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from roaddet.core.errors import UserError
+from roaddet.formats.images import read_header, read_image
+from tests.helpers import bright_box_in, write, write_image
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_header_and_pixels_agree_in_every_orientation(tmp_path, orientation, suffix):
+    path = write_image(tmp_path / f"a{suffix}", (96, 64), (8, 16, 40, 32), orientation)
+    header, pixels = read_header(path), read_image(path)
+    assert header.stored_size == (96, 64)
+    assert header.upright_size == pixels.shape[1::-1] == ((64, 96) if orientation > 4 else (96, 64))
+    assert header.turn_upright(np.array([[8.0, 16, 40, 32]])).tolist() == [bright_box_in(pixels)]
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix"), [("RGBA", ".png"), ("P", ".png"), ("LA", ".png"), ("L", ".jpg"), ("CMYK", ".jpg")]
+)
+def test_every_mode_becomes_rgb(tmp_path, mode, suffix):
+    Image.new("RGB", (8, 6), (102, 102, 102)).convert(mode).save(tmp_path / f"a{suffix}")
+    np.testing.assert_allclose(read_image(tmp_path / f"a{suffix}"), np.full((6, 8, 3), 102), atol=1)
+
+
+def test_sixteen_bit_grey_is_scaled_not_clipped(tmp_path):
+    Image.fromarray(np.full((2, 2), 102 * 257, np.uint16)).save(tmp_path / "a.png")
+    assert read_image(tmp_path / "a.png").tolist() == np.full((2, 2, 3), 102).tolist()
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 20, -60])
+def test_a_cut_off_picture_is_an_error_that_names_it(tmp_path, kept_bytes):
+    whole = write_image(tmp_path / "a.jpg", bright_box=(3, 3, 50, 50)).read_bytes()
+    with pytest.raises(UserError, match=r"cut\.jpg"):
+        read_image(write(tmp_path / "cut.jpg", whole[:kept_bytes]))
+
+
+def test_real_photos_come_out_upright(real_data):
+    upright, *others = (
+        read_image(path).astype(float) for path in sorted(real_data.glob("media/orientation/*"))
+    )
+    assert len(others) == 3
+    assert all(np.abs(other - upright).mean() < 15 for other in others)

@@ -1,0 +1,46 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from roaddet.metrics.matching import Matches
+from roaddet.metrics.thresholds import fit_thresholds
+
+
+def matches_of(boxes, missed=0):
+    """Each box is (label, score, hit)."""
+    labels, scores, hits = (
+        np.array([box[i] for box in boxes], kind) for i, kind in enumerate((int, float, bool))
+    )
+    truths = np.zeros(hits.sum() + missed, int)
+    return Matches(("a", "b", "c"), scores, labels, 0 * labels, hits, truths, truths)
+
+
+def f1_at(matches, thresholds):
+    kept = matches.scores >= np.array(thresholds)[matches.labels]
+    return 2 * matches.hits[kept].sum() / max(1, kept.sum() + len(matches.truth_labels))
+
+
+def test_by_hand():
+    boxes = [(0, 0.9, 1), (0, 0.7, 1), (0, 0.5, 0), (1, 0.3, 1), (1, 0.1, 0)]
+    assert fit_thresholds(matches_of(boxes)) == pytest.approx({"a": 0.6, "b": 0.2, "c": 0.2})
+
+
+def test_without_any_hit_nothing_is_fitted():
+    assert fit_thresholds(matches_of([], missed=2)) == {"a": 0.5, "b": 0.5, "c": 0.5}
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 2), st.sampled_from([0.001, 0.2, 0.5, 0.8]), st.booleans()), max_size=16
+    ),
+    st.integers(0, 5),
+)
+def test_no_combination_of_thresholds_does_better(boxes, missed):
+    matches = matches_of(boxes, missed)
+    best = max(f1_at(matches, each) for each in itertools.product([0.001, 0.2, 0.5, 0.8, 0.9], repeat=3))
+    thresholds = list(fit_thresholds(matches).values())
+    assert f1_at(matches, thresholds) == pytest.approx(best)
+    assert all(0.001 <= threshold <= 1 for threshold in thresholds)

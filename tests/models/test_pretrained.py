@@ -1,0 +1,117 @@
+"""The published files are stood in for by generated ones of the same layout, so no test needs a network."""
+
+import urllib.error
+
+import effdet
+import pytest
+import timm
+import torch
+import torchvision
+
+from roaddet.core.errors import UserError
+from roaddet.models.factory import build_detector
+from roaddet.models.pretrained import load_pretrained
+from roaddet.models.weights import save_weights
+from tests.helpers import assert_same_tensors, metadata
+
+STOCK_MODELS = {
+    "d0": lambda: effdet.create_model("tf_efficientdet_d0", pretrained_backbone=False),
+    "retinanet_resnet50": lambda: torchvision.models.detection.retinanet_resnet50_fpn_v2(),
+}
+FINAL_LAYERS = {
+    "d0": ["class_net.predict.conv_pw", "box_net.predict.conv_pw"],
+    "retinanet_resnet50": ["head.classification_head.cls_logits", "head.regression_head.bbox_reg"],
+}
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    def offline(*_, **__):
+        raise urllib.error.URLError("no route")
+
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setattr(torch.hub, "download_url_to_file", offline)
+    (tmp_path / "hub/checkpoints").mkdir(parents=True)
+    return tmp_path / "hub/checkpoints"
+
+
+def randomised(model):
+    return {
+        name: torch.rand(t.shape) if t.is_floating_point() else t for name, t in model.state_dict().items()
+    }
+
+
+def names_that_differ(network, state):
+    return [name for name, tensor in network.state_dict().items() if not torch.equal(tensor, state[name])]
+
+
+@pytest.mark.parametrize("by_path", [False, True])
+@pytest.mark.parametrize("architecture", STOCK_MODELS)
+def test_coco_weights_fill_all_but_the_final_prediction_layers(cache, architecture, by_path):
+    detector, coco = build_detector(metadata(architecture)), randomised(STOCK_MODELS[architecture]())
+    assert len(coco[FINAL_LAYERS[architecture][0] + ".bias"]) in (9 * 90, 9 * 91)
+    torch.save(coco, path := cache / detector.network.coco_url.rpartition("/")[2])
+    load_pretrained(detector, str(path) if by_path else "coco")
+    assert set(detector.network.state_dict()) == set(coco)
+    expected = [f"{layer}.{part}" for layer in FINAL_LAYERS[architecture] for part in ("weight", "bias")]
+    assert names_that_differ(detector.network, coco) == expected
+
+
+def test_vgg19_takes_torchvisions_imagenet_file(cache):
+    with torch.device("meta"):
+        features = torchvision.models.vgg19().features
+    state = randomised(features)
+    torch.save({f"features.{name}": tensor for name, tensor in state.items()}, cache / "vgg19-dcbb9e9d.pth")
+    detector = build_detector(metadata("retinanet_vgg19"))
+    load_pretrained(detector, "imagenet")
+    assert_same_tensors(dict(detector.network.backbone.body.state_dict()), state)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "part"), [("d0", "backbone"), ("retinanet_resnet50", "backbone.body")]
+)
+def test_imagenet_weights_fill_the_backbone(monkeypatch, architecture, part):
+    create, state = timm.create_model, {}
+
+    def create_offline(name, pretrained):
+        assert pretrained
+        model = create(name)
+        state.update(randomised(model))
+        model.load_state_dict(state)
+        return model
+
+    detector = build_detector(metadata(architecture))
+    monkeypatch.setattr(timm, "create_model", create_offline)
+    load_pretrained(detector, "imagenet")
+    assert names_that_differ(detector.network.get_submodule(part), state) == []
+
+
+@pytest.mark.parametrize(
+    ("architecture", "source", "message"),
+    [
+        ("d0", "coco", r"(?s)tf_efficientdet_d0.*no route.*=imagenet.*=FILE.*=none"),
+        ("retinanet_vgg19", "imagenet", r"(?s)no route.*Use model.pretrained=FILE.*=none"),
+        ("retinanet_vgg19", "coco", r"no COCO weights.*=imagenet"),
+    ],
+)
+def test_weights_that_cannot_be_had_stop_the_run_and_name_the_alternatives(architecture, source, message):
+    with pytest.raises(UserError, match=message):
+        load_pretrained(build_detector(metadata(architecture)), source)
+
+
+def test_another_models_file_is_refused(tmp_path):
+    torch.save(STOCK_MODELS["d0"]().state_dict(), tmp_path / "d0.pth")
+    with pytest.raises(UserError, match="does not hold a whole d1"):
+        load_pretrained(build_detector(metadata("d1")), str(tmp_path / "d0.pth"))
+
+
+@pytest.mark.parametrize(("classes", "fresh_tensors"), [(("a", "b"), 0), (("b", "a"), 4)])
+def test_our_own_weights_keep_their_prediction_layers_only_for_the_same_classes(
+    tmp_path, classes, fresh_tensors
+):
+    earlier = build_detector(metadata(classes=("a", "b")))
+    earlier.load_state_dict(randomised(earlier))
+    save_weights(tmp_path / "best.pt", earlier)
+    detector = build_detector(metadata(classes=classes))
+    load_pretrained(detector, str(tmp_path / "best.pt"))
+    assert len(names_that_differ(detector.network, earlier.network.state_dict())) == fresh_tensors

@@ -1,0 +1,88 @@
+"""The CUDA paths, each against the CPU's."""
+
+import csv
+
+import numpy as np
+import pytest
+import torch
+
+import roaddet
+from roaddet.inference.torch_runtime import TorchRuntime
+from roaddet.models.detector import Targets
+from roaddet.models.factory import build_detector
+from roaddet.training.precision import choose_precision
+from tests.helpers import metadata
+
+pytestmark = pytest.mark.gpu
+CUDA = torch.device("cuda")
+
+
+@pytest.fixture
+def _exact_float32(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+
+
+@pytest.mark.usefixtures("_exact_float32")
+@pytest.mark.parametrize("loss", ["aligned", "focal"])
+@pytest.mark.parametrize("architecture", ["d0", "retinanet_resnet50"])
+def test_loss_and_gradients_equal_the_cpus(architecture, loss):
+    torch.manual_seed(0)
+    detector = build_detector(metadata(architecture, (128, 256)), loss).place_on(torch.device("cpu"))
+    images = torch.randint(256, (4, 128, 256, 3), dtype=torch.uint8)
+    boxes = torch.tensor([[20.3, 30.1, 201, 55], [5.2, 9.7, 31, 120]])
+    targets = Targets(boxes, torch.tensor([1, 0]), torch.tensor([0, 3]))
+
+    def run(device):
+        detector.place_on(device).zero_grad()
+        result = detector.loss(detector(images.to(device)), Targets(*(t.to(device) for t in targets)))
+        total = sum(result.terms.values()) / result.normaliser
+        total.backward()
+        return total.item(), torch.cat([p.grad.flatten().cpu() for p in detector.parameters()])
+
+    (cpu_loss, cpu_gradient), (gpu_loss, gpu_gradient) = run(torch.device("cpu")), run(CUDA)
+    assert gpu_loss == pytest.approx(cpu_loss, rel=1e-3)
+    assert (gpu_gradient - cpu_gradient).norm() < 0.02 * cpu_gradient.norm()
+
+
+@pytest.mark.parametrize(("capability_has_bf16", "dtype"), [(True, torch.bfloat16), (False, torch.float16)])
+def test_auto_precision_follows_the_card(monkeypatch, capability_has_bf16, dtype):
+    properties = type("Card", (), {"major": 8 if capability_has_bf16 else 7})
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda *_: properties)
+    assert choose_precision("auto", CUDA) == dtype
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16", "fp32"])
+def test_training_lowers_the_loss(tiny, precision):
+    trainer = {"device": "cuda", "precision": precision, "epochs": 15, "val_every": 15, "workers": 2}
+    run = roaddet.train(*tiny, trainer=trainer)
+    losses = [
+        float(row["loss_box"]) for row in csv.DictReader((run.out / "history.csv").read_text().splitlines())
+    ]
+    assert np.mean(losses[-3:]) < 0.95 * np.mean(losses[:3])
+    scaler = torch.load(run.out / "last.pt", weights_only=True)["training"]["learner"]["scaler"]
+    assert bool(scaler) == (precision == "fp16")
+
+
+@pytest.mark.usefixtures("_exact_float32")
+def test_weights_give_the_same_scores_on_either_device(tiny_run):
+    images = np.random.default_rng(0).integers(256, size=(2, 128, 128, 3), dtype=np.uint8)
+    on_cpu, on_gpu = (TorchRuntime.load(tiny_run.weights, device)(images)[1] for device in ("cpu", "cuda"))
+    np.testing.assert_allclose(on_gpu, on_cpu, atol=1e-3)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_divergence_stops_the_run(tiny, precision):
+    with pytest.raises(roaddet.UserError, match="diverged"):
+        roaddet.train(
+            *tiny, "optim.lr=1000", trainer={"device": "cuda", "precision": precision, "epochs": 40}
+        )
+
+
+def test_running_out_of_memory_names_the_remedy(tiny):
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(2**30 / torch.cuda.mem_get_info()[1])
+    try:
+        with pytest.raises(roaddet.UserError, match=r"Out of memory.*trainer\.accumulate"):
+            roaddet.train(*tiny, "model.image_size=1024", "trainer.device=cuda", "trainer.accumulate=1")
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)

@@ -1,0 +1,66 @@
+import pytest
+import torch
+from torch import nn
+
+from roaddet.models.detector import Loss
+from roaddet.models.factory import build_detector
+from roaddet.training import memory
+from roaddet.training.learner import Learner
+from tests.helpers import metadata
+
+
+def learner_of_one_weight(clip_norm=None):
+    model = nn.Linear(1, 1, bias=False)
+    nn.init.zeros_(model.weight)
+    return Learner(model, torch.optim.SGD(model.parameters()), ema_decay=0.9998, clip_norm=clip_norm)
+
+
+def linear_loss(model, piece):
+    """A piece is (gradient, normaliser)."""
+    return Loss({"only": piece[0] * (model.weight.sum() + 1)}, torch.tensor(float(piece[1])))
+
+
+def test_pieces_share_one_normaliser_however_unevenly_boxes_fall():
+    learner = learner_of_one_weight()
+    assert learner.update([(6, 0), (2, 4)], linear_loss, lr=0.5) == {"only": 2}
+    assert learner.model.weight.item() == -1
+
+
+def test_clipping_applies_to_the_normalised_gradient():
+    learner = learner_of_one_weight(clip_norm=3)
+    learner.update([(8, 4)], linear_loss, lr=1)
+    learner.update([(80, 4)], linear_loss, lr=1)
+    assert learner.model.weight.item() == pytest.approx(-2 - 3)
+
+
+def test_the_average_warms_up():
+    learner = learner_of_one_weight()
+    for _ in range(100):
+        learner.update([(-1, 1)], linear_loss, lr=1)
+    assert 80 < learner.average.weight.item() < 90  # without warm-up it would be 1
+
+
+def test_a_step_that_is_not_finite_changes_nothing():
+    model = nn.BatchNorm1d(1)
+    learner = Learner(model, torch.optim.SGD(model.parameters()), 0.9, None)
+
+    def loss_of(model, values):
+        return Loss({"only": model(torch.tensor(values)[:, None]).square().sum()}, torch.tensor(1.0))
+
+    assert learner.update([[1.0, torch.inf]], loss_of, lr=0.1) is None
+    assert (model.weight.item(), model.running_mean.item(), model.running_var.item()) == (1, 0, 1)
+    assert learner.update([[1.0, 3.0]], loss_of, lr=0.1) == pytest.approx({"only": 2}, abs=1e-3)
+
+
+def test_a_batch_is_split_as_memory_demands(monkeypatch):
+    detector, image = build_detector(metadata(image_size=256)), torch.zeros(1, 256, 256, 3)
+    per_image = memory.activation_bytes(detector, image, torch.float32)
+    assert 50e6 < per_image < 400e6
+    assert detector.training
+    assert detector.network.backbone.bn1.num_batches_tracked == 0
+
+    def pieces_with(total):
+        monkeypatch.setattr(memory.psutil, "virtual_memory", lambda: type("Memory", (), {"total": total}))
+        return memory.pieces_to_fit(detector, image, torch.float32, 8)
+
+    assert [pieces_with(images * per_image) for images in (100, 13, 1)] == [1, 2, 8]

@@ -1,0 +1,97 @@
+"""A broken run must end with the very weights of `tiny_run`, which was not broken."""
+
+import csv
+import os
+import signal
+import time
+
+import pytest
+import torch
+
+import roaddet
+from roaddet.core.errors import Interrupted
+from roaddet.training import learner, trainer
+from tests.helpers import assert_same_tensors, start, tensors_in
+
+
+def assert_same_run(folder, unbroken):
+    def history(run):
+        return [
+            row | {"seconds": ""} for row in csv.DictReader((run / "history.csv").read_text().splitlines())
+        ]
+
+    for name in ("last.pt", "best.pt"):
+        assert_same_tensors(tensors_in(folder / name), tensors_in(unbroken / name))
+    learners = [
+        torch.load(run / "last.pt", weights_only=True)["training"]["learner"] for run in (folder, unbroken)
+    ]
+    assert_same_tensors(*(state["optimizer"]["state"] for state in learners))
+    assert learners[0]["updates"] == 12
+    assert history(folder) == history(unbroken)
+    assert (folder / "metrics.json").read_text() == (unbroken / "metrics.json").read_text()
+    assert not list(folder.glob(".*"))
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process.poll() is None, process.stdout.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+def test_ctrl_c_in_the_middle_of_an_epoch(tiny, tiny_run, tmp_path, monkeypatch):
+    update = learner.Learner.update
+
+    def update_and_press_ctrl_c(self, *arguments):
+        if self.state_dict()["updates"] == 6:
+            signal.raise_signal(signal.SIGINT)
+        return update(self, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(learner.Learner, "update", update_and_press_ctrl_c)
+        with pytest.raises(Interrupted, match=r"epoch 2\.33 and saved.*resume='my run'"):
+            roaddet.train(*tiny, "trainer.epochs=4", out="my run")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    (tmp_path / "my run").rename(tmp_path / "moved")
+    assert_same_run(roaddet.train(resume="moved", trainer={"workers": 1}).out, tiny_run.out)
+
+
+def test_a_crash_between_best_and_last_then_the_same_command(tiny, tiny_run, monkeypatch):
+    save = trainer.save_checkpoint
+    with monkeypatch.context() as patch:
+        patch.setattr(trainer, "save_checkpoint", lambda *a: save(*a) if a[2].step < 9 else 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            roaddet.train(*tiny, "trainer.epochs=4", out="run")
+    assert_same_run(roaddet.train(*tiny, "trainer.epochs=4", out="run").out, tiny_run.out)
+
+
+@pytest.mark.slow
+def test_sigkill_at_start_up_then_while_saving_then_while_training(tiny, tiny_run, tmp_path):
+    out = tmp_path / "run"
+    moments = [
+        lambda: (out / "config.yaml").exists(),
+        lambda: (out / "last.pt").exists() and any(out.glob(".*partial")),
+        lambda: (out / "history.csv").read_text().count("\n") > 3 and not time.sleep(0.2),
+    ]
+    for attempt, moment in enumerate(moments):
+        with start(
+            "train", *([f"resume={out}"] if attempt else [*tiny, "trainer.epochs=4", f"out={out}"])
+        ) as run:
+            wait_for(moment, run)
+            run.kill()
+    assert_same_run(roaddet.train(resume=out).out, tiny_run.out)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
+def test_a_signal_to_the_whole_process_group_saves_and_says_how_to_go_on(tiny, tmp_path, number):
+    arguments = [*tiny, "trainer.epochs=500", "trainer.workers=1", "out=run"]
+    with start("train", *arguments, start_new_session=True) as run:
+        wait_for((tmp_path / "run/last.pt").exists, run)
+        with pytest.raises(roaddet.UserError, match="Another run is writing"):
+            roaddet.train(*arguments)
+        os.killpg(run.pid, number)
+        output = run.communicate(timeout=60)[0]
+    assert run.returncode == 128 + number, output
+    assert output.endswith("roaddet train resume=run\n")
+    assert "Traceback" not in output

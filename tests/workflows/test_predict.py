@@ -1,0 +1,99 @@
+import shutil
+
+import pytest
+import torch
+
+import roaddet
+from roaddet.cli.main import run
+from roaddet.formats.images import read_image
+from tests.helpers import CLASSES, read_lines, write, write_image
+
+
+@pytest.fixture
+def weights_with(tiny_run, tmp_path):
+    def changed(**metadata):
+        contents = torch.load(tiny_run.weights, weights_only=True)
+        contents["metadata"] |= metadata
+        torch.save(contents, tmp_path / "changed.pt")
+        return tmp_path / "changed.pt"
+
+    return changed
+
+
+def test_both_files_have_a_line_for_every_image_and_agree_with_the_api(tiny_run, scenes, tmp_path):
+    shutil.copytree(scenes / "test/images", tmp_path / "in/a")
+    write_image(tmp_path / "in/道路_01.JPG", (96, 64), orientation=6)
+    result = roaddet.predict(weights=tiny_run.weights, source="in", threshold=0.001, draw=True)
+
+    lines = read_lines(result.detections_file)
+    assert [line["image"] for line in lines] == [f"a/synthetic_test_0000{n}.jpg" for n in range(4)] + [
+        "道路_01.JPG"
+    ]
+    assert (lines[4]["width"], lines[4]["height"]) == (64, 96)
+    assert read_image(result.out / "drawings/道路_01.JPG").shape == (96, 64, 3)
+    alone = roaddet.load(tiny_run.weights).predict(tmp_path / "in" / lines[0]["image"], threshold=0.001)
+    assert len(alone) == 100
+    assert lines[0]["scores"] == pytest.approx(alone.scores, abs=1e-4)
+
+    for line, entry in zip(lines, result.submission_file.read_bytes().decode().split("\n")[:-1], strict=True):
+        best = zip(line["labels"][:5], line["boxes"], strict=False)
+        numbers = [n for label, box in best for n in (CLASSES.index(label) + 1, *map(round, box))]
+        assert entry == f"{line['image'].removeprefix('a/')},{' '.join(map(str, numbers))}"
+
+
+def test_scoring_the_written_detections_equals_scoring_the_weights(tiny_run, scenes):
+    keys = {"weights": tiny_run.weights, "threshold": 0.001}
+    direct = roaddet.evaluate(truth=scenes / "train", **keys).metrics
+    written = roaddet.predict(source=scenes / "train", **keys).detections_file
+    assert roaddet.evaluate(truth=scenes / "train", predictions=written, threshold=0.001).metrics == direct
+
+
+def test_the_stored_thresholds_apply(weights_with, scenes):
+    weights = weights_with(thresholds={"D00": 1, "D10": 0.001, "D20": 1, "D40": 1})
+    lines = read_lines(roaddet.predict(weights=weights, source=scenes / "test").detections_file)
+    assert {label for line in lines for label in line["labels"]} == {"D10"}
+
+
+def test_an_unreadable_image_gets_its_line_and_fails_the_status(tiny_run, tmp_path, capsys):
+    write_image(tmp_path / "in/a.jpg")
+    write(tmp_path / "in/b.jpg", "not a picture")
+    assert run(["predict", f"weights={tiny_run.weights}", "source=in", "out=out", "threshold=1"]) == 1
+    assert (tmp_path / "out/submission.csv").read_text() == "a.jpg,\nb.jpg,\n"
+    assert "in/b.jpg" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("classes", "images", "reason"),
+    [
+        (list("abcd"), ["a.jpg"], "none of the challenge's classes"),
+        (["D00", "D20", "x", "y"], ["a.jpg"], "pass challenge=2018 or challenge=2020"),
+        (list(CLASSES), ["x/a.jpg", "y/a.jpg"], "the same file name"),
+    ],
+)
+def test_where_no_submission_is_valid_it_says_why_and_succeeds(
+    weights_with, tmp_path, capsys, classes, images, reason
+):
+    for name in images:
+        write_image(tmp_path / "in" / name)
+    result = roaddet.predict(weights=weights_with(classes=classes), source="in")
+    assert [path.name for path in result.out.iterdir()] == ["detections.jsonl"]
+    assert reason in capsys.readouterr().out
+
+
+def test_drawings_never_collide_and_are_not_taken_for_input(tiny_run, tmp_path):
+    for width, name in enumerate(("a.jpg", "a.png", "a.png.jpg"), start=50):
+        write_image(tmp_path / "in" / name, (width, 40))
+    for _ in range(2):
+        result = roaddet.predict(
+            weights=tiny_run.weights, source="in", out="in/out", draw=True, overwrite=True
+        )
+        widths = {path.name: read_image(path).shape[1] for path in result.out.glob("drawings/[!.]*")}
+        assert widths == {"a.jpg": 50, "a.png.jpg.jpg": 51, "a.png.jpg": 52}
+        assert len(read_lines(result.detections_file)) == 3
+
+
+def test_an_earlier_result_is_kept(tiny_run, scenes, tmp_path):
+    earlier = write(tmp_path / "out/submission.csv", "earlier")
+    with pytest.raises(roaddet.UserError, match="overwrite=true"):
+        roaddet.predict(weights=tiny_run.weights, source=scenes, out="out")
+    assert earlier.read_text() == "earlier"
