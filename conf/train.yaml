@@ -6,6 +6,7 @@ defaults:
   - augment: none
   - optim: adamw
   - experiment: null
+  - override hydra/job_logging: none
 
 out: null           # by default a fresh folder under runs/
 overwrite: false    # replace the run in `out`
@@ -24,6 +25,7 @@ model:
   loss: aligned     # or focal, the papers' loss
   drop_path: auto   # EfficientDet's stochastic depth: 0.2 in a long run, else 0
   lr_factor: 1.0    # on an `auto` learning rate
+  freeze_norms: false  # keep batch norm to its stored statistics
 
 data:
   name: ???
@@ -48,6 +50,7 @@ augment:
 optim:
   name: ???
   lr: auto          # the peak; follows the batch size
+  backbone_lr_factor: 1.0  # for a pretrained backbone
   momentum: 0.9
   weight_decay: ???
   warmup_epochs: 3  # and at most 5% of the run
@@ -59,10 +62,14 @@ optim:
 trainer:
   epochs: null
   minutes: null     # for the whole command; with epochs, whichever ends first
-  batch_size: auto  # images per update: 8 on a CPU, up to 32 on a GPU
-  accumulate: auto  # pieces to split a batch into: as few as fit in memory
+  batch_size: auto  # images per update, over all processes: the recipe's, or 8 on a CPU and up to 32 on GPUs
+  recipe_batch_size: null
+  accumulate: auto  # pieces to split each process's share into: as few as fit in memory
+  gradient_checkpointing: auto  # on where two images would not fit without
   precision: auto   # bf16, fp16 or fp32
   device: auto      # cpu, cuda or cuda:N
+  devices: auto     # processes per node: one for each visible GPU
+  sync_bn: true     # batch-norm statistics over all GPUs
   workers: auto     # processes that load images
   clip_norm: 10.0
   ema_decay: 0.9998 # the limit that the average's decay warms up to
@@ -70,3 +77,8 @@ trainer:
   patience: 50      # epochs without a better score before stopping
   val_every: 1      # epochs
   checkpoint_minutes: 5  # at most, between saves of last.pt
+
+hydra:  # for sweeps, whose jobs make their own folders under `out`
+  output_subdir: null
+  sweep:
+    subdir: .

@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from roaddet.core.errors import UserError
     from roaddet.core.labelled import Detections
     from roaddet.workflows.anchors import anchors
+    from roaddet.workflows.compare import compare
     from roaddet.workflows.evaluate import evaluate
     from roaddet.workflows.load import load
     from roaddet.workflows.predict import predict
+    from roaddet.workflows.sweep import sweep
     from roaddet.workflows.train import train
 
-__all__ = ["Detections", "UserError", "anchors", "evaluate", "load", "predict", "train"]
+__all__ = ["Detections", "UserError", "anchors", "compare", "evaluate", "load", "predict", "sweep", "train"]
 
 _TYPE_MODULES = {"Detections": "core.labelled", "UserError": "core.errors"}
 

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +108,14 @@ def start(verb, *arguments, env=None, **options):
         env=os.environ | {"PYTHONUNBUFFERED": "1"} | (env or {}),
         **options,
     )
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process.poll() is None, process.stdout.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
 
 
 def tensors_in(path):

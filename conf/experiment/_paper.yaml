@@ -10,5 +10,5 @@ optim:
   cooldown: 0.03226  # 10 of 310 epochs
 trainer:
   epochs: 310
-  batch_size: 120  # 40 on each of three GPUs
+  recipe_batch_size: 120  # 40 on each of three GPUs
   patience: null

@@ -12,5 +12,6 @@ defaults:
 
 optim:
   weight_decay: 0.0  # which makes AdamW plain Adam
+  backbone_lr_factor: 1.0
 trainer:
-  batch_size: 24
+  recipe_batch_size: 24

@@ -1,2 +1,3 @@
 name: adamw
 weight_decay: 0.05
+backbone_lr_factor: 0.15

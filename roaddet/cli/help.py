@@ -7,6 +7,7 @@ roaddet trains, scores and deploys road-damage detectors.
   roaddet evaluate   score weights, detections or a challenge submission
   roaddet predict    find damage in images, and write a submission
   roaddet anchors    fit anchor shapes to a data set
+  roaddet compare    rank the runs in a folder
 
 Each takes key=value pairs; `roaddet COMMAND --help` lists them.
 To try it without any data:
@@ -19,7 +20,7 @@ Train a detector. The same command again resumes it, or skips it if finished.
 
   roaddet train data=demo
   roaddet train model=d0 data.train=roads/train trainer.minutes=15 out=runs/d0
-  roaddet train experiment=paper_d7 data.root=datasets
+  roaddet train -m augment=none,v1 seed=0,1,2 out=runs/policies
 
   model=             d0 to d7, retinanet_resnet50, retinanet_vgg19
   model.image_size=  a side or [height,width], in multiples of 128
@@ -29,10 +30,11 @@ Train a detector. The same command again resumes it, or skips it if finished.
   data.val=          the same; without it, a seeded tenth of data.train
   data.classes=      such as [D00,D10]; by default every label found
   augment=           none, v0, v1, v2, v3
-  optim=             adamw, sgd
   trainer.epochs=    the length in epochs (100), or
   trainer.minutes=   in time, final scoring included
+  trainer.devices=   processes per node; by default one for each GPU
   experiment=        a published recipe: paper_d0 to paper_d7, paper_retinanet
+  -m                 a sweep: one run for each combination of values
   resume=DIR         go on with that run, with its own settings
   out=DIR            by default a fresh folder under runs/
 
@@ -66,6 +68,18 @@ has the challenge's classes.
   draw=true      also save each image with its boxes
   challenge=     2018 or 2020, where the classes do not settle the numbering
   device=        auto, cpu, cuda or cuda:N
+  out=DIR        by default a fresh folder under runs/
+  overwrite=true replace an earlier result in out""",
+    "compare": """\
+Rank the finished runs below a folder. Runs that differ only in their seed are
+grouped, and each gap to the best is set against the noise. Writes
+comparison.csv and report.html.
+
+  roaddet compare runs=runs/policies
+  roaddet compare runs=runs metric=F1
+
+  runs=          a sweep's folder, or any folder with runs at any depth
+  metric=        to rank by: AP50 (the default), AP, AP75, F1 or F1_top5
   out=DIR        by default a fresh folder under runs/
   overwrite=true replace an earlier result in out""",
     "anchors": """\

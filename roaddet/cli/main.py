@@ -1,6 +1,5 @@
 """The entry point of `roaddet VERB` and `python tools/VERB.py`."""
 
-import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -8,15 +7,16 @@ from typing import NoReturn
 
 import roaddet
 from roaddet.cli.help import COMMANDS, OVERVIEW
-from roaddet.core.errors import Interrupted, UserError, did_you_mean
+from roaddet.core.console import print_any_name
+from roaddet.core.errors import Interrupted, JobFailed, UserError, did_you_mean
 
 _HELP_FLAGS = frozenset({"-h", "--help", "help"})
-_SOME_INPUT_FAILED, _USER_ERROR = 1, 2
+_MULTIRUN_FLAGS = frozenset({"-m", "--multirun"})
+_FAILED, _USER_ERROR = 1, 2
 
 
 def main(command: str | None = None) -> NoReturn:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no error
+    print_any_name()
     sys.exit(run(([command] if command else []) + sys.argv[1:]))
 
 
@@ -24,9 +24,9 @@ def run(arguments: Sequence[str]) -> int:
     """Run a command line and return its exit status. Anything but a user's mistake keeps its traceback."""
     try:
         return _dispatch(arguments)
-    except UserError as error:
+    except (UserError, JobFailed) as error:
         print(f"Error: {error}", file=sys.stderr)
-        return _USER_ERROR
+        return _USER_ERROR if isinstance(error, UserError) else _FAILED
     except Interrupted as interruption:
         print(interruption, file=sys.stderr)
         return 128 + interruption.signal_number
@@ -48,6 +48,20 @@ def _dispatch(arguments: Sequence[str]) -> int:
         raise UserError(f"There is no command {command}.{hint}")
     elif _HELP_FLAGS.intersection(rest):
         print(COMMANDS[command])
-    elif getattr(getattr(roaddet, command)(*rest), "unreadable", None):
-        return _SOME_INPUT_FAILED
+    elif command == "train":
+        return _train(rest)
+    elif command == "predict":
+        return _FAILED if roaddet.predict(*rest).unreadable else 0
+    else:
+        getattr(roaddet, command)(*rest)
+    return 0
+
+
+def _train(arguments: Sequence[str]) -> int:
+    from roaddet.workflows.config import is_sweep
+
+    keys = [argument for argument in arguments if argument not in _MULTIRUN_FLAGS]
+    if len(keys) < len(arguments) or is_sweep(keys):
+        return _FAILED if roaddet.sweep(*keys).failures else 0
+    roaddet.train(*keys)
     return 0

@@ -1,6 +1,7 @@
 """The one exception for a user's mistake, and help in wording it."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
 
 
@@ -12,8 +13,23 @@ class Interrupted(KeyboardInterrupt):
     """A signal stopped the work, which was saved. The message says how to go on."""
 
     def __init__(self, message: str, signal_number: int) -> None:
-        super().__init__(message)
+        super().__init__(message, signal_number)
+        self.message = message
         self.signal_number = signal_number
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class JobFailed(Exception):
+    """Another process of the job died or met a bug. The message holds its error."""
+
+
+def describe_failure(error: BaseException, who: str | None = None) -> str:
+    """An error as text for another process: a mistake's message, or a bug's traceback."""
+    if isinstance(error, UserError | JobFailed):
+        return str(error)
+    return f"{who or 'The job'} failed:\n{''.join(traceback.format_exception(error)).rstrip()}"
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -32,15 +32,22 @@ class PixelStore:
         scale = self._zoom * fit_scale(record.width, record.height, self._image_size)
         return rescale(read_image(record.path), min(1.0, scale))[0]
 
-    def read_all(self, cache_bytes: float = 0, on_image: Callable[[], None] = lambda: None) -> np.ndarray:
-        """Read every picture, so that a broken one fails now. Returns the RGB mean and deviation, (2, 3)."""
-        moments = np.zeros((2, 3))
-        for index, pixels in enumerate(map_ahead(self.__getitem__, range(len(self.records)))):
+    def read(
+        self, indices: Sequence[int], cache_bytes: float = 0, on_image: Callable[[], None] = lambda: None
+    ) -> list[np.ndarray]:
+        """Read pictures and keep those that fit. Returns each one's RGB mean and mean square, (2, 3)."""
+        moments = []
+        for index, pixels in zip(indices, map_ahead(self.__getitem__, indices), strict=True):
             mean, std = (values.ravel() / 255 for values in cv2.meanStdDev(pixels))
-            moments += mean, std**2 + mean**2
+            moments.append(np.stack([mean, std**2 + mean**2]))
             if pixels.nbytes <= cache_bytes:
                 self._cache[index] = pixels
                 cache_bytes -= pixels.nbytes
             on_image()
-        mean, mean_square = moments / len(self.records)
-        return np.stack([mean, np.sqrt((mean_square - mean**2).clip(min=_SMALLEST_STD**2))]).round(4)
+        return moments
+
+
+def mean_and_std(moments: Sequence[np.ndarray]) -> np.ndarray:
+    """(2, 3), over all the pictures that `PixelStore.read` gave these moments for."""
+    mean, mean_square = np.mean(moments, axis=0)
+    return np.stack([mean, np.sqrt((mean_square - mean**2).clip(min=_SMALLEST_STD**2))]).round(4)

@@ -1,7 +1,7 @@
 """The detector contract for any network that scores and refines a pyramid of anchors."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from roaddet.core.metadata import ModelMetadata
 from roaddet.models import box_coding
@@ -23,6 +23,13 @@ class AnchorDetector(Detector):
         grid = anchor_grid(metadata.anchors, metadata.image_size)
         self.register_buffer("anchors", torch.from_numpy(grid).float(), persistent=False)
         network.reset_predictions(criterion.first_score)
+
+    @property
+    def backbone(self) -> nn.Module:
+        return self.network.body
+
+    def segments(self) -> list[nn.Module]:
+        return self.network.segments()
 
     def forward(self, images: Tensor) -> RawOutputs:
         return self.network(self.normalise(images))

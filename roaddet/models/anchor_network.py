@@ -24,6 +24,15 @@ class AnchorNetwork(nn.Module, ABC):
             nn.init.normal_(self.get_parameter(f"{name}.weight"), std=std)
             nn.init.constant_(self.get_parameter(f"{name}.bias"), bias)
 
+    @property
+    @abstractmethod
+    def body(self) -> nn.Module:
+        """See `Detector.backbone`."""
+
+    @abstractmethod
+    def segments(self) -> list[nn.Module]:
+        """See `Detector.segments`."""
+
     @abstractmethod
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Normalised images to logits (B, A, classes) and offsets (B, A, 4)."""

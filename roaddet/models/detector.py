@@ -58,6 +58,15 @@ class Detector(nn.Module, ABC):
         """(B, H, W, 3) pixels to the (B, 3, H, W) floats that a network takes, channels last in memory."""
         return (images.permute(0, 3, 1, 2).float() - self.pixel_mean) / self.pixel_std
 
+    @property
+    @abstractmethod
+    def backbone(self) -> nn.Module:
+        """The part that ImageNet pretraining covers."""
+
+    @abstractmethod
+    def segments(self) -> list[nn.Module]:
+        """The parts that gradient checkpointing runs again. None holds another."""
+
     @abstractmethod
     def forward(self, images: Tensor) -> RawOutputs:
         """Run the network on (B, H, W, 3) RGB values from 0 to 255, at `metadata.image_size`."""

@@ -1,7 +1,10 @@
 """Choosing where a model runs."""
 
+from typing import Literal
+
 import torch
 
+from roaddet.core.console import counted
 from roaddet.core.errors import UserError
 
 
@@ -15,3 +18,17 @@ def choose_device(name: str) -> torch.device:
             f"There is no device {name}: torch sees {torch.cuda.device_count()} GPUs. Use auto or cpu."
         )
     return device
+
+
+def process_count(device_name: str, devices: int | Literal["auto"]) -> int:
+    """How many processes to train with on one node: by default, one for each visible GPU."""
+    device = choose_device(device_name)
+    each_has_a_gpu = device.type == "cuda" and device.index is None
+    if devices == "auto":
+        return torch.cuda.device_count() if each_has_a_gpu else 1
+    if each_has_a_gpu and devices > torch.cuda.device_count():
+        raise UserError(
+            f"trainer.devices={devices}, but torch sees {counted(torch.cuda.device_count(), 'GPU')}. "
+            "To share one, pass trainer.device=cuda:0."
+        )
+    return devices

@@ -46,6 +46,14 @@ class EfficientDetNetwork(AnchorNetwork):
                 parent, _, attribute = name.rpartition(".")
                 setattr(self.get_submodule(parent), attribute, replacement)
 
+    @property
+    def body(self) -> nn.Module:
+        return self.backbone
+
+    def segments(self) -> list[nn.Module]:
+        blocks = [block for stage in self.backbone.blocks for block in stage]
+        return [*blocks, *self.fpn.cell, self.class_net, self.box_net]
+
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         pyramid = self.fpn(self.backbone(images))
         return _by_anchor(self.class_net(pyramid), self.class_count), _by_anchor(self.box_net(pyramid), 4)

@@ -26,7 +26,7 @@ class AlignedLoss:
     """Scores learn how well their box fits, and boxes learn to overlap, on anchors chosen by alignment."""
 
     box_weight: float = 2.0
-    first_score: float = 3e-4
+    first_score: float = 0.0015
 
     def __call__(self, logits: Tensor, offsets: Tensor, anchors: Tensor, targets: Targets) -> Loss:
         chosen, quality = match_by_alignment(anchors, targets, logits, offsets)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torchvision.models import VGG19_Weights, resnet50, vgg
 from torchvision.models.detection.backbone_utils import BackboneWithFPN
 from torchvision.models.detection.retinanet import RetinaNet_ResNet50_FPN_V2_Weights, RetinaNetHead
+from torchvision.models.resnet import Bottleneck
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
 from roaddet.core.metadata import ModelMetadata
@@ -36,13 +37,21 @@ class _RetinaNet(AnchorNetwork):
         anchors_per_cell = SIZES_PER_LEVEL * len(metadata.anchors.ratios)
         self.head = RetinaNetHead(_WIDTH, anchors_per_cell, len(metadata.classes), partial(nn.GroupNorm, 32))
 
+    @property
+    def body(self) -> nn.Module:
+        return self.backbone.body
+
+    def segments(self) -> list[nn.Module]:
+        # VGG has no blocks: each of its layers keeps only what the next would need as its input anyway.
+        blocks = [module for module in self.body.modules() if isinstance(module, Bottleneck)]
+        return [*blocks, self.head.classification_head, self.head.regression_head]
+
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         outputs = self.head(list(self.backbone(images).values()))
         return outputs["cls_logits"], outputs["bbox_regression"]
 
     def _load_body(self, classifier: dict[str, Tensor], prefix: str = "") -> None:
-        body = self.backbone.body
-        body.load_state_dict({name: classifier[prefix + name] for name in body.state_dict()})
+        self.body.load_state_dict({name: classifier[prefix + name] for name in self.body.state_dict()})
 
 
 class RetinaNetResNet50(_RetinaNet):

@@ -14,6 +14,7 @@ from roaddet.metrics.thresholds import fit_thresholds
 from roaddet.models.detector import Detector, Loss, Targets
 from roaddet.training.loading import Piece, TrainingImages
 from roaddet.training.precision import autocast
+from roaddet.training.team import Team
 
 
 class DetectionTask:
@@ -21,14 +22,15 @@ class DetectionTask:
         self,
         images: TrainingImages,
         val: Sequence[Record],
-        device: torch.device,
+        team: Team,
         dtype: torch.dtype,
         workers: int = 0,
         challenge_year: int | None = None,
     ) -> None:
         self._images = images
         self._val = val
-        self._device = device
+        self._team = team
+        self._device = team.device
         self._dtype = dtype
         self._workers = workers
         self._challenge_year = challenge_year
@@ -49,7 +51,7 @@ class DetectionTask:
         return model.loss(outputs, Targets(*targets))
 
     def validate(self, model: Detector) -> Metrics:
-        detections = _detect(model, self._val)
+        detections = self._team.join_shares(_detect(model, self._team.share_of(self._val)))
         thresholds = fit_thresholds(match_all(self._val, detections))
         model.metadata = model.metadata.model_copy(update={"thresholds": thresholds})
         return score(self._val, detections, thresholds, self._challenge_year)
@@ -59,7 +61,7 @@ class DetectionTask:
         _detect(model, batch)  # the first call also loads kernels
         started = time.monotonic()
         _detect(model, batch)
-        return (time.monotonic() - started) * len(self._val) / len(batch)
+        return (time.monotonic() - started) * len(self._val) / len(batch) / self._team.size
 
 
 def _detect(model: Detector, records: Sequence[Record]) -> list[Detections]:

@@ -1,14 +1,13 @@
 """The record of a run: history.csv, TensorBoard curves and a line for each validation."""
 
-import csv
 from collections.abc import Sequence
 from pathlib import Path
 
 from torch.utils.tensorboard import SummaryWriter
 
 from roaddet.core.console import say
-from roaddet.core.files import atomic_write
 from roaddet.core.progress import clock
+from roaddet.formats.spreadsheet import write_rows
 
 Row = dict[str, float]
 
@@ -33,10 +32,8 @@ class History:
             say(f"epoch {row['epoch']:>5g}  {clock(row['seconds'])}  {loss}{scores}")
 
     def write(self, rows: Sequence[Row]) -> None:
-        with atomic_write(self._path) as file:
-            writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
-            writer.writeheader()
-            writer.writerows({name: f"{value:.8g}" for name, value in row.items()} for row in rows)
+        if rows:
+            write_rows(self._path, rows)
 
     def close(self) -> None:
         self._curves.close()

@@ -10,6 +10,7 @@ from timm.utils import ModelEmaV3
 from torch import Tensor, nn
 
 from roaddet.models.detector import Loss
+from roaddet.training.team import Team
 
 
 class Learner:
@@ -19,11 +20,13 @@ class Learner:
         optimizer: torch.optim.Optimizer,
         ema_decay: float,
         clip_norm: float | None,
+        team: Team,
         scale_loss: bool = False,
     ) -> None:
         """`scale_loss` is for fp16, in which small gradients would vanish."""
         self.model = model.train()
         self._optimizer = optimizer
+        self._team = team
         self._clip_norm = clip_norm or math.inf
         self._ema = ModelEmaV3(model, decay=ema_decay, use_warmup=True)
         self._scaler = torch.amp.GradScaler("cuda", init_scale=2.0**10, enabled=scale_loss)
@@ -37,10 +40,12 @@ class Learner:
     def update(
         self, pieces: Sequence[Any], loss_of: Callable[[Any, Any], Loss], lr: float
     ) -> dict[str, float] | None:
-        """Learn from one batch and return its loss terms. If they are not finite, learn nothing: None."""
+        """Learn from this rank's pieces of a batch. Returns its loss terms; None if they are not finite."""
         sums, normaliser = self._accumulate_gradients(pieces, loss_of)
-        self._scaler.unscale_(self._optimizer)
         gradients = [parameter.grad for parameter in self.model.parameters() if parameter.grad is not None]
+        self._team.add_up([*gradients, *sums.values(), normaliser])
+        normaliser = normaliser.clamp(min=1)
+        self._scaler.unscale_(self._optimizer)
         norm = nn.utils.get_total_norm(gradients, foreach=True) / normaliser
         torch._foreach_mul_(gradients, (self._clip_norm / (norm + 1e-6)).clamp(max=1) / normaliser)
         norm_value, *terms = torch.stack([norm, *(term / normaliser for term in sums.values())]).tolist()
@@ -60,9 +65,16 @@ class Learner:
         is_sound = loss_is_finite and (math.isfinite(norm_value) or self._scaler.get_scale() > 1)
         return dict(zip(sums, terms, strict=True)) if is_sound else None
 
+    def agree_on_average(self) -> None:
+        """Unless norms are synchronised, each rank has statistics of its own. The leader's get saved."""
+        self._team.adopt_leaders(list(self.average.buffers()))
+
     def is_finite(self) -> bool:
+        """On every rank."""
         tensors = [*self.model.state_dict().values(), *self.average.state_dict().values()]
-        return bool(torch.stack([tensor.isfinite().all() for tensor in tensors]).all())
+        return all(
+            self._team.gather(bool(torch.stack([tensor.isfinite().all() for tensor in tensors]).all()))
+        )
 
     def state_dict(self) -> dict[str, Any]:
         """All but the average's tensors, which are a checkpoint's main weights."""
@@ -93,7 +105,7 @@ class Learner:
             for name, term in loss.terms.items():
                 terms[name].append(term.detach())
         sums = {name: torch.stack(values).sum() for name, values in terms.items()}
-        return sums, torch.stack(normalisers).sum().clamp(min=1)
+        return sums, torch.stack(normalisers).sum()
 
     @torch.no_grad()
     def _restore_statistics(self) -> None:

@@ -18,6 +18,7 @@ from torch.utils.data import DataLoader, Dataset
 from roaddet.augment.pipeline import Augmentation
 from roaddet.augment.sample import Sample
 from roaddet.core.errors import UserError
+from roaddet.core.signals import STOP_SIGNALS
 from roaddet.data.pixels import PixelStore
 from roaddet.models.detector import Targets
 
@@ -39,16 +40,20 @@ class BatchPlan:
     batch_size: int
     pieces: int
     seed: int
+    rank: int = 0
+    ranks: int = 1
 
     @property
     def steps_per_epoch(self) -> int:
         return math.ceil(self.image_count / self.batch_size)
 
     def sample_numbers(self, first_step: int) -> Iterator[list[int]]:
-        """Those of each piece, from `first_step` on."""
+        """Those of each of this rank's pieces, from `first_step` on."""
         for step in itertools.count(first_step):
             numbers = np.arange(step * self.batch_size, (step + 1) * self.batch_size)
-            yield from (piece.tolist() for piece in np.array_split(numbers, self.pieces))
+            yield from (
+                piece.tolist() for piece in np.array_split(numbers[self.rank :: self.ranks], self.pieces)
+            )
 
     def image_of(self, sample_number: int) -> int:
         epoch, position = divmod(sample_number, self.steps_per_epoch * self.batch_size)
@@ -114,6 +119,7 @@ def _order(seed: int, epoch: int, image_count: int) -> np.ndarray:
 
 
 def _prepare_worker(_: int) -> None:
-    # Ctrl-C reaches the whole process group, and the trainer needs its workers until it has saved.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Terminals and Slurm signal every process, and the trainer needs its workers until it has saved.
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
     cv2.setNumThreads(0)

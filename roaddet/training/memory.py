@@ -1,6 +1,9 @@
-"""Splitting a batch into pieces that fit in memory."""
+"""Fitting a batch into memory, by splitting it and by gradient checkpointing."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import psutil
 import torch
@@ -9,34 +12,71 @@ from torch import Tensor, nn
 from roaddet.training.precision import autocast
 
 # The backward pass, the loss and fragmentation come on top of the saved activations.
-_ACTIVATION_MARGIN = 1.5
-# Weights, their average, gradients and two optimiser moments.
+_ACTIVATION_MARGIN = 1.4
+# Gradients, their packed copy, two optimiser moments and the average.
 _COPIES_OF_WEIGHTS = 5
-_USABLE_SHARE = {"cuda": 0.85, "cpu": 0.6}
+_USABLE_SHARE = {"cuda": 0.9, "cpu": 0.6}
+# Checkpointing costs a second forward pass, which is worth it to give batch norm more than one image.
+_FEWEST_IMAGES_AT_ONCE = 2
 
 
-def activation_bytes(model: nn.Module, images: Tensor, dtype: torch.dtype) -> int:
-    """What a forward pass over `images` would keep for the backward pass. Measuring keeps none of it."""
-    total = 0
+@dataclass(frozen=True)
+class ActivationBytes:
+    """What the backward pass of one image needs at its peak."""
+
+    plain: int
+    checkpointed: int
+
+
+def measure_activations(
+    model: nn.Module, segments: Sequence[nn.Module], image: Tensor, dtype: torch.dtype
+) -> ActivationBytes:
+    """Count what a forward pass over `image`, (1, H, W, 3), would keep, while keeping none of it."""
+    saved = inputs = 0
+    starts: list[int] = []
+    inside_segments: list[int] = [0]
 
     def count(tensor: Tensor) -> None:
-        nonlocal total
-        total += tensor.nbytes
+        nonlocal saved
+        saved += tensor.nbytes
 
+    def enter(_: nn.Module, arguments: tuple[Any, ...]) -> None:
+        nonlocal inputs
+        inputs += sum(t.nbytes for t in (arguments[0] if isinstance(arguments[0], list) else arguments))
+        starts.append(saved)
+
+    hooks = [segment.register_forward_pre_hook(enter) for segment in segments]
+    hooks += [
+        s.register_forward_hook(lambda *_: inside_segments.append(saved - starts.pop())) for s in segments
+    ]
     was_training = model.training
     model.eval()  # leaves the batch-norm statistics alone
-    with torch.autograd.graph.saved_tensors_hooks(count, lambda _: images), autocast(images.device, dtype):
-        model(images)
+    with torch.autograd.graph.saved_tensors_hooks(count, lambda _: image), autocast(image.device, dtype):
+        model(image)
     model.train(was_training)
-    return total
+    for hook in hooks:
+        hook.remove()
+    return ActivationBytes(saved, saved - sum(inside_segments) + inputs + max(inside_segments))
 
 
-def pieces_to_fit(model: nn.Module, image: Tensor, dtype: torch.dtype, batch_size: int) -> int:
-    """The fewest pieces that a batch of images like `image`, (1, H, W, 3), must be split into."""
-    device = image.device
-    # The total, not what is free now: the same run should split alike whenever it is started.
-    memory = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
+def room_for_activations(model: nn.Module, device: torch.device, processes: int) -> float:
+    """The bytes for each of `processes` that share `device`."""
+    if device.type == "cuda":
+        free, total = torch.cuda.mem_get_info(device)
+        reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        memory = min(free + reusable, total * torch.cuda.get_per_process_memory_fraction(device.index))
+    else:
+        # Not what is free now: to resume exactly, a run must split alike whenever it is started.
+        memory = psutil.virtual_memory().total
     weights = sum(parameter.nbytes for parameter in model.parameters())
-    room = _USABLE_SHARE[device.type] * memory - _COPIES_OF_WEIGHTS * weights
-    images_at_once = room // (_ACTIVATION_MARGIN * activation_bytes(model, image, dtype))
-    return math.ceil(batch_size / max(1, images_at_once))
+    return _USABLE_SHARE[device.type] * memory / processes - _COPIES_OF_WEIGHTS * weights
+
+
+def fit_batch(
+    images: int, needs: ActivationBytes, room: float, checkpointing: bool | Literal["auto"]
+) -> tuple[int, bool]:
+    """The fewest pieces to split `images` into, and whether to use gradient checkpointing."""
+    if checkpointing == "auto":
+        checkpointing = room < _ACTIVATION_MARGIN * needs.plain * min(images, _FEWEST_IMAGES_AT_ONCE)
+    at_once = room // (_ACTIVATION_MARGIN * (needs.checkpointed if checkpointing else needs.plain))
+    return math.ceil(images / max(1, at_once)), checkpointing

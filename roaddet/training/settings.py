@@ -23,9 +23,13 @@ class TrainerSettings(Schema):
     epochs: Count | None
     minutes: Positive | None
     batch_size: Annotated[int, Field(ge=1, le=65536)] | Auto
+    recipe_batch_size: Count | None
     accumulate: Count | Auto
+    gradient_checkpointing: bool | Auto
     precision: PrecisionName
     device: DeviceName
+    devices: Annotated[int, Field(ge=1, le=256)] | Auto
+    sync_bn: bool
     workers: Annotated[int, Field(ge=0, le=256)] | Auto
     clip_norm: Positive | None
     ema_decay: Annotated[float, Field(ge=0, lt=1)]
@@ -38,6 +42,7 @@ class TrainerSettings(Schema):
 class OptimSettings(Schema):
     name: Literal["adamw", "sgd"]
     lr: Positive | Auto
+    backbone_lr_factor: Positive
     momentum: Annotated[float, Field(ge=0, lt=1)]
     weight_decay: NonNegative
     warmup_epochs: NonNegative

@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import torch
 from roaddet.core.console import say
 from roaddet.core.errors import Interrupted, UserError
 from roaddet.core.progress import ProgressBar
+from roaddet.core.signals import StopRequest, handling
 from roaddet.models.weights import save_weights
 from roaddet.training.budget import Budget
 from roaddet.training.checkpoint import BEST, LAST, RunState, save_checkpoint
@@ -18,14 +19,17 @@ from roaddet.training.history import History, Row
 from roaddet.training.learner import Learner
 from roaddet.training.schedule import Schedule
 from roaddet.training.settings import TrainerSettings
-from roaddet.training.signals import StopRequest
 from roaddet.training.task import Task
+from roaddet.training.team import Team
 
 _MOST_FAILED_STEPS = 10
 
 
 class Trainer:
-    """Takes `state` to the end of the run, writing weights and history into `folder`."""
+    """Takes `state` to the end of the run, writing weights and history into `folder`.
+
+    Every rank runs one and holds the same `state`. Only the leader writes.
+    """
 
     def __init__(
         self,
@@ -36,6 +40,7 @@ class Trainer:
         state: RunState,
         settings: TrainerSettings,
         folder: Path,
+        team: Team,
     ) -> None:
         self._task = task
         self._learner = learner
@@ -44,7 +49,8 @@ class Trainer:
         self._state = state
         self._settings = settings
         self._folder = folder
-        self._history = History(folder, state.step, settings.monitor)
+        self._history = History(folder, state.step, settings.monitor) if team.leads else None
+        self._team = team
         self._failed_steps = 0  # in a row
         self._lr = 0.0
         self._saved_at = time.monotonic()
@@ -53,30 +59,34 @@ class Trainer:
         state, budget = self._state, self._budget
         if budget.seconds is not None:
             budget.validation_seconds = self._task.estimate_validation_seconds(self._learner.average)
+        stop = StopRequest()
         with (
-            closing(self._history),
+            closing(self._history) if self._history else nullcontext(),
             closing(self._task.batches(state.step)) as batches,
-            StopRequest() as stop,
+            handling(stop),
             ProgressBar("Training") as bar,
         ):
             budget.begin(state.progress)
             while not state.finished:
                 self._step(next(batches))
-                state.progress = budget.progress_after(state.step)
+                # Each rank has its own clock and its own signals, and all must take the same turns.
+                state.progress, stop_signal, save_is_due, lacks_time = self._team.largest(
+                    budget.progress_after(state.step),
+                    stop.received,
+                    time.monotonic() - self._saved_at > 60 * self._settings.checkpoint_minutes,
+                    not budget.can_afford_validation(),
+                )
                 state.finished = state.progress >= 1
                 bar.show(state.progress, budget.seconds_left(), self._status())
 
                 if state.finished or state.step % self._task.steps_per_epoch == 0:
-                    self._end_epoch()
-                if stop.received and not state.finished:
+                    self._end_epoch(has_time=not lacks_time)
+                if stop_signal or save_is_due:
                     self._save()
-                    raise Interrupted(
-                        f"Stopped in epoch {self._epoch:g} and saved. To go on: "
-                        f"roaddet train resume={shlex.quote(str(self._folder))}",
-                        stop.received,
-                    )
-                if time.monotonic() - self._saved_at > 60 * self._settings.checkpoint_minutes:
-                    self._save()
+                if stop_signal and not state.finished:
+                    resume = f"roaddet train resume={shlex.quote(str(self._folder))}"
+                    message = f"Stopped in epoch {self._epoch:g} and saved. To go on: {resume}"
+                    raise Interrupted(message, int(stop_signal))
         if state.step < self._task.steps_per_epoch:
             say("The time ran out before the model had seen every image. Raise trainer.minutes.")
 
@@ -87,7 +97,7 @@ class Trainer:
     def _step(self, pieces: list[Any]) -> None:
         state = self._state
         # Random layers then need no saved generator to resume exactly.
-        torch.manual_seed(self._schedule.seed << 32 | state.step)
+        torch.manual_seed(hash((self._schedule.seed, state.step, self._team.rank)))
         self._lr = self._schedule.lr(state.step, state.progress)
         terms = self._learner.update(pieces, self._task.loss, self._lr)
         state.step += 1
@@ -103,15 +113,16 @@ class Trainer:
             }.items():
                 state.loss_sums[name] = state.loss_sums.get(name, 0.0) + value
 
-    def _end_epoch(self) -> None:
+    def _end_epoch(self, has_time: bool) -> None:
         state, started = self._state, time.monotonic()
-        is_due = self._epoch % self._settings.val_every == 0 and self._budget.can_afford_validation()
+        is_due = self._epoch % self._settings.val_every == 0 and has_time
         scores = self._validate() if state.finished or is_due else {}
         position = {"epoch": self._epoch, "step": state.step, "seconds": round(self._budget.elapsed, 1)}
         losses = {name: total / state.loss_count for name, total in state.loss_sums.items()}
         state.history.append({**position, "lr": self._lr, **losses, **scores})
         state.loss_sums, state.loss_count = {}, 0
-        self._history.log(state.history[-1])
+        if self._history:
+            self._history.log(state.history[-1])
         if scores:
             self._stop_if_stalled()
             self._save()
@@ -121,6 +132,7 @@ class Trainer:
         state, monitor = self._state, self._settings.monitor
         if not self._learner.is_finite():
             raise self._diverged()
+        self._learner.agree_on_average()
         metrics = self._task.validate(self._learner.average)
         best = state.best_metrics[monitor] if state.best_metrics else -1.0
         if metrics[monitor] > best:
@@ -128,7 +140,8 @@ class Trainer:
         # Of equal scores, such as a run's first zeros, the later weights have learnt more.
         if metrics[monitor] > best or (metrics[monitor] == best and not self._failed_steps):
             state.best_metrics, state.best_epoch = metrics, self._epoch
-            save_weights(self._folder / BEST, self._learner.average)
+            if self._team.leads:
+                save_weights(self._folder / BEST, self._learner.average)
         return {name: value for name, value in metrics.items() if isinstance(value, float)}
 
     def _stop_if_stalled(self) -> None:
@@ -144,9 +157,9 @@ class Trainer:
         if not self._learner.is_finite():
             raise self._diverged()
         self._state.seconds = self._budget.elapsed
-        if self._state.history:
+        if self._history:
             self._history.write(self._state.history)
-        save_checkpoint(self._folder / LAST, self._learner, self._state)
+            save_checkpoint(self._folder / LAST, self._learner, self._state)
         self._saved_at = time.monotonic()
 
     def _status(self) -> str:

@@ -23,22 +23,24 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 Settings = TypeVar("Settings", bound=Schema)
 
 
-def to_overrides(arguments: Sequence[str], keywords: Mapping[str, Any]) -> list[str]:
-    return [*map(grammar.from_argument, arguments), *grammar.from_keywords(keywords)]
+def to_overrides(arguments: Sequence[str], keywords: Mapping[str, Any], sweeping: bool = False) -> list[str]:
+    from_arguments = [grammar.from_argument(argument, sweeping) for argument in arguments]
+    return [*from_arguments, *grammar.from_keywords(keywords, sweeping)]
+
+
+def is_sweep(overrides: Sequence[str]) -> bool:
+    """Whether these name an experiment that is a sweep by itself."""
+    names = [
+        value for key, _, value in (o.partition("=") for o in overrides) if key.lstrip("+") == "experiment"
+    ]
+    files = [file for file in (CONF / "experiment").glob("*.yaml") if file.stem in names]
+    return any(OmegaConf.select(OmegaConf.load(file), "hydra.mode") == "MULTIRUN" for file in files)
 
 
 def load_settings(command: str, schema: type[Settings], overrides: Sequence[str]) -> Settings:
     check_keys(command, schema, overrides)
-    try:
-        with _own_hydra():
-            config = compose(command, list(overrides))
-    except OverrideParseException as error:
-        raise UserError(
-            f"Cannot read {error.override}. A list is written without spaces: [384,640]."
-        ) from None
-    except (HydraException, OmegaConfBaseException) as error:
-        raise UserError(f"{first_line(error)}.") from None
-    return settings_from(config, command, schema)
+    with own_hydra():
+        return settings_from(compose(command, list(overrides)), command, schema)
 
 
 def settings_from(config: DictConfig, command: str, schema: type[Settings]) -> Settings:
@@ -57,24 +59,35 @@ def validated(values: Any, schema: type[Settings]) -> Settings:
         raise UserError(f"{explain(error, values)}.") from None
 
 
-def check_keys(command: str, schema: type[Schema], overrides: Sequence[str]) -> None:
+def check_keys(command: str, schema: type[Schema], overrides: Sequence[str], sweeping: bool = False) -> None:
     """Hydra would refuse these too, but without saying what was probably meant."""
     keys = list(_keys_of(schema))
-    groups = [folder.name for folder in CONF.iterdir() if folder.is_dir()] if command == "train" else []
+    groups = [key.removesuffix(".name") for key in keys if key.endswith(".name")]
+    groups += ["experiment"] if groups else []
     for override in overrides:
         key, value = grammar.key_of(override), override.partition("=")[2]
-        if key in groups:
-            options = sorted(path.stem for path in (CONF / key).glob("[!_]*.yaml"))
-            if value not in options and (key, value) != ("experiment", "null"):
-                hint = did_you_mean(value, options)
-                if key == "data" and Path(value).exists():
-                    hint = f" Did you mean data.train={value}?"
-                raise UserError(f"There is no {key}={value}.{hint}\nThe choices are {', '.join(options)}.")
+        if key.startswith(("hydra.", "hydra/")):
+            if not sweeping:
+                raise UserError(f"{key} applies only to a sweep. Add -m, or set the folder with out=.")
+        elif key in groups:
+            if "(" not in value:  # glob(*) and choice(...) are Hydra's to expand
+                _check_options(key, value.split(","), sweeping)
         elif key not in keys:
             same_ending = [known for known in keys if known.endswith(f".{key.rpartition('.')[2]}")]
             hint = did_you_mean(key, keys + groups)
             hint = f" Did you mean {' or '.join(same_ending)}?" if same_ending else hint
             raise UserError(f"{command} has no key {key}.{hint or f' See `roaddet {command} --help`.'}")
+
+
+def _check_options(group: str, chosen: Sequence[str], sweeping: bool) -> None:
+    options = sorted(path.stem for path in (CONF / group).glob("[!_]*.yaml"))
+    for value in chosen:
+        if value not in options and (group, value) != ("experiment", "null"):
+            is_path = group == "data" and Path(value).exists()
+            hint = f" Did you mean data.train={value}?" if is_path else did_you_mean(value, options)
+            raise UserError(f"There is no {group}={value}.{hint}\nThe choices are {', '.join(options)}.")
+    if len(chosen) > 1 and not sweeping:
+        raise UserError(f"{group}={','.join(chosen)} has several values. To train with each, add -m.")
 
 
 def _keys_of(schema: type[Schema], prefix: str = "") -> Iterator[str]:
@@ -86,12 +99,24 @@ def _keys_of(schema: type[Schema], prefix: str = "") -> Iterator[str]:
 
 
 @contextmanager
-def _own_hydra() -> Iterator[None]:
-    """Hydra is a singleton, and the program that calls us may be using it too."""
+def own_hydra() -> Iterator[Any]:
+    """Hydra on conf/. It is a singleton, and the program that calls us may be using it too."""
     callers_hydra = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()
     try:
-        with initialize_config_dir(str(CONF), version_base="1.3"):
-            yield
+        with initialize_config_dir(str(CONF), job_name="roaddet", version_base="1.3"):
+            yield GlobalHydra.instance().hydra
+    except OverrideParseException as error:
+        raise UserError(
+            f"Cannot read {error.override}. A list is written without spaces: [384,640]."
+        ) from None
+    except (HydraException, OmegaConfBaseException) as error:
+        problem = first_line(error)
+        hint = ""
+        if problem.startswith("Ambiguous value"):
+            hint = " To train with each value, add -m; for a list, use brackets."
+        elif "submitit" in problem or "optuna" in problem:
+            hint = ' In roaddet\'s folder, run: pip install ".[cluster]"'
+        raise UserError(f"{problem}.{hint}") from None
     finally:
         GlobalHydra.instance().hydra = callers_hydra

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -12,7 +11,7 @@ from roaddet.core.errors import UserError
 
 # Hydra reads spaces, commas, brackets and `${` as syntax. In the values of these keys they are text.
 _PATH_KEYS = frozenset(
-    {"out", "resume", "source", "weights", "truth", "predictions"}
+    {"out", "resume", "source", "weights", "truth", "predictions", "runs"}
     | {"data.root", "data.train", "data.val", "model.pretrained"}
 )
 _NAME_LIST_KEYS = frozenset({"classes", "data.classes"})
@@ -22,44 +21,57 @@ def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
-def from_argument(argument: str) -> str:
-    """A command line's `key=value`."""
+def path_override(key: str, path: str | os.PathLike[str]) -> str:
+    return f"{key}={_quoted(os.fspath(path))}"
+
+
+def from_argument(argument: str, sweeping: bool = False) -> str:
+    """A command line's `key=value`. In a sweep, commas part values, unless they are in an existing path."""
     target, equals, value = argument.partition("=")
     key = key_of(argument)
+    if argument.startswith("~hydra"):
+        return argument
     if not equals or not key:
         raise UserError(
             f"Expected key=value, found {argument!r}. A value with spaces needs quotes around it."
         )
     if not value:
         raise UserError(f"{key}= has no value.")
-    if key.endswith(".name"):  # as config.yaml spells the choice of a group
+    if key.endswith(".name") and key.count(".") == 1:  # as config.yaml spells the choice of a group
         return f"{key.removesuffix('.name')}={value}"
     if value == "null":
         return argument
     if key in _PATH_KEYS:
-        return f"{target}={_quoted(value if os.path.lexists(value) else _unquoted(value))}"
+        if os.path.lexists(value):
+            return path_override(target, value)
+        paths = _items(value) if sweeping and key != "out" else [_unquoted(value)]
+        return f"{target}={','.join(map(_quoted, paths))}"
     if key in _NAME_LIST_KEYS:
         if value.startswith("[") != value.endswith("]"):
             raise UserError(f"{argument} has an unmatched bracket. Write the list without spaces: [D00,D10].")
-        names = re.findall(r"""\s*("[^"]*"|'[^']*'|[^,]+)""", value.removeprefix("[").removesuffix("]"))
-        return f"{target}={_literal([_unquoted(name.strip()) for name in names])}"
+        lists = value.removeprefix("[").removesuffix("]").split("],[")
+        return f"{target}={','.join(_literal(_items(names)) for names in lists)}"
     return argument
 
 
-def from_keywords(keywords: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+def from_keywords(keywords: Mapping[str, Any], sweeping: bool = False, prefix: str = "") -> Iterator[str]:
     """Python values, in which `trainer={"epochs": 3}` means `trainer.epochs=3`."""
     for name, value in keywords.items():
         key = prefix + name
         if isinstance(value, Mapping):
-            yield from from_keywords(value, f"{key}.")
+            yield from from_keywords(value, sweeping, f"{key}.")
         elif key in _PATH_KEYS and value is not None:
             if not isinstance(value, str | os.PathLike):
                 raise UserError(f"{key} should be a path, not a {type(value).__name__}.")
-            yield f"{key}={_quoted(str(Path(value)))}"
+            yield path_override(key, value)
         elif isinstance(value, str):
-            yield from_argument(f"{key}={value}")
+            yield from_argument(f"{key}={value}", sweeping)
         else:
             yield f"{key}={_literal(value)}"
+
+
+def _items(text: str) -> list[str]:
+    return [_unquoted(item.strip()) for item in re.findall(r"""\s*("[^"]*"|'[^']*'|[^,]+)""", text)]
 
 
 def _literal(value: Any) -> str:

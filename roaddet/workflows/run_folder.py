@@ -1,5 +1,7 @@
 """A training run's folder: who may write to it, and with which settings."""
 
+import hashlib
+import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -24,6 +26,7 @@ _NOT_STORED = {"out": None, "resume": None, "overwrite": False}
 _MACHINE_KEYS = frozenset(
     {"data.cache_gb"}
     | {f"trainer.{name}" for name in ("device", "workers", "accumulate", "precision", "checkpoint_minutes")}
+    | {"trainer.devices", "trainer.gradient_checkpointing"}
 )
 
 
@@ -33,10 +36,9 @@ class RunFolder:
     def __init__(self, path: Path, settings: TrainSettings) -> None:
         self.path = path
         self._settings = settings
-        self._begun = False
-        is_ours = (path / CONFIG).is_file() and read_text(path / CONFIG).startswith(_HEADER)
-        self._has_results = any((path / name).exists() for name in _RESULTS)
-        self.is_continued = is_ours and self._has_results and not settings.overwrite
+        is_ours = is_run(path)
+        has_results = any((path / name).exists() for name in _RESULTS)
+        self.is_continued = is_ours and has_results and not settings.overwrite
         if self.is_continued:
             _refuse_differences(path, settings, advice="Pass another out=, or overwrite=true to replace it")
             return
@@ -48,20 +50,20 @@ class RunFolder:
         self._refuse_to_replace_inputs()
         if is_ours:
             self._remove(DEMO_DATA)
-        if not self._has_results:
+        if not has_results:
             self._write_config()  # at once, so that a run killed at any later moment can be resumed
 
     def begin(self) -> None:
         """All input has proved usable. Only now does an earlier run make way."""
-        self._begun = True
         if not self.is_continued:
             self._remove(*_RESULTS, "tensorboard")
             self._write_config()
 
     def abandon(self) -> None:
-        """Undo the claim of a run that never began."""
-        if not (self._begun or self.is_continued or self._settings.resume):
-            self._remove(DEMO_DATA, *([] if self._has_results else [CONFIG]))
+        """After a mistake, leave nothing of a run that never began."""
+        if not (self.is_continued or self._settings.resume):
+            has_begun = any((self.path / name).exists() for name in (*_RESULTS, BATCH_PICTURE))
+            self._remove(DEMO_DATA, *([] if has_begun else [CONFIG]))
 
     def _write_config(self) -> None:
         stored = self._settings.model_dump(mode="json", exclude=set(_NOT_STORED))
@@ -95,6 +97,23 @@ def claim(path: Path, settings: TrainSettings) -> Iterator[RunFolder]:
             raise
 
 
+def default_under_slurm(settings: TrainSettings) -> Path | None:
+    """A folder that a requeued job finds again, where a fresh one would start it over."""
+    if "SLURM_JOB_ID" not in os.environ:
+        return None
+    digest = hashlib.sha256(repr(settings).encode()).hexdigest()[:6]
+    return Path("runs", f"train-{os.environ['SLURM_JOB_ID']}-{digest}")
+
+
+def defining_settings(folder: Path) -> dict[str, Any]:
+    """The settings that make the run in `folder` what it is, by their dotted keys."""
+    return _defining(validated(_stored_values(folder), TrainSettings))
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / CONFIG).is_file() and (folder / CONFIG).read_bytes().startswith(_HEADER.encode().strip())
+
+
 def settings_to_resume(given: TrainSettings, given_keys: Sequence[str]) -> TrainSettings:
     """The settings of the run in `given.resume`. Those named in `given_keys` must agree with them."""
     assert given.resume is not None
@@ -125,16 +144,22 @@ def _stored_values(folder: Path) -> dict[str, Any]:
 def _refuse_differences(
     folder: Path, settings: TrainSettings, advice: str, only: Sequence[str] | None = None
 ) -> None:
-    stored = dict(_flattened(_stored_values(folder)))
-    reads_root = settings.data.train is None and settings.data.name != "demo"
-    free_keys = _MACHINE_KEYS if reads_root else _MACHINE_KEYS | {"data.root"}
+    stored = defining_settings(folder)
     differences = [
-        f"{key} is {stored[key]!s:.200} there, not {value!s:.200}"
-        for key, value in _flattened(settings.model_dump(mode="json", exclude=set(_NOT_STORED)))
-        if value != stored[key] and key not in free_keys and (only is None or key in only)
+        f"{key} is {stored.get(key)!s:.200} there, not {value!s:.200}"
+        for key, value in _defining(settings).items()
+        if value != stored.get(key) and (only is None or key in only)
     ]
     if differences:
         raise UserError(f"{folder} holds a run with other settings: {differences[0]}.\n{advice}.")
+
+
+def _defining(settings: TrainSettings) -> dict[str, Any]:
+    reads_root = settings.data.train is None and settings.data.name != "demo"
+    values = _flattened(settings.model_dump(mode="json", exclude=set(_NOT_STORED)))
+    return {
+        key: value for key, value in values if key not in _MACHINE_KEYS and (reads_root or key != "data.root")
+    }
 
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -14,6 +14,8 @@ PRETRAINED_SOURCES = ("coco", "imagenet", "none")
 
 _LONG_RUN_EPOCHS = 100
 _LONG_RUN_MINUTES = 180
+_SHORT_RUN_SCALE, _LONG_RUN_SCALE = (0.8, 1.25), (0.5, 1.6)
+_LONG_RUN_DROP_PATH = 0.2
 
 
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -57,6 +59,7 @@ class ModelSettings(Schema):
     loss: Literal["aligned", "focal"]
     drop_path: Annotated[float, Field(ge=0, lt=1)] | Auto
     lr_factor: Positive
+    freeze_norms: bool
 
     @property
     def pretrained_file(self) -> Path | None:
@@ -113,6 +116,18 @@ class TrainSettings(CommandSettings):
         epochs, minutes = self.length
         return (epochs or _LONG_RUN_EPOCHS) >= _LONG_RUN_EPOCHS and (minutes or 1e9) >= _LONG_RUN_MINUTES
 
+    @property
+    def scale_range(self) -> tuple[float, float]:
+        if self.augment.scale != "auto":
+            return self.augment.scale
+        return _LONG_RUN_SCALE if self.is_long_run else _SHORT_RUN_SCALE
+
+    @property
+    def drop_path(self) -> float:
+        if self.model.drop_path != "auto":
+            return self.model.drop_path
+        return _LONG_RUN_DROP_PATH if self.is_long_run else 0.0
+
 
 class EvaluateSettings(CommandSettings):
     truth: UserPath
@@ -145,3 +160,8 @@ class AnchorsSettings(CommandSettings):
     count: AnchorCount
     image_size: ImageSize
     seed: Seed
+
+
+class CompareSettings(CommandSettings):
+    runs: UserPath
+    metric: Literal["AP50", "AP", "AP75", "F1", "F1_top5"]

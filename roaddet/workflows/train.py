@@ -1,20 +1,27 @@
 """The `train` command."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from roaddet.core.console import say
 from roaddet.core.errors import UserError, did_you_mean
-from roaddet.core.files import read_json, write_json
+from roaddet.core.files import read_json
+from roaddet.core.placement import Placement, placement_from_launcher
+from roaddet.data.presets import PRESETS
 from roaddet.report.tables import print_scores
 from roaddet.workflows import run_folder
-from roaddet.workflows.config import load_settings, to_overrides
+from roaddet.workflows.config import is_sweep, load_settings, to_overrides
+from roaddet.workflows.job import Job
 from roaddet.workflows.output import output_folder, sign_off
 from roaddet.workflows.overrides import key_of
+from roaddet.workflows.processes import run_in_processes
 from roaddet.workflows.settings import PRETRAINED_SOURCES, TrainSettings
 from roaddet.workflows.training_data import load_training_data
+
+# Modules that need torch are imported late here, so that mistakes in keys and labels do not wait for it.
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,10 @@ class TrainResult:
     out: Path
     weights: Path  # best.pt
     metrics: dict[str, Any]  # of those weights on the validation set, as in metrics.json
+    objective: float  # the one of them that `trainer.monitor` names
+
+    def __float__(self) -> float:
+        return self.objective
 
 
 def train(*arguments: str, **keywords: Any) -> TrainResult:
@@ -31,41 +42,82 @@ def train(*arguments: str, **keywords: Any) -> TrainResult:
     """
     started = time.monotonic()
     overrides = to_overrides(arguments, keywords)
+    if is_sweep(overrides):
+        raise UserError("That experiment is a sweep. Run it with roaddet.sweep.")
     settings = load_settings("train", TrainSettings, overrides)
     if settings.resume:
         settings = run_folder.settings_to_resume(settings, [key_of(override) for override in overrides])
     return train_with(settings, started)
 
 
-def train_with(settings: TrainSettings, started: float) -> TrainResult:
-    """`trainer.minutes` counts from `started`, a value of `time.monotonic`."""
+def train_with(settings: TrainSettings, started: float, isolated: bool = False) -> TrainResult:
+    """`trainer.minutes` counts from `started`, a value of `time.monotonic`.
+
+    An `isolated` run trains in a process of its own, so that not even a crash reaches the caller.
+    """
+    if placement := placement_from_launcher():
+        return _train_as_rank(settings, started, placement)
+
+    def run_here(job: Job) -> None:
+        from roaddet.models.devices import process_count
+        from roaddet.workflows.training_run import run_alone
+
+        count = process_count(settings.trainer.device, settings.trainer.devices)
+        if count > 1 or isolated:
+            run_in_processes(job, count)
+        else:
+            run_alone(job)
+
+    return _lead(settings, started, run_here)
+
+
+def _train_as_rank(settings: TrainSettings, started: float, placement: Placement) -> TrainResult:
+    """A launcher started every rank with the same command. The leader hands out a job, then the result."""
+    from roaddet.workflows.training_run import run_training, working_in_team
+
+    with working_in_team(placement, settings) as team:
+        if settings.trainer.devices not in ("auto", team.on_this_node):
+            raise UserError(
+                f"trainer.devices={settings.trainer.devices}, but the launcher started "
+                f"{team.on_this_node} processes on this node. Leave the key out."
+            )
+        if team.leads:
+            return team.leaders(_lead(settings, started, lambda job: run_training(team.leaders(job), team)))
+        message: Any = None
+        while isinstance(message := team.leaders(message), Job):
+            run_training(message, team)
+        return message
+
+
+def _lead(settings: TrainSettings, started: float, run: Callable[[Job], None]) -> TrainResult:
+    """What one process does for all: the folder, the index of the data, and the last words."""
     if not settings.resume:
         _check_paths(settings)
-    with output_folder("train", settings.out) as folder, run_folder.claim(folder, settings) as run:
-        metrics_file = folder / run_folder.METRICS
-        if run.is_continued and metrics_file.exists():
-            say(f"The run in {folder} is finished already. To train it anew, pass overwrite=true.")
+    out = settings.out or run_folder.default_under_slurm(settings)
+    with output_folder("train", out) as path, run_folder.claim(path, settings) as folder:
+        if folder.is_continued and (path / run_folder.METRICS).exists():
+            say(f"The run in {path} is finished already. To train it anew, pass overwrite=true.")
         else:
-            train_set, val_set = load_training_data(settings.data, folder)
-            # Only now, so that mistakes in keys and labels do not wait for torch to load.
-            from roaddet.workflows.training_run import run_training
+            run(Job(settings, folder, *load_training_data(settings.data, path), started))
+        metrics = read_json(path / run_folder.METRICS)
 
-            write_json(metrics_file, run_training(settings, train_set, val_set, run, started))
-        result = TrainResult(folder, folder / "best.pt", read_json(metrics_file))
-
-    say(f"\nbest.pt is from epoch {result.metrics['epoch']:g}. On the validation images:")
-    print_scores(result.metrics)
+    result = TrainResult(path, path / "best.pt", metrics, metrics[settings.trainer.monitor])
+    say(f"\nbest.pt is from epoch {metrics['epoch']:g}. On the validation images:")
+    print_scores(metrics)
     say("F1 is optimistic here: the thresholds were fitted on these same images.")
-    written = [path.name for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
-    demo_images = folder / run_folder.DEMO_DATA / "test" / "images"
+    written = [file.name for file in sorted(path.iterdir()) if not file.name.startswith(".")]
+    demo_images = path / run_folder.DEMO_DATA / "test" / "images"
     source = demo_images if demo_images.exists() else "IMAGES"
-    sign_off(folder, written, "predict", weights=result.weights, source=source, draw="true")
+    sign_off(path, written, "predict", weights=result.weights, source=source, draw="true")
     return result
 
 
 def _check_paths(settings: TrainSettings) -> None:
-    """The commonest mistakes, caught before anything slow."""
-    for key, path in (("data.train", settings.data.train), ("data.val", settings.data.val)):
+    """The commonest mistakes, caught before anything is written."""
+    data = settings.data
+    if data.train is None and data.name in PRESETS:
+        PRESETS[data.name].locate(data.root)
+    for key, path in (("data.train", data.train), ("data.val", data.val)):
         if path and not path.exists():
             raise UserError(f"{key}={path} does not exist.")
     if (file := settings.model.pretrained_file) and not file.is_file():

@@ -1,7 +1,11 @@
-"""Putting a run together from its settings and data, and running it."""
+"""Putting a run together from its settings and data, and running it. Every rank does all of this."""
 
+import math
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,174 +14,203 @@ from roaddet.augment.pipeline import Augmentation
 from roaddet.augment.policy import Policy
 from roaddet.core import challenge
 from roaddet.core.allocator import keep_freed_memory
-from roaddet.core.console import counted, say
+from roaddet.core.console import counted, say, silenced
 from roaddet.core.errors import UserError
+from roaddet.core.files import write_json
 from roaddet.core.labelled import LabelledBoxes
-from roaddet.core.metadata import AnchorShapes, ModelMetadata
+from roaddet.core.metadata import ModelMetadata
 from roaddet.core.parallel import usable_cores
+from roaddet.core.placement import Placement
 from roaddet.core.progress import ProgressBar
-from roaddet.data.dataset import Dataset
-from roaddet.data.pixels import PixelStore
+from roaddet.data.pixels import PixelStore, mean_and_std
 from roaddet.formats.images import write_jpeg
-from roaddet.models import anchors
 from roaddet.models.detector import Detector
 from roaddet.models.devices import choose_device
 from roaddet.models.factory import build_detector
+from roaddet.models.norms import freeze_norms, synchronise_norms
 from roaddet.models.pretrained import load_pretrained
-from roaddet.models.weights import is_ours, metadata_of, read_tensor_file
+from roaddet.models.recomputation import recompute_in_backward
 from roaddet.report.drawing import contact_sheet, draw_boxes
+from roaddet.training import memory
 from roaddet.training.budget import Budget
-from roaddet.training.checkpoint import LAST, RunState, read_checkpoint
+from roaddet.training.checkpoint import LAST, Checkpoint, RunState, read_checkpoint
 from roaddet.training.detection_task import DetectionTask
 from roaddet.training.learner import Learner
 from roaddet.training.loading import BatchPlan, TrainingImages
-from roaddet.training.memory import pieces_to_fit
 from roaddet.training.optimizers import build_optimizer, peak_lr
 from roaddet.training.precision import choose_precision
 from roaddet.training.schedule import Schedule
+from roaddet.training.team import Team, join_team
 from roaddet.training.trainer import Trainer
-from roaddet.workflows.run_folder import BATCH_PICTURE, RunFolder
+from roaddet.workflows.first_model import describe_model
+from roaddet.workflows.job import Job
+from roaddet.workflows.run_folder import BATCH_PICTURE, METRICS
 from roaddet.workflows.settings import TrainSettings
 
-_BATCH_SIZES = {"cpu": 8, "cuda": 32}
-_SHORT_RUN_SCALE, _LONG_RUN_SCALE = (0.8, 1.25), (0.5, 1.6)
-_LONG_RUN_DROP_PATH = 0.2
+_SMALLEST_BATCH, _LARGEST_GPU_BATCH = 8, 32
+_FEWEST_STEPS_PER_EPOCH = 64
+_FEWEST_IMAGES_PER_RANK = 2
 _MOST_WORKERS = 8
 _PICTURED_SAMPLES = 8
 
 
-def run_training(
-    settings: TrainSettings, train: Dataset, val: Dataset, run: RunFolder, started: float
-) -> dict[str, Any]:
-    """Train, from the folder's checkpoint if it has one. Returns the metrics of best.pt."""
-    folder = run.path
-    device = choose_device(settings.trainer.device)
-    if device.type == "cpu":
+@contextmanager
+def working_in_team(placement: Placement, settings: TrainSettings) -> Iterator[Team]:
+    with silenced(placement.rank > 0), join_team(placement, settings.trainer.device) as team:
+        yield team
+
+
+def run_alone(job: Job) -> None:
+    run_training(job, Team(choose_device(job.settings.trainer.device)))
+
+
+def run_training(job: Job, team: Team) -> None:
+    """Train to the end, from the folder's checkpoint if it has one, and write metrics.json."""
+    if team.device.type == "cpu":
         keep_freed_memory()
+    try:
+        state = _train(job, team)
+    except torch.OutOfMemoryError:
+        raise UserError(
+            f"Out of memory on {team.device}. Pass trainer.gradient_checkpointing=true, split each batch "
+            "further with trainer.accumulate=N, or lower model.image_size.\n"
+            "With trainer.batch_size=auto and trainer.accumulate=auto, the pieces are chosen to fit."
+        ) from None
+    if team.leads:
+        assert state.best_metrics is not None
+        write_json(job.folder.path / METRICS, state.best_metrics | {"epoch": state.best_epoch})
+
+
+def _train(job: Job, team: Team) -> RunState:
+    settings, folder = job.settings, job.folder.path
     policy = Policy(settings.augment.policy, settings.augment.box_only)
-    scale = settings.augment.scale
-    if scale == "auto":
-        scale = _LONG_RUN_SCALE if settings.is_long_run else _SHORT_RUN_SCALE
+    dtype = choose_precision(settings.trainer.precision, team.device)
+    store, (mean, std) = _read_pictures(job, team)
 
-    store = PixelStore(train.records, settings.model.image_size, zoom=max(1, scale[1]))
-    with ProgressBar("Reading images", len(train.records) + len(val.records)) as bar:
-        mean, std = store.read_all(settings.data.cache_gb * 2**30, bar.advance).tolist()
-        PixelStore(val.records, settings.model.image_size).read_all(on_image=bar.advance)
-
-    checkpoint = read_checkpoint(folder / LAST) if run.is_continued and (folder / LAST).exists() else None
-    if checkpoint:
-        metadata, state = checkpoint.metadata, checkpoint.state
-        if (state.image_count, metadata.classes) != (len(train.records), train.classes):
-            raise UserError(
-                f"The data changed since this run began with {state.image_count:,} images of "
-                f"{', '.join(metadata.classes)}. Start a new run with model.pretrained={folder / LAST}."
-            )
-    else:
-        metadata = _describe_model(settings, train, mean, std)
-        state = RunState(len(train.records), _batch_size(settings, device, len(train.records)))
-
-    torch.manual_seed(settings.seed)
-    drop_path = settings.model.drop_path
-    if drop_path == "auto":
-        drop_path = _LONG_RUN_DROP_PATH if settings.is_long_run else 0.0
-    detector = build_detector(metadata, settings.model.loss, drop_path)
-    if not checkpoint:
-        load_pretrained(detector, settings.model.pretrained)
-    detector.place_on(device)
-
-    dtype = choose_precision(settings.trainer.precision, device)
-    optimizer = build_optimizer(detector, settings.optim)
-    learner = Learner(
-        detector, optimizer, settings.trainer.ema_decay, settings.trainer.clip_norm, dtype == torch.float16
-    )
+    checkpoint = _checkpoint_to_continue(job)
+    metadata = checkpoint.metadata if checkpoint else describe_model(settings, job.train, mean, std)
+    state = checkpoint.state if checkpoint else RunState(len(store.records), _batch_size(job, team))
+    detector = _first_detector(settings, metadata, team, pretrained=checkpoint is None)
+    pieces, checkpointing = _fit_to_memory(settings, detector, dtype, state.batch_size, team)
+    learner = _learner(settings, detector, dtype, checkpointing, team)
     if checkpoint:
         learner.load_state_dict(checkpoint.learner, checkpoint.average)
         del checkpoint
 
-    plan = BatchPlan(
-        state.image_count, state.batch_size, _pieces(settings, detector, dtype, state), settings.seed
-    )
+    plan = BatchPlan(state.image_count, state.batch_size, pieces, settings.seed, team.rank, team.size)
     augmentation = Augmentation(
-        metadata.image_size, metadata.padding_colour, policy, settings.augment.flip, scale
+        metadata.image_size, metadata.padding_colour, policy, settings.augment.flip, settings.scale_range
     )
     images = TrainingImages(store, augmentation, plan)
-    run.begin()
-    _save_batch_picture(folder / BATCH_PICTURE, images, metadata.classes)
     year = settings.challenge or challenge.infer_year(metadata.classes)
-    task = DetectionTask(images, val.records, device, dtype, _workers(settings, device), year)
+    task = DetectionTask(images, job.val.records, team, dtype, _workers(settings, team), year)
 
     lr = peak_lr(settings.optim, state.batch_size, settings.is_long_run, settings.model.lr_factor)
     schedule = Schedule(lr, settings.optim, plan.steps_per_epoch, settings.seed)
     epochs, minutes = settings.length
+    spent = team.leaders(time.monotonic() - job.started) + state.seconds
     budget = Budget(
-        epochs and epochs * plan.steps_per_epoch, minutes and 60 * minutes, started - state.seconds
-    )
-    _announce(settings, device, dtype, plan, lr, state)
-    try:
-        Trainer(task, learner, schedule, budget, state, settings.trainer, folder).fit()
-    except torch.OutOfMemoryError:
-        raise UserError(
-            f"Out of memory on {device} with a batch of {plan.batch_size}. "
-            f"Raise trainer.accumulate from {plan.pieces}, or lower model.image_size."
-        ) from None
-    assert state.best_metrics is not None
-    return state.best_metrics | {"epoch": state.best_epoch}
-
-
-def _describe_model(settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:
-    model = settings.model
-    box_sides = anchors.sides_at_input(train.records, model.image_size)
-    ratios, scale = model.anchors.ratios, model.anchors.scale
-    earlier = _earlier_model(model.pretrained_file)
-    if earlier and earlier.classes == train.classes:
-        # Its prediction layers stay of use only with its own anchors and normalisation.
-        fitted, mean, std = earlier.anchors, earlier.mean, earlier.std
-    else:
-        fitted = anchors.fit_anchors(box_sides, model.anchors.count, settings.data.seed)
-    shapes = AnchorShapes(
-        ratios=fitted.ratios if ratios == "auto" else ratios, scale=fitted.scale if scale == "auto" else scale
-    )
-    stock, fit = anchors.measure_fit(box_sides, anchors.STOCK), anchors.measure_fit(box_sides, shapes)
-    say(
-        f"Anchors: {counted(len(shapes.ratios), 'ratio')} at scale {shapes.scale:g}, mean best IoU "
-        f"{fit.mean_best_iou:.3f} (stock anchors: {stock.mean_best_iou:.3f})"
-    )
-    return ModelMetadata(
-        architecture=model.name,
-        classes=train.classes,
-        image_size=model.image_size,
-        mean=mean,
-        std=std,
-        anchors=shapes,
+        epochs and epochs * plan.steps_per_epoch, minutes and 60 * minutes, time.monotonic() - spent
     )
 
+    if team.leads:
+        job.folder.begin()
+        _save_batch_picture(folder / BATCH_PICTURE, images, metadata.classes)
+    _announce(settings, team, dtype, plan, checkpointing, lr, state)
+    Trainer(task, learner, schedule, budget, state, settings.trainer, folder, team).fit()
+    return state
 
-def _earlier_model(path: Path | None) -> ModelMetadata | None:
-    if path is None:
+
+def _read_pictures(job: Job, team: Team) -> tuple[PixelStore, list[list[float]]]:
+    """Each rank reads its share, so that a broken picture fails now. Also gives their mean and deviation."""
+    settings = job.settings
+    store = PixelStore(job.train.records, settings.model.image_size, zoom=max(1, settings.scale_range[1]))
+    train, val = (team.share_of(range(len(dataset.records))) for dataset in (job.train, job.val))
+    with ProgressBar("Reading images", len(train) + len(val)) as bar:
+        moments = store.read(train, settings.data.cache_gb * 2**30 / team.on_this_node, bar.advance)
+        PixelStore(job.val.records, settings.model.image_size).read(val, on_image=bar.advance)
+    return store, mean_and_std(team.join_shares(moments)).tolist()
+
+
+def _checkpoint_to_continue(job: Job) -> Checkpoint | None:
+    path = job.folder.path / LAST
+    if not (job.folder.is_continued and path.exists()):
         return None
-    contents = read_tensor_file(path)
-    return metadata_of(contents, path) if is_ours(contents) else None
+    checkpoint = read_checkpoint(path)
+    image_count, classes = checkpoint.state.image_count, checkpoint.metadata.classes
+    if (image_count, classes) != (len(job.train.records), job.train.classes):
+        raise UserError(
+            f"The data changed since this run began with {image_count:,} images of {', '.join(classes)}. "
+            f"Start a new run with model.pretrained={path}."
+        )
+    return checkpoint
 
 
-def _batch_size(settings: TrainSettings, device: torch.device, image_count: int) -> int:
-    if settings.trainer.batch_size != "auto":
-        return settings.trainer.batch_size
+def _batch_size(job: Job, team: Team) -> int:
+    trainer = job.settings.trainer
+    if trainer.batch_size != "auto":
+        return trainer.batch_size
     # A small data set needs updates more than it needs large batches.
-    return int(np.clip(image_count // 512 * 8, _BATCH_SIZES["cpu"], _BATCH_SIZES[device.type]))
+    by_data = len(job.train.records) // _FEWEST_STEPS_PER_EPOCH // _SMALLEST_BATCH * _SMALLEST_BATCH
+    largest = _LARGEST_GPU_BATCH if team.device.type == "cuda" else _SMALLEST_BATCH
+    own_choice = max(int(np.clip(by_data, _SMALLEST_BATCH, largest)), _FEWEST_IMAGES_PER_RANK * team.size)
+    return trainer.recipe_batch_size or own_choice
 
 
-def _pieces(settings: TrainSettings, detector: Detector, dtype: torch.dtype, state: RunState) -> int:
-    if settings.trainer.accumulate != "auto":
-        return min(settings.trainer.accumulate, state.batch_size)
-    image = detector.pixel_mean.new_zeros(1, *detector.metadata.image_size, 3)
-    return pieces_to_fit(detector, image, dtype, state.batch_size)
+def _first_detector(
+    settings: TrainSettings, metadata: ModelMetadata, team: Team, pretrained: bool
+) -> Detector:
+    torch.manual_seed(settings.seed)
+    detector = build_detector(metadata, settings.model.loss, settings.drop_path)
+    if pretrained and team.leads:
+        load_pretrained(detector, settings.model.pretrained)
+    detector.place_on(team.device)
+    team.adopt_leaders([*detector.parameters(), *detector.buffers()])
+    return detector
 
 
-def _workers(settings: TrainSettings, device: torch.device) -> int:
+def _fit_to_memory(
+    settings: TrainSettings, detector: Detector, dtype: torch.dtype, batch_size: int, team: Team
+) -> tuple[int, bool]:
+    """The pieces of each rank's share of a batch, and whether to use gradient checkpointing."""
+    if batch_size < team.size:
+        raise UserError(f"A batch of {batch_size} cannot be shared by {team.size} processes. Use fewer.")
+    pieces, checkpointing = settings.trainer.accumulate, settings.trainer.gradient_checkpointing
+    if pieces == "auto":
+        image = torch.zeros(1, *detector.metadata.image_size, 3, device=team.device)
+        needs = memory.measure_activations(detector, detector.segments(), image, dtype)
+        room = min(team.gather(memory.room_for_activations(detector, team.device, team.on_this_device)))
+        pieces, checkpointing = memory.fit_batch(
+            math.ceil(batch_size / team.size), needs, room, checkpointing
+        )
+    return min(pieces, batch_size // team.size), checkpointing is True
+
+
+def _learner(
+    settings: TrainSettings, detector: Detector, dtype: torch.dtype, checkpointing: bool, team: Team
+) -> Learner:
+    trainer = settings.trainer
+    backbone_factor = 1.0 if settings.model.pretrained == "none" else settings.optim.backbone_lr_factor
+    optimizer = build_optimizer(detector, settings.optim, detector.backbone, backbone_factor)
+    learner = Learner(detector, optimizer, trainer.ema_decay, trainer.clip_norm, team, dtype == torch.float16)
+    # After the learner has made its copy for the average, which is only ever scored and saved.
+    if settings.model.freeze_norms:
+        freeze_norms(detector)
+    elif trainer.sync_bn and team.size > 1 and team.device.type == "cuda":
+        synchronise_norms(detector, team.device_group)
+    if checkpointing:
+        for segment in detector.segments():
+            recompute_in_backward(segment)
+    return learner
+
+
+def _workers(settings: TrainSettings, team: Team) -> int:
     if settings.trainer.workers != "auto":
         return settings.trainer.workers
+    # Slurm gives each task cores of its own; other launchers leave all cores to all.
+    cores = usable_cores() // (team.on_this_node if usable_cores() == os.cpu_count() else 1)
     # On the CPU, the network needs the cores more.
-    return min(_MOST_WORKERS, usable_cores() - 1 if device.type == "cuda" else usable_cores() // 8)
+    return int(np.clip(cores - 1 if team.device.type == "cuda" else cores // 8, 0, _MOST_WORKERS))
 
 
 def _save_batch_picture(path: Path, images: TrainingImages, classes: tuple[str, ...]) -> None:
@@ -188,19 +221,22 @@ def _save_batch_picture(path: Path, images: TrainingImages, classes: tuple[str, 
 
 def _announce(
     settings: TrainSettings,
-    device: torch.device,
+    team: Team,
     dtype: torch.dtype,
     plan: BatchPlan,
+    checkpointing: bool,
     lr: float,
     state: RunState,
 ) -> None:
     epochs, minutes = settings.length
     limits = ([counted(epochs, "epoch")] if epochs else []) + ([f"{minutes:g} min"] if minutes else [])
     height, width = settings.model.image_size
+    where = f"{team.size} processes on {team.device.type}" if team.size > 1 else team.device
     pieces = f" in {plan.pieces} pieces" if plan.pieces > 1 else ""
     say(
-        f"{settings.model.name} at {height} x {width} on {device} in {str(dtype).removeprefix('torch.')}, "
-        f"batch {plan.batch_size}{pieces}, {settings.optim.name} at {lr:.2g}, for {' or '.join(limits)}"
+        f"{settings.model.name} at {height} x {width}, {where}, {str(dtype).removeprefix('torch.')}, "
+        f"batch {plan.batch_size}{pieces}{' with gradient checkpointing' if checkpointing else ''}, "
+        f"{settings.optim.name} at {lr:.2g}, for {' or '.join(limits)}"
     )
     if state.step:
         say(f"Resuming at epoch {state.step / plan.steps_per_epoch:.2f}")

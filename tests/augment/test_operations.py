@@ -35,8 +35,9 @@ def apply(name, magnitude, boxes=(), sign=1, image=PIXELS, seed=0):
 )
 def test_colour_operations_equal_pillows(name, magnitude, reference):
     inner = np.s_[1:-1, 1:-1]  # Pillow does not filter the border
-    expected = np.asarray(reference(Image.fromarray(PIXELS)), int)
-    np.testing.assert_allclose(apply(name, magnitude).image[inner], expected[inner], atol=2)
+    pixels = np.tile(PIXELS, (8, 8, 1))  # and its equalisation is coarse on few pixels
+    expected = np.asarray(reference(Image.fromarray(pixels)), int)
+    np.testing.assert_allclose(apply(name, magnitude, image=pixels).image[inner], expected[inner], atol=2)
 
 
 def test_translation_by_hand_drops_the_box_that_it_pushes_off():

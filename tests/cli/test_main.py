@@ -23,6 +23,7 @@ def test_help_fits_a_screen_and_its_examples_are_valid(command, capsys):
     examples = re.findall(rf"^  roaddet {command} (.*)", text, re.MULTILINE)
     assert examples
     for example in examples:
+        example = re.sub(r",\S+", "", example.removeprefix("-m "))  # a sweep's first job
         load_settings(
             command, getattr(settings, f"{command.title()}Settings"), to_overrides(example.split(), {})
         )

@@ -1,6 +1,7 @@
 """The CUDA paths, each against the CPU's."""
 
 import csv
+import gc
 
 import numpy as np
 import pytest
@@ -78,11 +79,25 @@ def test_divergence_stops_the_run(tiny, precision):
         )
 
 
-def test_running_out_of_memory_names_the_remedy(tiny):
+def test_a_small_card_runs_out_of_memory_only_if_told_not_to_split(tiny, capsys):
+    large = [*tiny, "model.image_size=1024", "trainer.device=cuda", "trainer.epochs=1"]
+    gc.collect()
     torch.cuda.empty_cache()
-    torch.cuda.set_per_process_memory_fraction(2**30 / torch.cuda.mem_get_info()[1])
+    torch.cuda.set_per_process_memory_fraction(1.25 * 2**30 / torch.cuda.mem_get_info()[1])
     try:
         with pytest.raises(roaddet.UserError, match=r"Out of memory.*trainer\.accumulate"):
-            roaddet.train(*tiny, "model.image_size=1024", "trainer.device=cuda", "trainer.accumulate=1")
+            roaddet.train(*large, "trainer.accumulate=1")
+        gc.collect()
+        roaddet.train(*large)
+        assert "in 4 pieces with gradient checkpointing" in capsys.readouterr().out
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def test_two_processes_train_on_one_card_and_their_weights_load_in_one(tiny, capfd):
+    run = roaddet.train(*tiny, trainer={"device": "cuda:0", "devices": 2, "epochs": 2, "workers": 1})
+    assert "2 processes on cuda" in capfd.readouterr().out
+    assert (
+        roaddet.evaluate(weights=run.weights, truth=tiny[-1].partition("=")[2]).metrics["truths"]
+        == run.metrics["truths"]
+    )

@@ -3,16 +3,18 @@ import torch
 from torch import nn
 
 from roaddet.models.detector import Loss
-from roaddet.models.factory import build_detector
-from roaddet.training import memory
 from roaddet.training.learner import Learner
-from tests.helpers import metadata
+from roaddet.training.team import Team
+
+ALONE = Team(torch.device("cpu"))
 
 
 def learner_of_one_weight(clip_norm=None):
     model = nn.Linear(1, 1, bias=False)
     nn.init.zeros_(model.weight)
-    return Learner(model, torch.optim.SGD(model.parameters()), ema_decay=0.9998, clip_norm=clip_norm)
+    return Learner(
+        model, torch.optim.SGD(model.parameters()), ema_decay=0.9998, clip_norm=clip_norm, team=ALONE
+    )
 
 
 def linear_loss(model, piece):
@@ -42,7 +44,7 @@ def test_the_average_warms_up():
 
 def test_a_step_that_is_not_finite_changes_nothing():
     model = nn.BatchNorm1d(1)
-    learner = Learner(model, torch.optim.SGD(model.parameters()), 0.9, None)
+    learner = Learner(model, torch.optim.SGD(model.parameters()), 0.9, None, ALONE)
 
     def loss_of(model, values):
         return Loss({"only": model(torch.tensor(values)[:, None]).square().sum()}, torch.tensor(1.0))
@@ -50,17 +52,3 @@ def test_a_step_that_is_not_finite_changes_nothing():
     assert learner.update([[1.0, torch.inf]], loss_of, lr=0.1) is None
     assert (model.weight.item(), model.running_mean.item(), model.running_var.item()) == (1, 0, 1)
     assert learner.update([[1.0, 3.0]], loss_of, lr=0.1) == pytest.approx({"only": 2}, abs=1e-3)
-
-
-def test_a_batch_is_split_as_memory_demands(monkeypatch):
-    detector, image = build_detector(metadata(image_size=256)), torch.zeros(1, 256, 256, 3)
-    per_image = memory.activation_bytes(detector, image, torch.float32)
-    assert 50e6 < per_image < 400e6
-    assert detector.training
-    assert detector.network.backbone.bn1.num_batches_tracked == 0
-
-    def pieces_with(total):
-        monkeypatch.setattr(memory.psutil, "virtual_memory", lambda: type("Memory", (), {"total": total}))
-        return memory.pieces_to_fit(detector, image, torch.float32, 8)
-
-    assert [pieces_with(images * per_image) for images in (100, 13, 1)] == [1, 2, 8]

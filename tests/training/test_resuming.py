@@ -11,7 +11,7 @@ import torch
 import roaddet
 from roaddet.core.errors import Interrupted
 from roaddet.training import learner, trainer
-from tests.helpers import assert_same_tensors, start, tensors_in
+from tests.helpers import assert_same_tensors, start, tensors_in, wait_for
 
 
 def assert_same_run(folder, unbroken):
@@ -30,14 +30,6 @@ def assert_same_run(folder, unbroken):
     assert history(folder) == history(unbroken)
     assert (folder / "metrics.json").read_text() == (unbroken / "metrics.json").read_text()
     assert not list(folder.glob(".*"))
-
-
-def wait_for(condition, process):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert process.poll() is None, process.stdout.read()
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
 
 
 def test_ctrl_c_in_the_middle_of_an_epoch(tiny, tiny_run, tmp_path, monkeypatch):

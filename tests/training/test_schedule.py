@@ -17,7 +17,9 @@ def optim(**changes):
         "warmup_epochs": 0,
         "noise": None,
     }
-    return OptimSettings(**values | {"warmup_lr": 0, "final_lr": 0, "cooldown": 0} | changes)
+    return OptimSettings(
+        **values | {"warmup_lr": 0, "final_lr": 0, "cooldown": 0, "backbone_lr_factor": 1} | changes
+    )
 
 
 def rates(epochs, steps_per_epoch=1, seed=0, **changes):

@@ -40,19 +40,23 @@ def test_the_papers_recipes(number):
         4e-5,
         (0.3, 0.9),
     )
-    assert (settings.length, settings.trainer.batch_size) == ((310, None), 120)
+    assert (settings.length, settings.trainer.recipe_batch_size) == ((310, None), 120)
     assert (settings.model.anchors.ratios == "auto") == (number in (5, 6))
 
 
 def test_the_command_line_beats_a_recipe():
     settings = train_settings("experiment=paper_retinanet", "data=demo", "augment=v3", "trainer.epochs=2")
     assert (settings.model.name, settings.model.pretrained) == ("retinanet_vgg19", "none")
-    assert (settings.augment.name, settings.trainer.batch_size, settings.length) == ("v3", 24, (2, None))
+    assert (settings.augment.name, settings.trainer.recipe_batch_size, settings.length) == (
+        "v3",
+        24,
+        (2, None),
+    )
 
 
 def test_the_length_of_a_run():
     assert (train_settings().length, train_settings().is_long_run) == ((100, None), True)
-    assert train_settings("data=demo").length == (None, 3.5)
+    assert train_settings("data=demo").length == (None, 3)
     assert train_settings("data=demo", "trainer.epochs=2").length == (2, None)
     assert not train_settings("trainer.minutes=15").is_long_run
     assert not train_settings("trainer.minutes=15", "trainer.epochs=300").is_long_run
@@ -103,7 +107,9 @@ def test_class_names_stay_text(text):
         ("data.classes=[D00,D00]", "each class once"),
         ("data.classes=[D00,", "unmatched bracket"),
         ("augment.scale=[2,1]", "lower end first"),
-        ("seed=1,2", "seed"),
+        ("seed=1,2", "add -m"),
+        ("augment=v0,v1", "add -m"),
+        ("hydra/launcher=slurm", "only to a sweep"),
         ("d0", "Expected key=value"),
     ],
 )

@@ -1,0 +1,15 @@
+# roaddet train -m hydra/launcher=slurm hydra.launcher.nodes=4 hydra.launcher.gpus_per_node=8 ...
+# Every key of submitit's Slurm launcher can be set, such as partition, account and mem_gb.
+defaults:
+  - submitit_slurm
+
+nodes: 1
+gpus_per_node: 1  # null for CPU jobs, with tasks_per_node set
+tasks_per_node: ${hydra.launcher.gpus_per_node}
+cpus_per_task: 8
+timeout_min: 1440
+# Slurm warns this long before the time limit. The job then saves and requeues itself, this many times.
+signal_delay_s: 120
+max_num_timeout: 20
+additional_parameters:
+  requeue: true

@@ -1,0 +1,43 @@
+"""Where this process stands among those of a job, as its launcher says through the environment."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+# Below the range from which Linux hands out ports of its own accord.
+_FIRST_PORT, _PORT_COUNT = 15000, 15000
+
+
+@dataclass(frozen=True)
+class Placement:
+    rank: int
+    size: int
+    local_rank: int  # among the processes of its machine
+    rendezvous: str  # where the processes meet, as torch.distributed spells it
+
+
+def placement_from_launcher(environment: Mapping[str, str] = os.environ) -> Placement | None:
+    """None unless torchrun, srun or submitit started several processes for this job."""
+    get = environment.get
+    if "RANK" in environment and "WORLD_SIZE" in environment:
+        rank, size = int(environment["RANK"]), int(environment["WORLD_SIZE"])
+        return Placement(rank, size, int(get("LOCAL_RANK", 0)), "env://") if size > 1 else None
+    # Not SLURM_NTASKS: a batch script has that too, and is a single process.
+    if int(get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+        host = _first_host(environment["SLURM_STEP_NODELIST"])
+        job = 100 * int(environment["SLURM_JOB_ID"]) + int(get("SLURM_STEP_ID", 0))
+        names = "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"
+    elif int(get("SUBMITIT_LOCAL_NTASKS", 1)) > 1:
+        host, job = "127.0.0.1", int(environment["SUBMITIT_LOCAL_JOB_ID"])
+        names = "SUBMITIT_LOCAL_GLOBALID", "SUBMITIT_LOCAL_NTASKS", "SUBMITIT_LOCAL_LOCALID"
+    else:
+        return None
+    address = f"tcp://{get('MASTER_ADDR', host)}:{get('MASTER_PORT', _FIRST_PORT + job % _PORT_COUNT)}"
+    rank, size, local_rank = (int(environment[name]) for name in names)
+    return Placement(rank, size, local_rank, address)
+
+
+def _first_host(node_list: str) -> str:
+    """gpu[03-05,09],login1 starts with gpu03."""
+    return re.sub(r"\[(\d+)[^\]]*\]", r"\1", node_list).split(",")[0]

@@ -1,0 +1,100 @@
+"""Ranking groups of runs, and telling a real difference from noise."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+FIGURES = ("AP50", "AP", "AP75", "F1", "F1_top5")
+
+_CONFIDENCE = 0.95
+# Runs that differ in these were scored on other images or classes.
+_VALIDATION_KEYS = ("data.val", "data.classes")
+_SPLIT_KEYS = ("data.name", "data.root", "data.train", "data.val_fraction", "data.seed", "data.scenes")
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    settings: Mapping[str, Any]  # by dotted key
+    metrics: Mapping[str, Any]
+    history: Sequence[Mapping[str, float]] = ()
+
+
+@dataclass(frozen=True)
+class Group:
+    """Runs that differ in their seed alone."""
+
+    settings: Mapping[str, Any]  # only those in which the groups differ
+    runs: Sequence[Run]
+    verdict: str = "best"
+    behind: float = 0.0  # the best group's mean, less this one's
+    noise: float | None = None  # the largest such gap that chance would explain
+
+    def values(self, figure: str) -> list[float]:
+        return [run.metrics[figure] for run in self.runs if run.metrics.get(figure) is not None]
+
+    def mean(self, figure: str) -> float | None:
+        return float(np.mean(values)) if (values := self.values(figure)) else None
+
+    def spread(self, figure: str) -> float | None:
+        """The sample standard deviation, where there are several seeds."""
+        return float(np.std(values, ddof=1)) if len(values := self.values(figure)) > 1 else None
+
+
+def rank_groups(runs: Sequence[Run], metric: str) -> list[Group]:
+    """The best first. Every run must have `metric`."""
+    keys = _differing_keys(runs)
+    by_settings = defaultdict(list)
+    for run in runs:
+        by_settings[repr([run.settings.get(key) for key in keys])].append(run)
+    groups = [Group({key: same[0].settings.get(key) for key in keys}, same) for same in by_settings.values()]
+    best, *others = sorted(groups, key=lambda group: -np.mean(group.values(metric)))
+    return [best, *(_judged(group, best, groups, metric) for group in others)]
+
+
+def _differing_keys(runs: Sequence[Run]) -> list[str]:
+    def variants(*keys: str) -> int:
+        return len({repr([run.settings.get(key) for key in keys]) for run in runs})
+
+    every_key = dict.fromkeys(key for run in runs for key in run.settings)
+    keys = [key for key in every_key if key != "seed" and variants(key) > 1]
+    if "augment.policy" in keys and variants("augment.name", "augment.policy") == variants("augment.name"):
+        keys.remove("augment.policy")  # the name says it
+    return keys
+
+
+def _judged(group: Group, best: Group, groups: Sequence[Group], metric: str) -> Group:
+    behind = float(np.mean(best.values(metric)) - np.mean(group.values(metric)))
+    if _validation_of(group.runs[0]) != _validation_of(best.runs[0]):
+        return replace(group, verdict="scored on other data", behind=behind)
+
+    # The seeds of all groups estimate one spread: two or three runs alone say little about it.
+    seeds = [_by_seed(other, metric) for other in groups]
+    freedom = sum(len(values) - 1 for values in seeds)
+    if freedom:
+        deviation = math.sqrt(sum(len(values) * np.var(values) for values in seeds) / freedom)
+        reach, caveat = stats.t.ppf((1 + _CONFIDENCE) / 2, freedom), ""
+    else:
+        # With no repeats, take the score as a share of the validation boxes, which has a binomial error.
+        level = np.mean(best.values(metric)) - behind / 2
+        deviation = math.sqrt(level * (1 - level) / max(1, best.runs[0].metrics["truths"]))
+        reach, caveat = stats.norm.ppf((1 + _CONFIDENCE) / 2), " (one seed)"
+    noise = float(reach * deviation * math.sqrt(sum(1 / len(_by_seed(g, metric)) for g in (best, group))))
+    return replace(
+        group, verdict=("within noise" if behind <= noise else "worse") + caveat, behind=behind, noise=noise
+    )
+
+
+def _by_seed(group: Group, metric: str) -> list[float]:
+    """A copy or a repeat of a run is no evidence about noise."""
+    return list({run.settings.get("seed"): run.metrics[metric] for run in group.runs}.values())
+
+
+def _validation_of(run: Run) -> list[Any]:
+    keys = _VALIDATION_KEYS + (() if run.settings.get("data.val") else _SPLIT_KEYS)
+    return [run.metrics.get("truths"), *(run.settings.get(key) for key in keys)]

@@ -1,0 +1,152 @@
+"""Ranked groups of runs as a terminal table, a spreadsheet and a page."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib import colormaps, rc_context
+from matplotlib.figure import Figure
+from rich import box
+from rich.table import Column, Table
+
+from roaddet.core.console import console, counted
+from roaddet.metrics.comparison import FIGURES, Group
+from roaddet.report.pages import as_image_source, write_page
+from roaddet.report.tables import figure
+
+_MOST_PLOTTED = 10
+_LONGEST_LABEL = 40
+_COLOURS = colormaps["tab10"]
+
+
+def spreadsheet_rows(groups: Sequence[Group]) -> list[dict[str, Any]]:
+    return [
+        {
+            "rank": rank,
+            **{_short(key): value for key, value in group.settings.items()},
+            "runs": len(group.runs),
+            **{
+                column: value
+                for name in FIGURES
+                for column, value in ((name, group.mean(name)), (f"{name}_std", group.spread(name)))
+            },
+            "behind_best": group.behind,
+            "noise": group.noise,
+            "verdict": group.verdict,
+            "folders": "; ".join(run.name for run in group.runs),
+        }
+        for rank, group in enumerate(groups, start=1)
+    ]
+
+
+def summary(groups: Sequence[Group]) -> str:
+    best, *others = groups
+    if not others:
+        return f"{counted(len(best.runs), 'run')} with the same settings: there is nothing to rank."
+    close = sum(group.verdict.startswith("within noise") for group in others)
+    return (
+        f"{_label(best, groups)} scores best. {close} of the {len(others)} other settings "
+        f"{'is' if close == 1 else 'are'} within the noise of it."
+    )
+
+
+def print_comparison(groups: Sequence[Group], metric: str) -> None:
+    rows = _readable_rows(groups, metric, [metric])
+    table = Table(
+        *(Column(heading, overflow="fold") for heading in rows[0]), box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1)
+    )
+    for row in rows:
+        table.add_row(*row.values())
+    console.print(table)
+
+
+def write_comparison_page(
+    path: Path, groups: Sequence[Group], metric: str, left_out: Mapping[str, str]
+) -> None:
+    # Labels are the user's text: no mathematics in them, and the browser's fonts for any script.
+    with rc_context({"text.parse_math": False, "svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message="Glyph .* missing")
+        labels = [
+            f"{n}. {_label(group, groups):.{_LONGEST_LABEL}}" for n, group in enumerate(groups, start=1)
+        ]
+        labelled = list(zip(labels, groups, strict=True))[:_MOST_PLOTTED]
+        write_page(
+            path,
+            "comparison.html",
+            metric=metric,
+            summary=summary(groups),
+            rows=_readable_rows(groups, metric, FIGURES),
+            groups=groups,
+            left_out=left_out,
+            scores_plot=as_image_source(_scores_plot(labelled, metric)),
+            curves_plot=as_image_source(_curves_plot(labelled, metric)),
+        )
+
+
+def _readable_rows(groups: Sequence[Group], metric: str, figures: Sequence[str]) -> list[dict[str, str]]:
+    def mean_and_spread(group: Group, name: str) -> str:
+        spread = group.spread(name)
+        return figure(group.mean(name)) + ("" if spread is None else f" ± {spread:.3f}")
+
+    return [
+        {
+            "#": str(rank),
+            **_readable_settings(group, groups),
+            "runs": str(len(group.runs)),
+            **{name: mean_and_spread(group, name) for name in dict.fromkeys([metric, *figures])},
+            "behind": figure(group.behind) if rank > 1 else "",
+            "noise": figure(group.noise) if rank > 1 else "",
+            "verdict": group.verdict,
+        }
+        for rank, group in enumerate(groups, start=1)
+    ]
+
+
+def _readable_settings(group: Group, groups: Sequence[Group]) -> dict[str, str]:
+    def readable(key: str, value: Any) -> str:
+        paths = [other.settings[key] for other in groups]
+        if all(isinstance(path, str) and Path(path).is_absolute() for path in paths):
+            return os.path.relpath(value, os.path.commonpath(paths))
+        return f"{value:.4g}" if isinstance(value, float) else "-" if value is None else str(value)
+
+    return {_short(key): readable(key, value) for key, value in group.settings.items()}
+
+
+def _short(key: str) -> str:
+    return key.removesuffix(".name")
+
+
+def _label(group: Group, groups: Sequence[Group]) -> str:
+    return (
+        " ".join(f"{key}={value}" for key, value in _readable_settings(group, groups).items()) or "all runs"
+    )
+
+
+def _scores_plot(labelled: Sequence[tuple[str, Group]], metric: str) -> Figure:
+    plot = Figure(figsize=(6, 4), layout="constrained")
+    axes = plot.subplots()
+    for row, (_, group) in enumerate(labelled):
+        values = group.values(metric)
+        axes.plot(values, [row] * len(values), "o", color=_COLOURS(row), alpha=0.5)
+        mean = sum(values) / len(values)
+        axes.errorbar(mean, row, xerr=group.spread(metric), fmt="|", markersize=16, color=_COLOURS(row))
+    axes.set_yticks(range(len(labelled)), [label for label, _ in labelled])
+    axes.set(xlabel=metric, ylim=(len(labelled) - 0.5, -0.5), title="Each run, with mean and spread")
+    axes.grid(axis="x", alpha=0.3)
+    return plot
+
+
+def _curves_plot(labelled: Sequence[tuple[str, Group]], metric: str) -> Figure:
+    plot = Figure(figsize=(6, 4), layout="constrained")
+    axes = plot.subplots()
+    for row, (label, group) in enumerate(labelled):
+        for index, run in enumerate(group.runs):
+            scored = [entry for entry in run.history if metric in entry]
+            epochs, values = ([entry[name] for entry in scored] for name in ("epoch", metric))
+            axes.plot(epochs, values, ".-", color=_COLOURS(row), linewidth=1, label=None if index else label)
+    axes.set(xlabel="epoch", ylabel=metric, title="Validation during training")
+    axes.grid(alpha=0.3)
+    axes.legend(fontsize="small")
+    return plot

@@ -1,0 +1,24 @@
+"""Self-contained HTML pages. Whatever a template is given stays text."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from roaddet.core.files import write_text
+
+_TEMPLATES = Environment(loader=PackageLoader("roaddet.report"), autoescape=True, undefined=StrictUndefined)
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    write_text(path, _TEMPLATES.get_template(template).render(values))
+
+
+def as_image_source(figure: Figure) -> str:
+    """The figure for an <img> tag's `src`."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,0 +1,144 @@
+"""The processes that train one model together. A team of one needs no launcher and sends nothing."""
+
+import itertools
+import os
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch import distributed as dist
+
+from roaddet.core.errors import Interrupted, JobFailed, describe_failure
+from roaddet.core.placement import Placement
+from roaddet.models.devices import choose_device
+from roaddet.training.watchdog import Watchdog
+
+Value = TypeVar("Value")
+
+# The others wait while the leader indexes the data or downloads weights. The watchdog finds dead ranks.
+_PATIENCE = timedelta(hours=2)
+_TIME_TO_MEET = timedelta(minutes=10)
+_teams_joined = itertools.count()
+
+
+@dataclass(frozen=True)
+class Team:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+    on_this_node: int = 1
+    on_this_device: int = 1
+    # For tensors on `device`. Decisions and objects go through the default group, which is always gloo.
+    device_group: Any = None
+
+    @property
+    def leads(self) -> bool:
+        """Only the leader writes files and prints."""
+        return self.rank == 0
+
+    def share_of(self, items: Sequence[Value]) -> Sequence[Value]:
+        return items[self.rank :: self.size]
+
+    def join_shares(self, own: Sequence[Value]) -> list[Value]:
+        """The inverse of `share_of`: everyone's items, each once and in the first order."""
+        shares = self.gather(own)
+        return [shares[index % self.size][index // self.size] for index in range(sum(map(len, shares)))]
+
+    def gather(self, value: Value) -> list[Value]:
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
+
+    def leaders(self, value: Value) -> Value:
+        """The leader's `value`, on every rank."""
+        holder = [value]
+        if self.size > 1:
+            dist.broadcast_object_list(holder)
+        return holder[0]
+
+    def largest(self, *values: float) -> list[float]:
+        """The largest of each value over all ranks, which for truth values is "any"."""
+        if self.size == 1:
+            return list(values)
+        packed = torch.tensor(values, dtype=torch.float64)
+        dist.all_reduce(packed, dist.ReduceOp.MAX)
+        return packed.tolist()
+
+    @torch.no_grad()
+    def add_up(self, tensors: Sequence[Tensor]) -> None:
+        """Replace each tensor by its sum over all ranks, in one message."""
+        if self.size > 1:
+            packed = torch.cat([tensor.flatten() for tensor in tensors])
+            dist.all_reduce(packed, group=self.device_group)
+            sums = packed.split([tensor.numel() for tensor in tensors])
+            torch._foreach_copy_(list(tensors), [s.view_as(t) for s, t in zip(sums, tensors, strict=True)])
+
+    @torch.no_grad()
+    def adopt_leaders(self, tensors: Sequence[Tensor]) -> None:
+        """Replace each floating-point tensor by the leader's."""
+        floats = [tensor for tensor in tensors if tensor.is_floating_point()]
+        if floats:
+            if not self.leads:
+                torch._foreach_zero_(floats)
+            self.add_up(floats)
+
+
+@contextmanager
+def join_team(placement: Placement, device_name: str) -> Iterator[Team]:
+    """Meet the other ranks. If one fails, the others raise `JobFailed` with its error."""
+    rank, size = placement.rank, placement.size
+    store, _, _ = next(dist.rendezvous(placement.rendezvous, rank, size, timeout=_TIME_TO_MEET))
+    # torchrun keeps one store through all its restarts.
+    store = dist.PrefixStore(
+        f"roaddet/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}/{next(_teams_joined)}", store
+    )
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=_PATIENCE)
+    watchdog = Watchdog(store.clone(), rank, size)
+    try:
+        yield _form_team(placement, device_name)
+    except Interrupted:
+        _disband(watchdog)  # all ranks stop at the same step
+        raise
+    except Exception as error:
+        failure = describe_failure(error, f"Rank {rank}")
+        first_failure = watchdog.report(failure)
+        if first_failure != failure:
+            raise JobFailed(first_failure) from None
+        raise
+    else:
+        _disband(watchdog)
+
+
+def _form_team(placement: Placement, device_name: str) -> Team:
+    device = choose_device(device_name)
+    card = None
+    if device.type == "cuda":
+        if device.index is None:
+            device = torch.device("cuda", placement.local_rank % torch.cuda.device_count())
+        torch.cuda.set_device(device)
+        card = str(torch.cuda.get_device_properties(device).uuid)
+    place = socket.gethostname(), card
+    places = Team(device, placement.rank, placement.size).gather(place)
+    # NCCL cannot put two ranks on one card. gloo can, more slowly.
+    use_nccl = card is not None and len(set(places)) == len(places) and dist.is_nccl_available()
+    return Team(
+        device,
+        placement.rank,
+        placement.size,
+        on_this_node=sum(host == place[0] for host, _ in places),
+        on_this_device=places.count(place),
+        device_group=dist.new_group(backend="nccl", timeout=_PATIENCE) if use_nccl else None,
+    )
+
+
+def _disband(watchdog: Watchdog) -> None:
+    dist.barrier()  # launchers end all ranks when one exits, and the leader may still be saving
+    watchdog.stop()
+    dist.barrier()  # the store may live in the leader, so it must outlast every watchdog
+    dist.destroy_process_group()

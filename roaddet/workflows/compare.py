@@ -1,0 +1,93 @@
+"""The `compare` command."""
+
+import csv
+import io
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from roaddet.core.console import say
+from roaddet.core.errors import UserError
+from roaddet.core.files import read_json, read_text
+from roaddet.formats.spreadsheet import write_rows
+from roaddet.metrics.comparison import FIGURES, Run, rank_groups
+from roaddet.report import comparison as report
+from roaddet.workflows import run_folder
+from roaddet.workflows.config import load_settings, to_overrides
+from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
+from roaddet.workflows.settings import CompareSettings
+
+_RESULTS = ("comparison.csv", "report.html")
+
+
+@dataclass(frozen=True)
+class CompareResult:
+    out: Path
+    rows: list[dict[str, Any]]  # as in comparison.csv, the best first
+
+
+def compare(*arguments: str, **keywords: Any) -> CompareResult:
+    """Rank the runs below a folder. Takes the keys of `roaddet compare`.
+
+    >>> compare(runs="runs/policies").rows[0]["augment"]
+    """
+    settings = load_settings("compare", CompareSettings, to_overrides(arguments, keywords))
+    refuse_to_overwrite(settings, _RESULTS)
+    if not settings.runs.is_dir():
+        raise UserError(f"runs={settings.runs} is not a folder.")
+    runs, left_out = [], {}
+    for path in _run_folders(settings.runs):
+        name = path.relative_to(settings.runs).as_posix()
+        try:
+            runs.append(_read_run(path, name, settings.metric))
+        except UserError as error:
+            left_out[name] = str(error)
+            say(f"Left out {name}: {error}")
+    if not runs:
+        raise UserError(f"runs={settings.runs} holds no finished training run with {settings.metric}.")
+
+    groups = rank_groups(runs, settings.metric)
+    rows = report.spreadsheet_rows(groups)
+    with output_folder("compare", settings.out) as folder:
+        write_rows(folder / _RESULTS[0], rows)
+        report.write_comparison_page(folder / _RESULTS[1], groups, settings.metric, left_out)
+    report.print_comparison(groups, settings.metric)
+    say(report.summary(groups))
+    best_run = max(groups[0].runs, key=lambda run: run.metrics[settings.metric])
+    sign_off(folder, _RESULTS, "predict", weights=settings.runs / best_run.name / "best.pt", source="IMAGES")
+    return CompareResult(folder, rows)
+
+
+def _run_folders(root: Path) -> Iterator[Path]:
+    seen = set()
+    for name, subfolders, _ in os.walk(root, followlinks=True):
+        path = Path(name)
+        is_new = path.resolve() not in seen
+        seen.add(path.resolve())
+        is_run = is_new and run_folder.is_run(path)
+        skipped = {run_folder.DEMO_DATA, "tensorboard"} if is_run else set()
+        subfolders[:] = sorted(set(subfolders) - skipped) if is_new else []
+        if is_run:
+            yield path
+
+
+def _read_run(path: Path, name: str, metric: str) -> Run:
+    if not (path / run_folder.METRICS).exists():
+        raise UserError("it has not finished.")
+    metrics = read_json(path / run_folder.METRICS)
+    if not isinstance(metrics, dict) or metrics.get(metric) is None or "truths" not in metrics:
+        raise UserError(f"its {run_folder.METRICS} has no {metric}.")
+    if not all(isinstance(metrics.get(figure), int | float | None) for figure in FIGURES):
+        raise UserError(f"its {run_folder.METRICS} has scores that are not numbers.")
+    return Run(name, run_folder.defining_settings(path), metrics, _read_history(path / "history.csv", metric))
+
+
+def _read_history(path: Path, metric: str) -> list[dict[str, float]]:
+    rows = csv.DictReader(io.StringIO(read_text(path) if path.exists() else ""))
+    try:
+        return [{"epoch": float(row["epoch"]), metric: float(row[metric])} for row in rows if row[metric]]
+    except (KeyError, ValueError):
+        say(f"{path} is not as roaddet wrote it, so its curve is left out.")
+        return []

@@ -1,0 +1,49 @@
+"""One of the processes that `run_in_processes` starts."""
+
+import os
+import pickle
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from roaddet.core.console import print_any_name
+from roaddet.core.errors import Interrupted, JobFailed, UserError, describe_failure
+from roaddet.core.files import atomic_write
+from roaddet.core.placement import Placement
+
+
+def main(exchange: Path, rank: int, size: int) -> int:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # until training begins there is nothing to save
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    print_any_name()
+    try:
+        from roaddet.workflows.training_run import run_alone, run_training, working_in_team
+
+        job = pickle.loads((exchange / "job").read_bytes())
+        if size == 1:
+            run_alone(job)
+        else:
+            placement = Placement(rank, size, rank, f"file://{exchange / 'store'}")
+            with working_in_team(placement, job.settings) as team:
+                run_training(job, team)
+    except (Exception, KeyboardInterrupt) as error:
+        with atomic_write(exchange / f"error-{rank}", binary=True) as file:
+            pickle.dump(_for_parent(error, rank), file)
+        return 1
+    return 0
+
+
+def _for_parent(error: BaseException, rank: int) -> BaseException:
+    if isinstance(error, UserError | JobFailed | Interrupted | KeyboardInterrupt):
+        return error
+    return JobFailed(describe_failure(error, f"Rank {rank}"))
+
+
+def _exit_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])))

@@ -1,0 +1,143 @@
+"""`train -m`: many runs through Hydra's multirun, with any of its launchers and sweepers."""
+
+import hashlib
+import re
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from roaddet.core.console import counted, say, silenced
+from roaddet.core.errors import Interrupted, UserError, describe_failure
+from roaddet.core.files import read_text, write_text
+from roaddet.core.placement import placement_from_launcher
+from roaddet.workflows import overrides as grammar
+from roaddet.workflows.config import check_keys, own_hydra, settings_from, to_overrides
+from roaddet.workflows.output import output_folder, sign_off
+from roaddet.workflows.settings import TrainSettings
+from roaddet.workflows.train import train_with
+
+_FINISHED = "finished"
+_LONGEST_NAME = 120
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    out: Path
+    runs: list[Path]  # the folders of the jobs that finished
+    failures: dict[str, str]  # the error of each job that did not, by the name of its folder
+
+
+def sweep(*arguments: str, **keywords: Any) -> SweepResult:
+    """Train once for each combination of comma-separated values, as `roaddet train -m` does.
+
+    >>> sweep("augment=none,v1", "seed=0,1,2", data="demo", out="runs/policies")
+    """
+    if placement_from_launcher():
+        raise UserError(
+            "Start a sweep as one process. Give its jobs trainer.devices=N, or hydra/launcher=slurm."
+        )
+    overrides = to_overrides(arguments, keywords, sweeping=True)
+    check_keys("train", TrainSettings, overrides, sweeping=True)
+    with own_hydra() as hydra:
+        fixed = [o for o in OverridesParser.create().parse_overrides(overrides) if not o.is_sweep_override()]
+        config = hydra.compose_config("train", [str(o.input_line) for o in fixed], run_mode=RunMode.MULTIRUN)
+        if config.resume or any(grammar.key_of(override) == "resume" for override in overrides):
+            raise UserError("To go on with a sweep, run its command again with the same out=.")
+        with output_folder("sweep", config.out and Path(config.out).expanduser()) as folder:
+            # Jobs may run on other machines, so they leave their outcomes on the disk that all share.
+            outcomes = Path(tempfile.mkdtemp(prefix=".outcomes-", dir=folder))
+            job = _SweepJob(folder.absolute(), outcomes.absolute(), frozenset(o.key_or_group for o in fixed))
+            try:
+                with suppress(_ReportedFailure):
+                    hydra.multirun(
+                        "train", job, [*overrides, grammar.path_override("hydra.sweep.dir", job.folder)]
+                    )
+                ended = {path.name: read_text(path) for path in sorted(outcomes.iterdir())}
+            finally:
+                shutil.rmtree(outcomes, ignore_errors=True)
+
+    runs = [folder / name for name, outcome in ended.items() if outcome == _FINISHED]
+    failures = {name: outcome for name, outcome in ended.items() if outcome != _FINISHED}
+    say(f"\n{len(runs)} of {counted(len(ended), 'job')} finished.")
+    for name, failure in failures.items():
+        say(f"{name}: {failure}")
+    if runs:
+        sign_off(folder, ["a folder for each job"], "compare", runs=folder)
+    return SweepResult(folder, runs, failures)
+
+
+class _ReportedFailure(Exception):
+    """Tells Hydra that a job failed. Its error is among the outcomes already."""
+
+
+@dataclass(frozen=True)
+class _SweepJob:
+    """Hydra's task function. It returns the objective, for sweepers that search."""
+
+    folder: Path
+    outcomes: Path
+    fixed_keys: frozenset[str]
+
+    def __call__(self, config: DictConfig) -> float:
+        started = time.monotonic()
+        name = _folder_name(
+            [o for o in HydraConfig.get().overrides.task if grammar.key_of(o) not in self.fixed_keys]
+        )
+        placement = placement_from_launcher()
+        leads = placement is None or placement.rank == 0
+        with silenced(not leads):
+            say(f"\n== {name}")
+        try:
+            settings = settings_from(config, "train", TrainSettings).model_copy(
+                update={"out": self.folder / name}
+            )
+            objective = train_with(settings, started, isolated=True).objective
+        except Interrupted as interruption:
+            _pass_on(interruption, leads)
+            raise Interrupted(
+                f"Stopped in {name}. To go on, run the same command with out={self.folder}.",
+                interruption.signal_number,
+            ) from None
+        except Exception as error:
+            failure = describe_failure(error)
+            if leads:
+                print(f"Error: {failure}", file=sys.stderr)
+                self._record(name, failure)
+            raise _ReportedFailure(name) from None
+        if leads:
+            self._record(name, _FINISHED)
+        return objective
+
+    def _record(self, name: str, outcome: str) -> None:
+        if self.outcomes.exists():  # a cluster's job outlives a sweep that has stopped waiting
+            write_text(self.outcomes / name, outcome)
+
+
+def _folder_name(swept: Sequence[str]) -> str:
+    """By settings rather than by number, so that a sweep with more values still finds its finished jobs."""
+    exact = ",".join(sorted(re.sub(r"='([\w.-]+)'$", r"=\1", override) for override in swept)) or "job"
+    name = re.sub(r"[^\w.,=+\[\]-]+", "_", exact, flags=re.ASCII)[:_LONGEST_NAME]
+    return (
+        name if name == exact else f"{name}-{hashlib.sha256(exact.encode(errors='replace')).hexdigest()[:6]}"
+    )
+
+
+def _pass_on(interruption: Interrupted, leads: bool) -> None:
+    """submitit requeues a job in its own signal handler, which had to wait until the run was saved."""
+    number = interruption.signal_number
+    if number != signal.SIGINT and callable(signal.getsignal(number)):
+        signal.raise_signal(number)
+        if not leads:
+            sys.exit(0)  # on a failing status, Slurm may kill the leader before it has requeued
