@@ -21,7 +21,8 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def _work_in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("ROADDET_DATA", raising=False)
+    for name in [name for name in os.environ if name.startswith(("SLURM_", "ROADDET_DATA"))]:
+        monkeypatch.delenv(name)
 
 
 @pytest.fixture(scope="session")

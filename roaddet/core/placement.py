@@ -38,6 +38,11 @@ def placement_from_launcher(environment: Mapping[str, str] = os.environ) -> Plac
     return Placement(rank, size, local_rank, address)
 
 
+def was_restarted(environment: Mapping[str, str] = os.environ) -> bool:
+    """Whether Slurm requeued this job, or torchrun started it again."""
+    return any(int(environment.get(f"{launcher}_RESTART_COUNT", 0)) for launcher in ("SLURM", "TORCHELASTIC"))
+
+
 def _first_host(node_list: str) -> str:
     """gpu[03-05,09],login1 starts with gpu03."""
     return re.sub(r"\[(\d+)[^\]]*\]", r"\1", node_list).split(",")[0]

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import read_text, remove_unfinished_writes, write_text
+from roaddet.core.placement import was_restarted
 from roaddet.workflows.config import validated
 from roaddet.workflows.settings import TrainSettings
 
@@ -21,6 +22,8 @@ CONFIG, METRICS, BATCH_PICTURE, DEMO_DATA = "config.yaml", "metrics.json", "trai
 _HEADER = "# The settings of this roaddet run.\n"
 _RESULTS = (METRICS, "last.pt", "best.pt", "history.csv")
 _BY_PRODUCTS = (BATCH_PICTURE, "tensorboard", DEMO_DATA)
+# The loader processes of a killed run hold its lock until they notice, within five seconds.
+_SECONDS_FOR_LOCK = 6
 _NOT_STORED = {"out": None, "resume": None, "overwrite": False}
 # These say how a run uses its machine, not what it is, so they may change between sittings.
 _MACHINE_KEYS = frozenset(
@@ -38,7 +41,9 @@ class RunFolder:
         self._settings = settings
         is_ours = is_run(path)
         has_results = any((path / name).exists() for name in _RESULTS)
-        self.is_continued = is_ours and has_results and not settings.overwrite
+        # A requeued job repeats its command, but must not overwrite its own progress.
+        is_requeued = is_ours and was_restarted() and defining_settings(path) == _defining(settings)
+        self.is_continued = is_ours and has_results and (is_requeued or not settings.overwrite)
         if self.is_continued:
             _refuse_differences(path, settings, advice="Pass another out=, or overwrite=true to replace it")
             return
@@ -172,7 +177,7 @@ def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / ".lock", timeout=0)
+    lock = FileLock(folder / ".lock", timeout=_SECONDS_FOR_LOCK)
     try:
         lock.acquire()
     except Timeout:

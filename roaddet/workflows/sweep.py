@@ -8,7 +8,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -60,11 +59,7 @@ def sweep(*arguments: str, **keywords: Any) -> SweepResult:
             outcomes = Path(tempfile.mkdtemp(prefix=".outcomes-", dir=folder))
             job = _SweepJob(folder.absolute(), outcomes.absolute(), frozenset(o.key_or_group for o in fixed))
             try:
-                with suppress(_ReportedFailure):
-                    hydra.multirun(
-                        "train", job, [*overrides, grammar.path_override("hydra.sweep.dir", job.folder)]
-                    )
-                ended = {path.name: read_text(path) for path in sorted(outcomes.iterdir())}
+                ended = _run_jobs(hydra, job, overrides)
             finally:
                 shutil.rmtree(outcomes, ignore_errors=True)
 
@@ -76,6 +71,23 @@ def sweep(*arguments: str, **keywords: Any) -> SweepResult:
     if runs:
         sign_off(folder, ["a folder for each job"], "compare", runs=folder)
     return SweepResult(folder, runs, failures)
+
+
+def _run_jobs(hydra: Any, job: "_SweepJob", overrides: Sequence[str]) -> dict[str, str]:
+    """The outcome of each job, by its name."""
+
+    def outcomes() -> dict[str, str]:
+        return {path.name: read_text(path) for path in sorted(job.outcomes.glob("[!.]*"))}
+
+    try:
+        hydra.multirun("train", job, [*overrides, grammar.path_override("hydra.sweep.dir", job.folder)])
+    except Exception as error:
+        if type(error).__module__.startswith("submitit") or "srun" in str(error):
+            return outcomes() | {"launcher": str(error).strip()}
+        # Hydra raises a failed job's error at the end, and Optuna one of its own if no trial finished.
+        if set(outcomes().values()) <= {_FINISHED}:
+            raise
+    return outcomes()
 
 
 class _ReportedFailure(Exception):
@@ -99,6 +111,8 @@ class _SweepJob:
         leads = placement is None or placement.rank == 0
         with silenced(not leads):
             say(f"\n== {name}")
+        if leads:
+            self._record(name, "It began, but left no result.")
         try:
             settings = settings_from(config, "train", TrainSettings).model_copy(
                 update={"out": self.folder / name}

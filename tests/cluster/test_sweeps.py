@@ -11,7 +11,7 @@ import roaddet
 from roaddet.cli.main import run
 from roaddet.workflows import sweep as sweeping
 from roaddet.workflows.train import TrainResult
-from tests.helpers import start, wait_for
+from tests.helpers import start, wait_for, write
 
 
 @pytest.fixture
@@ -73,6 +73,25 @@ def test_optuna_gets_each_jobs_objective(jobs, tmp_path):
     )
     assert {(job.data.classes, job.data.train) for job in jobs} == {(("a b", "c"), tmp_path / "x y")}
     assert len(result.runs) == 4
+
+
+def test_a_search_without_a_finished_trial_lists_the_failures(jobs):
+    result = roaddet.sweep("experiment=optuna_search", "hydra.sweeper.n_trials=2", "seed=13")
+    assert (len(jobs), result.runs, len(result.failures)) == (2, [], 2)
+
+
+def test_the_slurm_launcher_asks_for_nodes_gpus_and_requeue(tmp_path, monkeypatch):
+    """Against a stand-in for sbatch that keeps its script and refuses the job."""
+    for name, body in (
+        ("srun", ""),
+        ("sbatch", f'cp "$1" {tmp_path}/script; echo no such partition >&2; exit 1'),
+    ):
+        write(tmp_path / "bin" / name, f"#!/bin/sh\n{body}\n").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    launcher = ["hydra/launcher=slurm", "hydra.launcher.nodes=4", "hydra.launcher.gpus_per_node=8"]
+    assert "no such partition" in roaddet.sweep(*launcher, "seed=0,1").failures["launcher"]
+    wanted = ("nodes=4", "gpus-per-node=8", "ntasks-per-node=8", "requeue", "signal=USR2@120", "array=0-1%2")
+    assert {f"#SBATCH --{option}" for option in wanted} <= set((tmp_path / "script").read_text().splitlines())
 
 
 def test_a_sweep_under_torchrun_is_refused(monkeypatch):

@@ -71,6 +71,15 @@ def test_overwriting_waits_until_the_new_run_can_start(tiny, tiny_run, tmp_path)
     assert roaddet.train(*tiny, "trainer.epochs=1", out="run", overwrite=True).metrics["epoch"] == 1
 
 
+def test_a_requeued_job_finds_its_folder_and_does_not_overwrite_its_progress(tiny, monkeypatch, capsys):
+    monkeypatch.setenv("SLURM_JOB_ID", "77")
+    first = roaddet.train(*tiny, "trainer.epochs=1", overwrite=True)
+    monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
+    assert roaddet.train(*tiny, "trainer.epochs=1", overwrite=True) == first
+    assert first.out.name.startswith("train-77-")
+    assert "finished already" in capsys.readouterr().out
+
+
 def test_a_strangers_files_are_not_overwritten(tiny, tmp_path):
     theirs = write(tmp_path / "run/config.yaml", "theirs: 1")
     with pytest.raises(roaddet.UserError, match=r"config\.yaml exists already"):
