@@ -18,7 +18,6 @@ FROM base AS torch-cpu
 RUN pip install --no-deps --index-url https://download.pytorch.org/whl/cpu -r docker/torch.txt
 
 # Layers go from the largest and steadiest to the source, so that a change in the code rebuilds in seconds.
-# hadolint ignore=DL3006
 FROM torch-${FLAVOUR}
 COPY docker/requirements.txt docker/
 RUN pip install --no-deps -r docker/requirements.txt

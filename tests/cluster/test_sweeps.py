@@ -122,7 +122,8 @@ def test_a_submitted_job_of_two_tasks_saves_on_the_warning_and_goes_on_when_requ
     with start("train", *arguments, env={"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}) as sweep:
         wait_for((tmp_path / "sweep/job/last.pt").exists, sweep)
         (controller,) = psutil.Process(sweep.pid).children()
-        os.kill(controller.pid, signal.SIGUSR2)
+        for task in controller.children():
+            task.send_signal(signal.SIGUSR2)
         output = sweep.communicate(timeout=180)[0]
     assert sweep.returncode == 0, output
     log = next(tmp_path.glob("sweep/.submitit/*/*_0_log.out")).read_text()

@@ -147,7 +147,7 @@ def test_fine_tuning_keeps_the_anchors_that_the_prediction_layers_know(tiny, tin
 @pytest.mark.slow
 def test_the_demo_learns():
     """By epochs rather than by the demo's minutes, so that a busy computer gives the same result."""
-    run = roaddet.train(data="demo", trainer={"epochs": 5, "val_every": 5})
+    run = roaddet.train(data="demo", trainer={"epochs": 3, "val_every": 3})
     unseen = run.out / "synthetic/test"
     metrics = roaddet.evaluate(weights=run.weights, truth=unseen).metrics
     assert metrics["AP50"] >= 0.5
