@@ -37,6 +37,11 @@ def as_submitted(detections: Detections, year: int) -> Detections:
     return replace(kept, boxes=kept.boxes.round())
 
 
+def is_named_as_since_2020(image_name: str) -> bool:
+    """By country. RDD2018's files are named by city."""
+    return bool(_COUNTRY.match(PurePosixPath(image_name).name))
+
+
 def country_of(image_name: str) -> str | None:
     """The country in an RDD file name. China's two cameras count apart, as in RDD2022."""
     file_name = PurePosixPath(image_name).name

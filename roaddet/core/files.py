@@ -48,6 +48,16 @@ def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
+def usable_path(path: Path) -> Path:
+    """A user's path with `~` expanded, which the system at least lets us ask about."""
+    path = Path(os.path.expanduser(path))  # noqa: PTH111 (this leaves ~unknown alone)
+    try:
+        path.exists()
+    except OSError as error:
+        raise UserError(f"Cannot use the path {path}: {first_line(error)}.") from None
+    return path
+
+
 def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")

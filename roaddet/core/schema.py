@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 SIZE_MULTIPLE = 128  # the stride of the coarsest pyramid level
 MAX_INPUT_SIDE = 8192
+DEVICE_NAMES = r"auto|cpu|cuda(:(0|[1-9]\d?))?"
 
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -37,7 +38,7 @@ def _height_and_width(value: Any) -> Any:
 
 
 def _device_name(value: Any) -> Any:
-    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", str(value)):
+    if not re.fullmatch(DEVICE_NAMES, str(value)):
         raise ValueError("should be auto, cpu, cuda or cuda:N")
     return value
 

@@ -15,8 +15,9 @@ _EXAMPLES_SHOWN = 2
 
 @dataclass
 class Tally:
-    """Counts by reason, each with the first few files as examples."""
+    """Counts by reason, each with the first few files as examples, and remarks on choices that were made."""
 
+    remarks: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     examples: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
@@ -27,7 +28,7 @@ class Tally:
                 self.examples[reason].append(example)
 
     def lines(self) -> list[str]:
-        return [
+        return self.remarks + [
             f"{reason}: {count:,} ({', '.join(self.examples[reason])})"
             for reason, count in self.counts.items()
         ]

@@ -36,8 +36,9 @@ def list_dataset(folder: Path) -> Listing:
     """The files in `folder`. Given only the pictures or only the labels, it finds the other half beside."""
     folder = Path(os.path.abspath(folder))  # noqa: PTH100 (`resolve` would follow a linked images folder away)
     root, files = folder, list_files(folder)
-    has_images = any(map(is_image, files))
-    has_labels = any(path.suffix.lower() in (".xml", ".txt") for path in files)
+    stems = {path.stem for path in files if is_image(path)}
+    has_images = bool(stems)
+    has_labels = any(p.suffix.lower() in (".xml", ".txt") and (p.stem in stems or not stems) for p in files)
     if has_images != has_labels:
         own, other = (_IMAGE_FOLDERS, _LABEL_FOLDERS) if has_images else (_LABEL_FOLDERS, _IMAGE_FOLDERS)
         for counterpart in _counterparts(folder, own, other):
@@ -47,18 +48,22 @@ def list_dataset(folder: Path) -> Listing:
 
 
 def pair_by_stem(listing: Listing, label_files: Sequence[Path]) -> dict[Path, Path | None]:
-    """The picture of each label file: the one in the matching folder, or else the only one of that stem."""
+    """The picture of each label file: the one of its stem in the matching folder.
+
+    Only where no folders match does the stem alone decide. Otherwise a label whose picture is missing would
+    land on a namesake from another split.
+    """
     by_place, by_stem = defaultdict(list), defaultdict(list)
     for image in listing.images:
         by_place[_place(listing, image)].append(image)
         by_stem[image.stem].append(image)
     in_place = {label: by_place.get(_place(listing, label), []) for label in label_files}
-    taken = {image for images in in_place.values() for image in images}
+    folders_match = any(in_place.values())
 
     pairs: dict[Path, Path | None] = {}
     label_of: dict[Path, Path] = {}
     for label, images in in_place.items():
-        images = images or [image for image in by_stem.get(label.stem, []) if image not in taken]
+        images = images if folders_match else by_stem.get(label.stem, [])
         if len(images) > 1:
             raise UserError(f"{label} could belong to {images[0]} or {images[1]}. Rename or remove one.")
         if images and label_of.setdefault(images[0], label) != label:

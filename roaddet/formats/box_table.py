@@ -13,14 +13,17 @@ from roaddet.formats.numbers import finite
 
 def read_sides(path: Path, classes: tuple[str, ...] | None = None) -> np.ndarray:
     """(N, 2) widths and heights, of the rows whose `label` is one of `classes` if those are given."""
-    rows = csv.DictReader(io.StringIO(read_text(path)))
+    text = read_text(path)
+    rows = csv.DictReader(io.StringIO(text), delimiter=max(",;\t", key=text.partition("\n")[0].count))
     rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or []]
     needed = ["w", "h", "label"] if classes else ["w", "h"]
     if not set(needed) <= set(rows.fieldnames):
-        raise UserError(f"{path} needs a first line of comma-separated names with {' and '.join(needed)}.")
+        raise UserError(f"{path} needs a first line of column names, with {' and '.join(needed)}.")
     sides = []
     for row in rows:
-        if not any(row.values()) or (classes and (row["label"] or "").strip() not in classes):
+        if not any(str(cell or "").strip() for cell in row.values()) or (
+            classes and (row["label"] or "").strip() not in classes
+        ):
             continue
         try:
             sides.append([finite(row["w"]), finite(row["h"])])

@@ -25,7 +25,7 @@ class CocoLabels:
 
 
 def is_labels(document: Any) -> bool:
-    return isinstance(document, dict) and "images" in document
+    return isinstance(document, dict) and isinstance(document.get("images"), list)
 
 
 def parse_labels(document: Any, path: Path) -> CocoLabels:

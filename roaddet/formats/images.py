@@ -65,6 +65,8 @@ def read_image(path: Path) -> np.ndarray:
 
 
 def to_rgb(image: Image.Image) -> np.ndarray:
+    if image.mode in ("I", "F"):
+        raise ValueError("32-bit pixels have no fixed range; save the picture with 8 or 16 bits")
     if image.mode.startswith("I;16"):  # Pillow's own conversion clips 16-bit grey to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

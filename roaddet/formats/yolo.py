@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from roaddet.core.errors import UserError, first_line
+from roaddet.core.errors import UserError
 from roaddet.core.files import read_text
 from roaddet.core.labelled import Annotation
 from roaddet.formats.numbers import finite, whole
@@ -37,6 +37,8 @@ def read_names(path: Path) -> list[str]:
     """Class names in id order, from a YAML file's `names` or from a file of one name a line."""
     text = read_text(path)
     if path.suffix not in (".yaml", ".yml"):
+        if not text.strip():
+            raise UserError(f"{path} is empty. It should name the classes, one a line.")
         return [line.strip() for line in text.splitlines() if line.strip()]
     try:
         # The base loader keeps names such as `no` and `007` as text.
@@ -44,7 +46,7 @@ def read_names(path: Path) -> list[str]:
         if isinstance(names, dict):
             names = [names[str(class_id)] for class_id in range(len(names))]
     except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {first_line(error)}.") from None
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split()):.200}") from None
     except (KeyError, TypeError):
         names = None
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):

@@ -57,8 +57,8 @@ class Predictor:
         """The stored per-class thresholds, or `threshold` for every class."""
         if threshold is None:
             return dict.fromkeys(self.classes, UNFITTED_THRESHOLD) | self.metadata.thresholds
-        if not LOWEST_SCORE <= threshold <= 1:
-            raise UserError(f"threshold={threshold}: should be from {LOWEST_SCORE} to 1.")
+        if not isinstance(threshold, int | float | np.floating) or not LOWEST_SCORE <= threshold <= 1:
+            raise UserError(f"threshold={threshold}: should be a number from {LOWEST_SCORE} to 1.")
         return dict.fromkeys(self.classes, threshold)
 
     def predict(self, image: ImageSource, threshold: float | None = None) -> Detections:
@@ -88,6 +88,10 @@ class Predictor:
         self, images: Iterable[ImageSource], threshold: float | None = None
     ) -> Iterator[Prediction | UserError]:
         """Like `predict_many`, but an unreadable image gives its error in its place, and the rest go on."""
+        if isinstance(images, str | os.PathLike):
+            raise UserError(
+                f"Give several images, not the one path {images}. For a folder, use roaddet.predict."
+            )
         thresholds = self.thresholds(threshold)
         batch_size = self._runtime.batch_size
         prepared = map_ahead(self._prepare_or_explain, images, ahead=2 * batch_size)
@@ -124,7 +128,10 @@ def _pixels_of(image: ImageSource) -> np.ndarray:
     if isinstance(image, str | os.PathLike):
         return read_image(Path(image))
     if isinstance(image, Image.Image):
-        return to_rgb(ImageOps.exif_transpose(image))
+        try:
+            return to_rgb(ImageOps.exif_transpose(image))
+        except ValueError as error:
+            raise UserError(f"Cannot use this image: {error}.") from None
     if isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,) and image.size:
         return image
     found = f"a {image.dtype} array of shape {image.shape}" if isinstance(image, np.ndarray) else type(image)

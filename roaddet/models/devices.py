@@ -1,15 +1,19 @@
 """Choosing where a model runs."""
 
+import re
 from typing import Literal
 
 import torch
 
 from roaddet.core.console import counted
 from roaddet.core.errors import UserError
+from roaddet.core.schema import DEVICE_NAMES
 
 
 def choose_device(name: str) -> torch.device:
     """`auto` is a GPU if there is one; otherwise `cpu`, `cuda` or `cuda:N`."""
+    if not re.fullmatch(DEVICE_NAMES, name):
+        raise UserError(f"device={name}: should be auto, cpu, cuda or cuda:N.")
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(name)

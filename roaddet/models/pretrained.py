@@ -6,6 +6,7 @@ from pathlib import Path
 
 from torch import Tensor
 
+from roaddet.core.console import say
 from roaddet.core.errors import UserError, first_line
 from roaddet.models.anchor_detector import AnchorDetector
 from roaddet.models.downloads import fetch_state_dict
@@ -49,7 +50,29 @@ def _load_file(detector: AnchorDetector, path: Path) -> None:
             f"Pass model={earlier.architecture}."
         )
     state = {name.removeprefix("network."): tensor for name, tensor in contents["state_dict"].items()}
-    _load(detector, state, str(path), (earlier.classes, earlier.anchors) == (wanted.classes, wanted.anchors))
+    shared = (
+        [name for name in wanted.classes if name in earlier.classes]
+        if earlier.anchors == wanted.anchors
+        else []
+    )
+    if shared:
+        for part in ("weight", "bias"):
+            name = f"{detector.network.prediction_layers[0]}.{part}"
+            rows = (
+                detector.network.get_parameter(name).detach().unflatten(0, (-1, len(wanted.classes))).clone()
+            )
+            earlier_rows = state[name].unflatten(0, (-1, len(earlier.classes)))
+            for label in shared:
+                rows[:, wanted.classes.index(label)] = earlier_rows[:, earlier.classes.index(label)]
+            state[name] = rows.flatten(0, 1)
+    _load(detector, state, str(path), keep_predictions=bool(shared))
+    kept = (
+        f"the predictions of {', '.join(shared)}"
+        if shared
+        else "no predictions, as its classes or anchors differ"
+    )
+    height, width = earlier.image_size
+    say(f"Starting from {path}, which was trained at {height} x {width}; keeping {kept}")
 
 
 def _load(detector: AnchorDetector, state: dict[str, Tensor], origin: str, keep_predictions: bool) -> None:

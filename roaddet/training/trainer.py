@@ -84,8 +84,9 @@ class Trainer:
                 if stop_signal or save_is_due:
                     self._save()
                 if stop_signal and not state.finished:
+                    saved = "without saving, as the loss is not finite" if self._failed_steps else "and saved"
                     resume = f"roaddet train resume={shlex.quote(str(self._folder))}"
-                    message = f"Stopped in epoch {self._epoch:g} and saved. To go on: {resume}"
+                    message = f"Stopped in epoch {self._epoch:g} {saved}. To go on: {resume}"
                     raise Interrupted(message, int(stop_signal))
         if state.step < self._task.steps_per_epoch:
             say("The time ran out before the model had seen every image. Raise trainer.minutes.")

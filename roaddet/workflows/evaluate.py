@@ -18,6 +18,7 @@ from roaddet.workflows.config import load_settings, to_overrides
 from roaddet.workflows.load import load
 from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
 from roaddet.workflows.reading import read_and_tell
+from roaddet.workflows.run_folder import is_run
 from roaddet.workflows.settings import EvaluateSettings
 
 
@@ -33,6 +34,10 @@ def evaluate(*arguments: str, **keywords: Any) -> EvaluateResult:
     >>> evaluate(weights="runs/d0/best.pt", truth="roads/val").metrics["AP50"]
     """
     settings = load_settings("evaluate", EvaluateSettings, to_overrides(arguments, keywords))
+    if settings.out and is_run(settings.out):
+        raise UserError(
+            f"{settings.out} is a training run, whose metrics.json is its own. Pass another out=."
+        )
     refuse_to_overwrite(settings, ["metrics.json"])
     if not settings.truth.exists():
         raise UserError(f"truth={settings.truth} does not exist.")
@@ -96,6 +101,12 @@ def _score_file(settings: EvaluateSettings, path: Path) -> Metrics:
 def _score_submission(settings: EvaluateSettings, path: Path, truth: Dataset, year: int | None) -> Metrics:
     if settings.threshold is not None:
         raise UserError("A submission has no scores, so threshold= does not apply.")
+    if (
+        year == 2018
+        and not settings.challenge
+        and any(challenge.is_named_as_since_2020(r.name) for r in truth.records)
+    ):
+        year = None  # the later data sets hold the same eight labels
     if year is None:
         raise UserError(
             f"A submission's class numbers depend on the year, and the classes {', '.join(truth.classes)} "
@@ -114,7 +125,7 @@ def _score_submission(settings: EvaluateSettings, path: Path, truth: Dataset, ye
     lines = _missing_as_empty(predictions.read_submission(path, truth, year), path)
     if beyond := sum(max(0, len(found) - challenge.BOXES_PER_IMAGE) for found in lines):
         say(f"predictions: boxes left out, after the fifth on their line: {beyond:,}")
-    say(f"Scoring {truth.summary()}")
+    say(f"Scoring {truth.summary()}, with the class numbers of challenge={year}")
     first_five = [found.best(challenge.BOXES_PER_IMAGE) for found in lines]
     metrics = score(truth.records, first_five, ranked=False)
     return metrics | {"F1_top5": metrics["F1"]}

@@ -16,7 +16,7 @@ def describe_model(settings: TrainSettings, train: Dataset, mean: Any, std: Any)
     box_sides = anchors.sides_at_input(train.records, model.image_size)
     ratios, scale = model.anchors.ratios, model.anchors.scale
     earlier = _earlier_model(model.pretrained_file)
-    if earlier and earlier.classes == train.classes:
+    if earlier and set(earlier.classes) & set(train.classes):
         # Its prediction layers stay of use only with its own anchors and normalisation.
         fitted, mean, std = earlier.anchors, earlier.mean, earlier.std
     else:

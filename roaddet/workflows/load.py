@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from roaddet.core.errors import UserError
+from roaddet.core.files import usable_path
 
 if TYPE_CHECKING:
     from roaddet.inference.predictor import Predictor
@@ -15,7 +16,7 @@ def load(weights: str | os.PathLike[str], device: str = "auto") -> "Predictor":
 
     >>> load("runs/d0/best.pt").predict("road.jpg").names
     """
-    path = Path(weights).expanduser()
+    path = usable_path(Path(weights))
     if not path.is_file():
         problem = f"is a folder. Did you mean {path / 'best.pt'}?" if path.is_dir() else "does not exist."
         raise UserError(f"weights={path} {problem}")
@@ -23,4 +24,4 @@ def load(weights: str | os.PathLike[str], device: str = "auto") -> "Predictor":
     from roaddet.inference.predictor import Predictor
     from roaddet.inference.torch_runtime import TorchRuntime
 
-    return Predictor(TorchRuntime.load(path, device))
+    return Predictor(TorchRuntime.load(path, str(device)))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -27,6 +27,8 @@ def path_override(key: str, path: str | os.PathLike[str]) -> str:
 
 def from_argument(argument: str, sweeping: bool = False) -> str:
     """A command line's `key=value`. In a sweep, commas part values, unless they are in an existing path."""
+    if not isinstance(argument, str):
+        raise UserError(f"Expected a key=value string or a keyword, found {argument!r}.")
     target, equals, value = argument.partition("=")
     key = key_of(argument)
     if argument.startswith("~hydra"):
@@ -66,6 +68,8 @@ def from_keywords(keywords: Mapping[str, Any], sweeping: bool = False, prefix: s
             yield path_override(key, value)
         elif isinstance(value, str):
             yield from_argument(f"{key}={value}", sweeping)
+        elif key in _NAME_LIST_KEYS and isinstance(value, Iterable):
+            yield f"{key}={_literal(list(map(str, sorted(value) if isinstance(value, set) else value)))}"
         else:
             yield f"{key}={_literal(value)}"
 

@@ -51,6 +51,10 @@ def predict(*arguments: str, **keywords: Any) -> PredictResult:
     with output_folder("predict", settings.out) as folder, ExitStack() as stack:
         if settings.draw:
             _clear_drawings(folder / _DRAWINGS, settings.source)
+            (folder / _DRAWINGS).mkdir()
+            (folder / _DRAWINGS / _DRAWINGS_MARK).touch()
+        elif settings.overwrite and (folder / _DRAWINGS / _DRAWINGS_MARK).exists():
+            _clear_drawings(folder / _DRAWINGS, settings.source)  # they would pass for this result's
         drawing_names = dict(_drawing_names(list(images))) if settings.draw else {}
         lines = stack.enter_context(atomic_write(folder / _DETECTIONS))
         entries = stack.enter_context(atomic_write(folder / _SUBMISSION)) if year else None
@@ -137,8 +141,6 @@ def _clear_drawings(drawings: Path, source: Path) -> None:
         if source.resolve().is_relative_to(drawings.resolve()) or not (drawings / _DRAWINGS_MARK).exists():
             raise UserError(f"{drawings} holds files that this command must not replace. Pass another out=.")
         shutil.rmtree(drawings)
-    drawings.mkdir()
-    (drawings / _DRAWINGS_MARK).touch()
 
 
 def _summarise(
@@ -150,5 +152,7 @@ def _summarise(
         others := [f"{name} {n:,}" for name, n in found.items() if name not in challenge.CLASSES[year]]
     ):
         say(f"Left out of {_SUBMISSION}, not classes of the {year} challenge: {', '.join(others)}")
+    if year:
+        say(f"{_SUBMISSION} has the class numbers of challenge={year}.")
     if unreadable:
         say(f"Could not read {counted(unreadable, 'image')}; each has a line without boxes.")

@@ -47,11 +47,11 @@ class RunFolder:
         if self.is_continued:
             _refuse_differences(path, settings, advice="Pass another out=, or overwrite=true to replace it")
             return
-        if not is_ours:
-            # Not even `overwrite` removes folders that another program made.
-            names = _BY_PRODUCTS if settings.overwrite else (CONFIG, *_RESULTS, *_BY_PRODUCTS)
-            if taken := [name for name in names if (path / name).exists()]:
-                raise UserError(f"{path / taken[0]} exists already, and is not roaddet's. Pass another out=.")
+        # Not even `overwrite` replaces what another program made.
+        if not is_ours and (taken := [n for n in (CONFIG, *_RESULTS, *_BY_PRODUCTS) if (path / n).exists()]):
+            raise UserError(
+                f"{path / taken[0]} exists already, and is not a roaddet run's. Pass another out=."
+            )
         self._refuse_to_replace_inputs()
         if is_ours:
             self._remove(DEMO_DATA)

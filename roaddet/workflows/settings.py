@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from roaddet.core.files import usable_path
 from roaddet.core.metadata import MAX_ANCHOR_RATIOS, AnchorRatios
 from roaddet.core.schema import Count, DeviceName, ImageSize, NonNegative, Positive, Schema, Seed, Share
 from roaddet.training.settings import Auto, OptimSettings, Rising, TrainerSettings
@@ -25,7 +26,7 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _absolute(path: Path) -> Path:
-    return Path(os.path.abspath(path.expanduser()))  # noqa: PTH100 (links stay as the user gave them)
+    return Path(os.path.abspath(usable_path(path)))  # noqa: PTH100 (links stay as the user gave them)
 
 
 def _source_or_absolute(pretrained: str) -> str:
@@ -34,7 +35,7 @@ def _source_or_absolute(pretrained: str) -> str:
     return str(_absolute(Path(pretrained)))
 
 
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+UserPath = Annotated[Path, AfterValidator(usable_path)]
 # A run is resumed from any working directory.
 StoredPath = Annotated[Path, AfterValidator(_absolute)]
 Classes = Annotated[tuple[str, ...], AfterValidator(_distinct)]

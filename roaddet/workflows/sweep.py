@@ -19,7 +19,7 @@ from omegaconf import DictConfig
 
 from roaddet.core.console import counted, say, silenced
 from roaddet.core.errors import Interrupted, UserError, describe_failure
-from roaddet.core.files import read_text, write_text
+from roaddet.core.files import read_text, usable_path, write_text
 from roaddet.core.placement import placement_from_launcher
 from roaddet.workflows import overrides as grammar
 from roaddet.workflows.config import check_keys, own_hydra, settings_from, to_overrides
@@ -54,7 +54,7 @@ def sweep(*arguments: str, **keywords: Any) -> SweepResult:
         config = hydra.compose_config("train", [str(o.input_line) for o in fixed], run_mode=RunMode.MULTIRUN)
         if config.resume or any(grammar.key_of(override) == "resume" for override in overrides):
             raise UserError("To go on with a sweep, run its command again with the same out=.")
-        with output_folder("sweep", config.out and Path(config.out).expanduser()) as folder:
+        with output_folder("sweep", config.out and usable_path(Path(config.out))) as folder:
             # Jobs may run on other machines, so they leave their outcomes on the disk that all share.
             outcomes = Path(tempfile.mkdtemp(prefix=".outcomes-", dir=folder))
             job = _SweepJob(folder.absolute(), outcomes.absolute(), frozenset(o.key_or_group for o in fixed))

@@ -35,6 +35,8 @@ def load_training_data(settings: DataSettings, run_folder: Path) -> tuple[Datase
     if not train.box_counts():
         raise UserError("No box is left to train on. Raise data.fraction, or check data.val.")
     say(f"Training on {train.summary()}\nValidating on {val.summary()}")
+    if lost := [name for name in val.box_counts() if name not in train.box_counts()]:
+        say(f"No training image has {', '.join(lost)}, so the model cannot learn it.")
     return train, val
 
 

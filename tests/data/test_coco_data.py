@@ -91,3 +91,16 @@ def test_real_roboflow_export_whose_categories_share_a_name(real_data):
     dataset = read_dataset(real_data / "roboflow_coco")
     boxes = json.loads((real_data / "roboflow_coco/valid/_annotations.coco.json").read_text())["annotations"]
     assert (len(dataset.with_pictures().records), dataset.box_counts()) == (24, {"pothole": len(boxes)})
+
+
+def test_a_split_does_not_borrow_a_missing_picture_from_another(tmp_path):
+    write_image(tmp_path / "val/a.jpg")
+    write_image(tmp_path / "train/b.jpg")
+    records = read_dataset(write(tmp_path / "annotations/instances_val.json", labels())).records
+    assert [r.path for r in records] == [tmp_path / "val/a.jpg", None]
+
+
+def test_two_entries_for_one_picture_are_refused(tmp_path):
+    write_image(tmp_path / "images/a.jpg")
+    with pytest.raises(UserError, match=r"a\.jpg twice"):
+        read_dataset(write(tmp_path / "labels.json", labels(["day1/a.jpg", "day2/a.jpg"])))

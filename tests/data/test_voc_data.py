@@ -136,3 +136,15 @@ def test_real_china(real_data):
     assert len(dataset.records) == 1200
     assert dataset.box_counts() == {"D00": 1642, "D10": 681, "D20": 388, "D40": 141, "Repair": 164}
     assert objects_of(dataset.records[0]) == [("D40", [203, 214, 238, 294])]
+
+
+def test_a_label_without_its_picture_never_lands_on_a_namesake(tmp_path):
+    write_voc(tmp_path / "train", "1", ("D00", BOX))
+    write(tmp_path / "train/annotations/xmls/2.xml", voc_xml(("D00", BOX)))
+    write_image(tmp_path / "test/images/2.jpg")
+    assert [r.name for r in read_dataset(tmp_path).records] == ["train/images/1.jpg"]
+
+
+def test_folders_of_any_name_pair_by_stem(tmp_path):
+    write_voc(tmp_path, "a", ("D00", BOX), images="photos", labels="boxes")
+    assert [r.name for r in read_dataset(tmp_path).records] == ["photos/a.jpg"]

@@ -82,3 +82,19 @@ def test_real_japan(real_data):
     assert dataset.box_counts() == {"D00": 121, "D10": 115, "D20": 169, "D40": 77}
     assert dataset.left_out_labels == {"-1": 271}
     assert read_dataset(real_data / "japan_yolo").classes == ("0", "1", "2", "3")
+
+
+def test_other_files_do_not_get_in_the_way(tmp_path):
+    write_yolo(tmp_path, ROW)
+    for name, text in (("images/notes.txt", "hello"), ("runs/metrics.json", '{"images": 4}'), ("x.json", "")):
+        write(tmp_path / name, text)
+    for path in (tmp_path, tmp_path / "images"):
+        assert objects_of(read_dataset(path).records[0]) == [("1", BOX)]
+
+
+def test_the_naming_of_ids_is_shown_and_an_id_beyond_the_names_file_is_refused(tmp_path):
+    write_yolo(tmp_path, ROW)
+    assert read_dataset(tmp_path, ["D20", "D40"]).notes() == ["YOLO ids are named by classes=: 0=D20, 1=D40"]
+    write(tmp_path / "classes.txt", "crack")
+    with pytest.raises(UserError, match=r"a\.txt has the id 1, but .*classes\.txt names only 0 to 0"):
+        read_dataset(tmp_path)

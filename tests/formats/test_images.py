@@ -30,6 +30,12 @@ def test_sixteen_bit_grey_is_scaled_not_clipped(tmp_path):
     assert read_image(tmp_path / "a.png").tolist() == np.full((2, 2, 3), 102).tolist()
 
 
+def test_pixels_without_a_fixed_range_are_refused(tmp_path):
+    Image.new("F", (2, 2), 0.5).save(tmp_path / "a.tif")
+    with pytest.raises(UserError, match=r"a\.tif: 32-bit"):
+        read_image(tmp_path / "a.tif")
+
+
 @pytest.mark.parametrize("kept_bytes", [0, 20, -60])
 def test_a_cut_off_picture_is_an_error_that_names_it(tmp_path, kept_bytes):
     whole = write_image(tmp_path / "a.jpg", bright_box=(3, 3, 50, 50)).read_bytes()

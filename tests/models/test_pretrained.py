@@ -105,13 +105,21 @@ def test_another_models_file_is_refused(tmp_path):
         load_pretrained(build_detector(metadata("d1")), str(tmp_path / "d0.pth"))
 
 
-@pytest.mark.parametrize(("classes", "fresh_tensors"), [(("a", "b"), 0), (("b", "a"), 4)])
-def test_our_own_weights_keep_their_prediction_layers_only_for_the_same_classes(
-    tmp_path, classes, fresh_tensors
-):
-    earlier = build_detector(metadata(classes=("a", "b")))
-    earlier.load_state_dict(randomised(earlier))
+@pytest.mark.parametrize(("classes", "kept"), [("ab", {0: 0, 1: 1}), ("cba", {1: 1, 2: 0}), ("xy", {})])
+def test_our_own_weights_keep_what_they_know_of_each_class_by_name(tmp_path, classes, kept):
+    earlier = build_detector(metadata(classes=("a", "b"))).eval()
+    for layer in earlier.network.prediction_layers:
+        earlier.network.get_parameter(f"{layer}.bias").data.normal_()
     save_weights(tmp_path / "best.pt", earlier)
-    detector = build_detector(metadata(classes=classes))
+    detector = build_detector(metadata(classes=tuple(classes))).eval()
     load_pretrained(detector, str(tmp_path / "best.pt"))
-    assert len(names_that_differ(detector.network, earlier.network.state_dict())) == fresh_tensors
+
+    images = torch.randint(256, (1, 128, 128, 3))
+    (logits, offsets), (earlier_logits, earlier_offsets) = detector(images), earlier(images)
+    same = {
+        new: old
+        for new in range(len(classes))
+        for old in range(2)
+        if torch.allclose(logits[..., new], earlier_logits[..., old])
+    }
+    assert (same, torch.equal(offsets, earlier_offsets)) == (kept, bool(kept))

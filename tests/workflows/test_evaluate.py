@@ -112,3 +112,20 @@ def test_a_bad_file_is_named(truth, tmp_path, name, text, message):
     with pytest.raises(roaddet.UserError, match=f"{name}.*{message}"):
         roaddet.evaluate(truth=truth, predictions=write(tmp_path / name, text), out="out")
     assert not (tmp_path / "out").exists()
+
+
+def test_eight_labels_do_not_settle_2018_for_files_named_by_country(tmp_path):
+    eight = [(name, BOX) for name in ("D00", "D01", "D10", "D11", "D20", "D40", "D43", "D44")]
+    for stem in ("Adachi_1", "Japan_1"):
+        write_voc(tmp_path / stem, stem, *eight)
+        write(tmp_path / f"{stem}.csv", f"{stem}.jpg,6 10 20 50 60")
+    assert (
+        roaddet.evaluate(truth="Adachi_1", predictions="Adachi_1.csv").metrics["per_class"]["D40"]["F1"] == 1
+    )
+    with pytest.raises(roaddet.UserError, match="Pass challenge="):
+        roaddet.evaluate(truth="Japan_1", predictions="Japan_1.csv")
+
+
+def test_a_runs_own_scores_are_never_replaced(tiny_run, truth):
+    with pytest.raises(roaddet.UserError, match="is a training run"):
+        roaddet.evaluate(truth=truth, weights=tiny_run.weights, out=tiny_run.out, overwrite=True)

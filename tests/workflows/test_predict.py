@@ -48,10 +48,16 @@ def test_scoring_the_written_detections_equals_scoring_the_weights(tiny_run, sce
     assert roaddet.evaluate(truth=scenes / "train", predictions=written, threshold=0.001).metrics == direct
 
 
-def test_the_stored_thresholds_apply(weights_with, scenes):
-    weights = weights_with(thresholds={"D00": 1, "D10": 0.001, "D20": 1, "D40": 1})
-    lines = read_lines(roaddet.predict(weights=weights, source=scenes / "test").detections_file)
-    assert {label for line in lines for label in line["labels"]} == {"D10"}
+def test_the_stored_thresholds_apply(tiny_run, weights_with, scenes):
+    def scored_labels(**keys):
+        lines = read_lines(roaddet.predict(source=scenes / "test", **keys).detections_file)
+        return [pair for line in lines for pair in zip(line["labels"], line["scores"], strict=True)]
+
+    everything = scored_labels(weights=tiny_run.weights, threshold=0.001)
+    label, score = everything[10]
+    kept = scored_labels(weights=weights_with(thresholds=dict.fromkeys(CLASSES, 1) | {label: score}))
+    assert kept == [pair for pair in everything if pair[0] == label and pair[1] >= score]
+    assert 0 < len(kept) < len(everything)
 
 
 def test_an_unreadable_image_gets_its_line_and_fails_the_status(tiny_run, tmp_path, capsys):
@@ -90,6 +96,24 @@ def test_drawings_never_collide_and_are_not_taken_for_input(tiny_run, tmp_path):
         widths = {path.name: read_image(path).shape[1] for path in result.out.glob("drawings/[!.]*")}
         assert widths == {"a.jpg": 50, "a.png.jpg.jpg": 51, "a.png.jpg": 52}
         assert len(read_lines(result.detections_file)) == 3
+    roaddet.predict(weights=tiny_run.weights, source="in", out="in/out", overwrite=True)
+    assert not (tmp_path / "in/out/drawings").exists()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda w: roaddet.load(w, device="gpu"), "device=gpu"),
+        (lambda w: roaddet.predict(weights=w, source="~no-such-user"), "does not exist"),
+        (lambda w: roaddet.predict(weights=w, source="x" * 300), "name too long"),
+        (lambda w: roaddet.predict(w), "Expected a key=value"),
+        (lambda w: list(roaddet.load(w).predict_many("folder")), "not the one path"),
+        (lambda w: roaddet.load(w).thresholds({"D00": 0.1}), "a number from"),
+    ],
+)
+def test_mistakes_in_python_are_user_errors(tiny_run, call, message):
+    with pytest.raises(roaddet.UserError, match=message):
+        call(tiny_run.weights)
 
 
 def test_an_earlier_result_is_kept(tiny_run, scenes, tmp_path):

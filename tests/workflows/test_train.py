@@ -83,7 +83,7 @@ def test_a_requeued_job_finds_its_folder_and_does_not_overwrite_its_progress(tin
 def test_a_strangers_files_are_not_overwritten(tiny, tmp_path):
     theirs = write(tmp_path / "run/config.yaml", "theirs: 1")
     with pytest.raises(roaddet.UserError, match=r"config\.yaml exists already"):
-        roaddet.train(*tiny, out="run")
+        roaddet.train(*tiny, out="run", overwrite=True)
     assert theirs.read_text() == "theirs: 1"
 
 
