@@ -62,7 +62,7 @@ optim:
 trainer:
   epochs: null
   minutes: null     # for the whole command; with epochs, whichever ends first
-  batch_size: auto  # images per update, over all processes: the recipe's, or 8 on a CPU and up to 32 on GPUs
+  batch_size: auto  # images per update, over all processes: the recipe's, or from 8 (see docs/training.md)
   recipe_batch_size: null
   accumulate: auto  # pieces to split each process's share into: as few as fit in memory
   gradient_checkpointing: auto  # on where two images would not fit without

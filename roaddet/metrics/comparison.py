@@ -10,6 +10,7 @@ import numpy as np
 from scipy import stats
 
 FIGURES = ("AP50", "AP", "AP75", "F1", "F1_top5")
+OTHER_DATA = "scored on other data"
 
 _CONFIDENCE = 0.95
 # Runs that differ in these were scored on other images or classes.
@@ -32,7 +33,7 @@ class Group:
     settings: Mapping[str, Any]  # only those in which the groups differ
     runs: Sequence[Run]
     verdict: str = "best"
-    behind: float = 0.0  # the best group's mean, less this one's
+    behind: float | None = 0.0  # the best group's mean, less this one's
     noise: float | None = None  # the largest such gap that chance would explain
 
     def values(self, figure: str) -> list[float]:
@@ -53,8 +54,14 @@ def rank_groups(runs: Sequence[Run], metric: str) -> list[Group]:
     for run in runs:
         by_settings[repr([run.settings.get(key) for key in keys])].append(run)
     groups = [Group({key: same[0].settings.get(key) for key in keys}, same) for same in by_settings.values()]
-    best, *others = sorted(groups, key=lambda group: -np.mean(group.values(metric)))
-    return [best, *(_judged(group, best, groups, metric) for group in others)]
+    by_validation = defaultdict(list)
+    for group in sorted(groups, key=lambda group: -np.mean(group.values(metric))):
+        by_validation[repr(_validation_of(group.runs[0]))].append(group)
+    # Scores compare only on the same images. The commonest validation set is the one that gets ranked.
+    comparable, *apart = sorted(by_validation.values(), key=lambda same: -sum(len(g.runs) for g in same))
+    best, *others = comparable
+    judged = [_judged(group, best, comparable, metric) for group in others]
+    return [best, *judged, *(replace(g, verdict=OTHER_DATA, behind=None) for same in apart for g in same)]
 
 
 def _differing_keys(runs: Sequence[Run]) -> list[str]:
@@ -70,9 +77,6 @@ def _differing_keys(runs: Sequence[Run]) -> list[str]:
 
 def _judged(group: Group, best: Group, groups: Sequence[Group], metric: str) -> Group:
     behind = float(np.mean(best.values(metric)) - np.mean(group.values(metric)))
-    if _validation_of(group.runs[0]) != _validation_of(best.runs[0]):
-        return replace(group, verdict="scored on other data", behind=behind)
-
     # The seeds of all groups estimate one spread: two or three runs alone say little about it.
     seeds = [_by_seed(other, metric) for other in groups]
     freedom = sum(len(values) - 1 for values in seeds)

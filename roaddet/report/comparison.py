@@ -12,11 +12,12 @@ from rich import box
 from rich.table import Column, Table
 
 from roaddet.core.console import console, counted
-from roaddet.metrics.comparison import FIGURES, Group
+from roaddet.metrics.comparison import FIGURES, OTHER_DATA, Group
 from roaddet.report.pages import as_image_source, write_page
 from roaddet.report.tables import figure
 
 _MOST_PLOTTED = 10
+_MOST_SETTINGS_PRINTED = 3
 _LONGEST_LABEL = 40
 _COLOURS = colormaps["tab10"]
 
@@ -42,9 +43,9 @@ def spreadsheet_rows(groups: Sequence[Group]) -> list[dict[str, Any]]:
 
 
 def summary(groups: Sequence[Group]) -> str:
-    best, *others = groups
+    best, *others = (group for group in groups if group.verdict != OTHER_DATA)
     if not others:
-        return f"{counted(len(best.runs), 'run')} with the same settings: there is nothing to rank."
+        return f"{counted(len(best.runs), 'run')} of one setting can be compared: there is nothing to rank."
     close = sum(group.verdict.startswith("within noise") for group in others)
     return (
         f"{_label(best, groups)} scores best. {close} of the {len(others)} other settings "
@@ -54,6 +55,13 @@ def summary(groups: Sequence[Group]) -> str:
 
 def print_comparison(groups: Sequence[Group], metric: str) -> None:
     rows = _readable_rows(groups, metric, [metric])
+    if len(groups[0].settings) > _MOST_SETTINGS_PRINTED:
+        settings = _readable_settings(groups[0], groups)
+        rows = [
+            {"#": "", "folder": group.runs[0].name}
+            | {k: cell for k, cell in row.items() if k not in settings}
+            for group, row in zip(groups, rows, strict=True)
+        ]
     table = Table(
         *(Column(heading, overflow="fold") for heading in rows[0]), box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1)
     )
@@ -119,6 +127,8 @@ def _short(key: str) -> str:
 
 
 def _label(group: Group, groups: Sequence[Group]) -> str:
+    if len(group.settings) > _MOST_SETTINGS_PRINTED:
+        return group.runs[0].name
     return (
         " ".join(f"{key}={value}" for key, value in _readable_settings(group, groups).items()) or "all runs"
     )

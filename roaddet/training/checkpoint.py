@@ -21,6 +21,7 @@ class RunState:
     step: int = 0
     progress: float = 0.0
     seconds: float = 0.0
+    lr: float = 0.0
     finished: bool = False
     best_metrics: dict[str, Any] | None = None
     best_epoch: float = 0.0

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -92,14 +92,16 @@ class TrainingImages(Dataset[Piece | UserError]):
             # Forked workers share the cached pictures; spawned ones would each get a copy.
             multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
         )
-        batch = []
-        for piece in loader:
-            if isinstance(piece, UserError):
-                raise piece
-            batch.append(piece)
-            if len(batch) == self.plan.pieces:
+        pieces = iter(loader)
+        try:
+            while True:
+                batch = list(itertools.islice(pieces, self.plan.pieces))
+                if errors := [piece for piece in batch if isinstance(piece, UserError)]:
+                    raise errors[0]
                 yield batch
-                batch = []
+        finally:
+            if workers:
+                _end_workers(pieces)
 
 
 def collate(samples: Sequence[Sample]) -> Piece:
@@ -123,3 +125,10 @@ def _prepare_worker(_: int) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     cv2.setNumThreads(0)
+
+
+def _end_workers(iterator: Any) -> None:
+    """They ignore SIGTERM, so one that an error left running would hang the process as it exits."""
+    iterator._shutdown_workers()
+    for worker in iterator._workers:
+        worker.kill()

@@ -73,10 +73,17 @@ def room_for_activations(model: nn.Module, device: torch.device, processes: int)
 
 
 def fit_batch(
-    images: int, needs: ActivationBytes, room: float, checkpointing: bool | Literal["auto"]
+    images: int,
+    needs: ActivationBytes,
+    room: float,
+    pieces: int | Literal["auto"],
+    checkpointing: bool | Literal["auto"],
 ) -> tuple[int, bool]:
-    """The fewest pieces to split `images` into, and whether to use gradient checkpointing."""
+    """The pieces to split `images` into, as few as fit, and whether to use gradient checkpointing."""
     if checkpointing == "auto":
-        checkpointing = room < _ACTIVATION_MARGIN * needs.plain * min(images, _FEWEST_IMAGES_AT_ONCE)
-    at_once = room // (_ACTIVATION_MARGIN * (needs.checkpointed if checkpointing else needs.plain))
-    return math.ceil(images / max(1, at_once)), checkpointing
+        at_once = min(images, _FEWEST_IMAGES_AT_ONCE) if pieces == "auto" else math.ceil(images / pieces)
+        checkpointing = room < _ACTIVATION_MARGIN * needs.plain * at_once
+    if pieces == "auto":
+        per_image = _ACTIVATION_MARGIN * (needs.checkpointed if checkpointing else needs.plain)
+        pieces = math.ceil(images / max(1, room // per_image))
+    return pieces, checkpointing

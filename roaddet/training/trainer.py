@@ -52,7 +52,6 @@ class Trainer:
         self._history = History(folder, state.step, settings.monitor) if team.leads else None
         self._team = team
         self._failed_steps = 0  # in a row
-        self._lr = 0.0
         self._saved_at = time.monotonic()
 
     def fit(self) -> None:
@@ -68,26 +67,22 @@ class Trainer:
         ):
             budget.begin(state.progress)
             while not state.finished:
-                self._step(next(batches))
+                if self._epoch_has_ended():
+                    self._end_epoch()
+                else:
+                    self._step(next(batches))
+                    state.progress = budget.progress_after(state.step)
                 # Each rank has its own clock and its own signals, and all must take the same turns.
-                state.progress, stop_signal, save_is_due, lacks_time = self._team.largest(
-                    budget.progress_after(state.step),
+                state.progress, stop_signal, save_is_due = self._team.largest(
+                    state.progress,
                     stop.received,
                     time.monotonic() - self._saved_at > 60 * self._settings.checkpoint_minutes,
-                    not budget.can_afford_validation(),
                 )
-                state.finished = state.progress >= 1
                 bar.show(state.progress, budget.seconds_left(), self._status())
-
-                if state.finished or state.step % self._task.steps_per_epoch == 0:
-                    self._end_epoch(has_time=not lacks_time)
                 if stop_signal or save_is_due:
                     self._save()
-                if stop_signal and not state.finished:
-                    saved = "without saving, as the loss is not finite" if self._failed_steps else "and saved"
-                    resume = f"roaddet train resume={shlex.quote(str(self._folder))}"
-                    message = f"Stopped in epoch {self._epoch:g} {saved}. To go on: {resume}"
-                    raise Interrupted(message, int(stop_signal))
+                if stop_signal:
+                    raise self._interrupted(int(stop_signal))
         if state.step < self._task.steps_per_epoch:
             say("The time ran out before the model had seen every image. Raise trainer.minutes.")
 
@@ -99,8 +94,8 @@ class Trainer:
         state = self._state
         # Random layers then need no saved generator to resume exactly.
         torch.manual_seed(hash((self._schedule.seed, state.step, self._team.rank)))
-        self._lr = self._schedule.lr(state.step, state.progress)
-        terms = self._learner.update(pieces, self._task.loss, self._lr)
+        state.lr = self._schedule.lr(state.step, state.progress)
+        terms = self._learner.update(pieces, self._task.loss, state.lr)
         state.step += 1
 
         self._failed_steps = 0 if terms is not None else self._failed_steps + 1
@@ -114,13 +109,22 @@ class Trainer:
             }.items():
                 state.loss_sums[name] = state.loss_sums.get(name, 0.0) + value
 
-    def _end_epoch(self, has_time: bool) -> None:
+    def _epoch_has_ended(self) -> bool:
+        """And has no row yet. A stop signal does not wait for validation, which resuming makes up."""
+        state = self._state
+        last_row_step = state.history[-1]["step"] if state.history else 0
+        at_an_end = state.progress >= 1 or state.step % self._task.steps_per_epoch == 0
+        return at_an_end and state.step > last_row_step
+
+    def _end_epoch(self) -> None:
         state, started = self._state, time.monotonic()
+        state.finished = state.progress >= 1
+        has_time = all(self._team.gather(self._budget.can_afford_validation()))
         is_due = self._epoch % self._settings.val_every == 0 and has_time
         scores = self._validate() if state.finished or is_due else {}
         position = {"epoch": self._epoch, "step": state.step, "seconds": round(self._budget.elapsed, 1)}
         losses = {name: total / state.loss_count for name, total in state.loss_sums.items()}
-        state.history.append({**position, "lr": self._lr, **losses, **scores})
+        state.history.append({**position, "lr": state.lr, **losses, **scores})
         state.loss_sums, state.loss_count = {}, 0
         if self._history:
             self._history.log(state.history[-1])
@@ -167,6 +171,11 @@ class Trainer:
         state = self._state
         loss = f", loss {state.loss_sums['loss'] / state.loss_count:.3f}" if state.loss_count else ""
         return f"epoch {self._epoch:.1f}{loss}"
+
+    def _interrupted(self, signal_number: int) -> Interrupted:
+        saved = "without saving, as the loss is not finite" if self._failed_steps else "and saved"
+        resume = f"roaddet train resume={shlex.quote(str(self._folder))}"
+        return Interrupted(f"Stopped in epoch {self._epoch:g} {saved}. To go on: {resume}", signal_number)
 
     def _diverged(self) -> UserError:
         last = self._folder / LAST

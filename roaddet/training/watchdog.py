@@ -24,7 +24,7 @@ class Watchdog:
         self._store = store
         self._rank, self._watched = rank, (rank + 1) % size
         self._failure: str | None = None
-        self._heard_at = time.monotonic()
+        self._heard_at = self._reached_store_at = time.monotonic()
         self._stopped = threading.Event()
         # Two threads, since a call to a store on a lost machine may never return.
         self._threads = [threading.Thread(target=job, daemon=True) for job in (self._listen, self._enforce)]
@@ -51,6 +51,7 @@ class Watchdog:
         with suppress(dist.DistError):  # a lost store is silence too
             while not self._stopped.wait(_SECONDS_BETWEEN_BEATS):
                 self._store.add(f"beats/{self._rank}", 1)
+                self._reached_store_at = time.monotonic()
                 if self._store.check([_FAILURE]):
                     self._failure = self._store.get(_FAILURE).decode()
                     return
@@ -66,7 +67,9 @@ class Watchdog:
             silence = silence + _SECONDS_BETWEEN_BEATS if heard_at == self._heard_at else 0
             heard_at = self._heard_at
         if self._failure is None:
-            self._failure = f"Rank {self._watched} has not answered for {_SECONDS_OF_SILENCE:g} seconds."
+            store_is_lost = time.monotonic() - self._reached_store_at > _SECONDS_OF_SILENCE / 2
+            silent = "The job's first node" if store_is_lost else f"Rank {self._watched}"
+            self._failure = f"{silent} has not answered for {_SECONDS_OF_SILENCE:g} seconds."
             tell = self._store.compare_set
             threading.Thread(target=tell, args=(_FAILURE, "", self._failure), daemon=True).start()
         if not self._stopped.wait(_SECONDS_TO_EXIT_UNAIDED):

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import read_text, remove_unfinished_writes, write_text
-from roaddet.core.placement import was_restarted
+from roaddet.core.placement import placement_from_launcher, was_restarted
 from roaddet.workflows.config import validated
 from roaddet.workflows.settings import TrainSettings
 
@@ -25,12 +25,18 @@ _BY_PRODUCTS = (BATCH_PICTURE, "tensorboard", DEMO_DATA)
 # The loader processes of a killed run hold its lock until they notice, within five seconds.
 _SECONDS_FOR_LOCK = 6
 _NOT_STORED = {"out": None, "resume": None, "overwrite": False}
-# These say how a run uses its machine, not what it is, so they may change between sittings.
-_MACHINE_KEYS = frozenset(
-    {"data.cache_gb"}
-    | {f"trainer.{name}" for name in ("device", "workers", "accumulate", "precision", "checkpoint_minutes")}
-    | {"trainer.devices", "trainer.gradient_checkpointing"}
+# These say how a run uses its machine, so they may change when it is resumed.
+# The first group leaves its results alone.
+_RESOURCE_KEYS = frozenset(
+    {
+        "data.cache_gb",
+        "trainer.device",
+        "trainer.workers",
+        "trainer.checkpoint_minutes",
+        "trainer.gradient_checkpointing",
+    }
 )
+_MACHINE_KEYS = _RESOURCE_KEYS | {"trainer.devices", "trainer.accumulate", "trainer.precision"}
 
 
 class RunFolder:
@@ -42,7 +48,9 @@ class RunFolder:
         is_ours = is_run(path)
         has_results = any((path / name).exists() for name in _RESULTS)
         # A requeued job repeats its command, but must not overwrite its own progress.
-        is_requeued = is_ours and was_restarted() and defining_settings(path) == _defining(settings)
+        is_requeued = (
+            is_ours and was_restarted() and defining_settings(path, _MACHINE_KEYS) == _defining(settings)
+        )
         self.is_continued = is_ours and has_results and (is_requeued or not settings.overwrite)
         if self.is_continued:
             _refuse_differences(path, settings, advice="Pass another out=, or overwrite=true to replace it")
@@ -110,9 +118,9 @@ def default_under_slurm(settings: TrainSettings) -> Path | None:
     return Path("runs", f"train-{os.environ['SLURM_JOB_ID']}-{digest}")
 
 
-def defining_settings(folder: Path) -> dict[str, Any]:
+def defining_settings(folder: Path, ignored: frozenset[str] = _RESOURCE_KEYS) -> dict[str, Any]:
     """The settings that make the run in `folder` what it is, by their dotted keys."""
-    return _defining(validated(_stored_values(folder), TrainSettings))
+    return _defining(validated(_stored_values(folder), TrainSettings), ignored)
 
 
 def is_run(folder: Path) -> bool:
@@ -132,6 +140,8 @@ def settings_to_resume(given: TrainSettings, given_keys: Sequence[str]) -> Train
     _refuse_differences(folder, given, advice, only=keys)
 
     values = _stored_values(folder)
+    if placement_from_launcher():
+        values["trainer"]["devices"] = "auto"  # the launcher has settled the number
     for key in _MACHINE_KEYS.intersection(given_keys):
         section, name = key.split(".")
         values[section][name] = getattr(getattr(given, section), name)
@@ -159,12 +169,10 @@ def _refuse_differences(
         raise UserError(f"{folder} holds a run with other settings: {differences[0]}.\n{advice}.")
 
 
-def _defining(settings: TrainSettings) -> dict[str, Any]:
+def _defining(settings: TrainSettings, ignored: frozenset[str] = _MACHINE_KEYS) -> dict[str, Any]:
     reads_root = settings.data.train is None and settings.data.name != "demo"
     values = _flattened(settings.model_dump(mode="json", exclude=set(_NOT_STORED)))
-    return {
-        key: value for key, value in values if key not in _MACHINE_KEYS and (reads_root or key != "data.root")
-    }
+    return {key: value for key, value in values if key not in ignored and (reads_root or key != "data.root")}
 
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

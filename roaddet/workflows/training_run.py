@@ -87,7 +87,7 @@ def _train(job: Job, team: Team) -> RunState:
     dtype = choose_precision(settings.trainer.precision, team.device)
     store, (mean, std) = _read_pictures(job, team)
 
-    checkpoint = _checkpoint_to_continue(job)
+    checkpoint = _checkpoint_to_continue(job, team)
     metadata = checkpoint.metadata if checkpoint else describe_model(settings, job.train, mean, std)
     state = checkpoint.state if checkpoint else RunState(len(store.records), _batch_size(job, team))
     detector = _first_detector(settings, metadata, team, pretrained=checkpoint is None)
@@ -132,11 +132,15 @@ def _read_pictures(job: Job, team: Team) -> tuple[PixelStore, list[list[float]]]
     return store, mean_and_std(team.join_shares(moments)).tolist()
 
 
-def _checkpoint_to_continue(job: Job) -> Checkpoint | None:
+def _checkpoint_to_continue(job: Job, team: Team) -> Checkpoint | None:
     path = job.folder.path / LAST
-    if not (job.folder.is_continued and path.exists()):
+    checkpoint = read_checkpoint(path) if job.folder.is_continued and path.exists() else None
+    if len(set(team.gather(checkpoint and checkpoint.state.step))) > 1:
+        raise UserError(
+            f"The ranks do not all see the same {path}. Put out= on a file system that they share."
+        )
+    if checkpoint is None:
         return None
-    checkpoint = read_checkpoint(path)
     image_count, classes = checkpoint.state.image_count, checkpoint.metadata.classes
     if (image_count, classes) != (len(job.train.records), job.train.classes):
         raise UserError(
@@ -175,15 +179,20 @@ def _fit_to_memory(
     """The pieces of each rank's share of a batch, and whether to use gradient checkpointing."""
     if batch_size < team.size:
         raise UserError(f"A batch of {batch_size} cannot be shared by {team.size} processes. Use fewer.")
-    pieces, checkpointing = settings.trainer.accumulate, settings.trainer.gradient_checkpointing
-    if pieces == "auto":
-        image = torch.zeros(1, *detector.metadata.image_size, 3, device=team.device)
-        needs = memory.measure_activations(detector, detector.segments(), image, dtype)
-        room = min(team.gather(memory.room_for_activations(detector, team.device, team.on_this_device)))
-        pieces, checkpointing = memory.fit_batch(
-            math.ceil(batch_size / team.size), needs, room, checkpointing
+    image = torch.zeros(1, *detector.metadata.image_size, 3, device=team.device)
+    pieces, checkpointing = memory.fit_batch(
+        math.ceil(batch_size / team.size),
+        memory.measure_activations(detector, detector.segments(), image, dtype),
+        min(team.gather(memory.room_for_activations(detector, team.device, team.on_this_device))),
+        settings.trainer.accumulate,
+        settings.trainer.gradient_checkpointing,
+    )
+    # Synchronised norms need every rank to take as many pieces, so none can be empty.
+    if pieces > batch_size // team.size and batch_size % team.size:
+        say(
+            f"Some ranks must take two images at once. For less memory, use a batch that {team.size} divides."
         )
-    return min(pieces, batch_size // team.size), checkpointing is True
+    return min(pieces, batch_size // team.size), checkpointing
 
 
 def _learner(

@@ -3,6 +3,7 @@
 import csv
 import os
 import resource
+import shutil
 import signal
 import socket
 import subprocess
@@ -205,3 +206,17 @@ def test_without_a_supervisor_the_other_rank_still_ends_with_the_error(tiny, tmp
         output = ranks[0].communicate(timeout=60)[0]
     assert ranks[0].returncode == 1
     assert message in output
+
+
+def test_ranks_that_do_not_share_the_checkpoint_say_so(unbroken, tmp_path):
+    """Getting that far also shows that a launcher overrides the stored trainer.devices."""
+    for rank in range(2):
+        shutil.copytree(unbroken.out, tmp_path / f"{rank}/run", ignore=shutil.ignore_patterns("metrics.json"))
+    (tmp_path / "1/run/last.pt").unlink()
+    config = tmp_path / "0/run/config.yaml"
+    config.write_text(config.read_text().replace("devices: 2", "devices: 5"))
+    port = free_port()
+    ranks = [
+        start("train", "resume=run", env=as_rank(rank, port), cwd=tmp_path / str(rank)) for rank in range(2)
+    ]
+    assert all("do not all see the same run/last.pt" in rank.communicate(timeout=90)[0] for rank in ranks)

@@ -86,7 +86,7 @@ def test_a_small_card_runs_out_of_memory_only_if_told_not_to_split(tiny, capsys)
     torch.cuda.set_per_process_memory_fraction(1.25 * 2**30 / torch.cuda.mem_get_info()[1])
     try:
         with pytest.raises(roaddet.UserError, match=r"Out of memory.*trainer\.accumulate"):
-            roaddet.train(*large, "trainer.accumulate=1")
+            roaddet.train(*large, "trainer.accumulate=1", "trainer.gradient_checkpointing=false")
         gc.collect()
         roaddet.train(*large)
         assert "in 4 pieces with gradient checkpointing" in capsys.readouterr().out

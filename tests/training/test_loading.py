@@ -1,3 +1,4 @@
+import multiprocessing
 from itertools import islice
 
 import numpy as np
@@ -54,3 +55,11 @@ def test_a_picture_that_vanishes_is_a_plain_error_from_a_worker_too(tmp_path):
     (tmp_path / "a.png").unlink()
     with pytest.raises(UserError, match=r"^Cannot read the image \S+a\.png: No such file or directory\.$"):
         two_epochs(images, workers=1)
+
+
+def test_no_worker_outlives_an_error_whose_traceback_is_kept(tmp_path):
+    images = eight_identical_images(tmp_path)
+    (tmp_path / "a.png").unlink()
+    with pytest.raises(UserError) as kept:
+        two_epochs(images, workers=2)
+    assert (kept.tb is not None, multiprocessing.active_children()) == (True, [])

@@ -74,7 +74,12 @@ def test_checkpointing_saves_memory_and_the_estimates_are_safe(architecture, sid
     ],
 )
 def test_a_batch_is_split_as_memory_demands(room, checkpointing, expected):
-    assert fit_batch(8, ActivationBytes(plain=100, checkpointed=25), room, checkpointing) == expected
+    assert fit_batch(8, ActivationBytes(plain=100, checkpointed=25), room, "auto", checkpointing) == expected
+
+
+def test_checkpointing_is_still_chosen_for_pieces_set_by_hand():
+    needs = ActivationBytes(plain=100, checkpointed=25)
+    assert [fit_batch(8, needs, 600, pieces, "auto") for pieces in (1, 2)] == [(1, True), (2, False)]
 
 
 @pytest.mark.parametrize("architecture", FAMILIES)

@@ -32,17 +32,20 @@ def assert_same_run(folder, unbroken):
     assert not list(folder.glob(".*"))
 
 
-def test_ctrl_c_in_the_middle_of_an_epoch(tiny, tiny_run, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("step", "epoch"), [(7, "2.33"), (6, "2"), (12, "4")])
+def test_ctrl_c_within_an_epoch_at_its_end_and_in_the_last_step(
+    tiny, tiny_run, tmp_path, monkeypatch, step, epoch
+):
     update = learner.Learner.update
 
     def update_and_press_ctrl_c(self, *arguments):
-        if self.state_dict()["updates"] == 6:
+        if self.state_dict()["updates"] == step - 1:
             signal.raise_signal(signal.SIGINT)
         return update(self, *arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(learner.Learner, "update", update_and_press_ctrl_c)
-        with pytest.raises(Interrupted, match=r"epoch 2\.33 and saved.*resume='my run'"):
+        with pytest.raises(Interrupted, match=f"epoch {epoch} and saved.*resume='my run'"):
             roaddet.train(*tiny, "trainer.epochs=4", out="my run")
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     (tmp_path / "my run").rename(tmp_path / "moved")

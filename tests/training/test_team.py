@@ -13,6 +13,7 @@ from tests.training import ranks
     ("device", "norms", "tolerance"),
     [
         ("cpu", "frozen", 1e-4),
+        pytest.param("cuda", "synchronised", 1e-2, marks=pytest.mark.gpu),  # NCCL, given two cards
         pytest.param("cuda:0", "frozen", 1e-4, marks=pytest.mark.gpu),
         pytest.param("cuda:0", "synchronised", 1e-2, marks=pytest.mark.gpu),
         pytest.param("cuda:0", "synchronised+checkpointing", 1e-2, marks=pytest.mark.gpu),

@@ -64,7 +64,8 @@ def test_single_seeds_copies_and_other_validation_data(add_run):
     add_run("copy of a", 0.52, augment="v0")
     add_run("b", 0.48, augment="v1")
     add_run("c", 0.3, augment="v2")
-    add_run("d", 0.2, augment="v2", val="/other")
+    add_run("d", 0.9, augment="v2", val="/other")
+    add_run("e", 0.5, seed=1, augment="v2", val="/other")
     rows = roaddet.compare(runs="runs").rows
     assert [row["verdict"] for row in rows] == [
         "best",
@@ -83,6 +84,23 @@ def test_users_text_stays_text(add_run):
     assert (rows[0]["folders"], rows[1]["augment"]) == ("'=SUM(1)<img src=x>", "'@x")
     page = (out / "report.html").read_text(encoding="utf-8")
     assert ("&lt;script&gt;" in page, "<script" in page, page.count("<img")) == (True, False, 2)
+
+
+def test_precision_counts_as_a_setting(add_run, tmp_path):
+    for name in ("bf16", "fp32"):
+        add_run(name, 0.5)
+        config = tmp_path / "runs" / name / "config.yaml"
+        config.write_text(config.read_text().replace("precision: auto", f"precision: {name}"))
+    assert [row["trainer.precision"] for row in roaddet.compare(runs="runs").rows] == ["bf16", "fp32"]
+
+
+def test_many_differences_are_printed_as_the_folder(add_run, capsys):
+    add_run("first", 0.5)
+    add_run("second", 0.4, augment="v1", fraction=0.5, scenes=3, val_fraction=0.2)
+    roaddet.compare(runs="runs")
+    assert ["2", "second", "1", "0.400"] in [
+        line.split()[:4] for line in capsys.readouterr().out.splitlines()
+    ]
 
 
 def test_a_folder_without_runs():
