@@ -38,7 +38,7 @@ Train a detector. The same command again resumes it, or skips it if finished.
   resume=DIR         go on with that run, with its own settings
   out=DIR            by default a fresh folder under runs/
 
-A run's config.yaml shows every key; docs/training.md explains them.""",
+`--cfg job` shows every key; docs/training.md explains them.""",
     "evaluate": """\
 Score weights, or a file of predictions, against labelled images.
 

@@ -48,6 +48,13 @@ def _dispatch(arguments: Sequence[str]) -> int:
         raise UserError(f"There is no command {command}.{hint}")
     elif _HELP_FLAGS.intersection(rest):
         print(COMMANDS[command])
+    elif "--cfg" in rest:
+        from roaddet.workflows.config import composed_yaml
+
+        print(
+            composed_yaml(command, [argument for argument in rest if argument not in ("--cfg", "job")]),
+            end="",
+        )
     elif command == "train":
         return _train(rest)
     elif command == "predict":

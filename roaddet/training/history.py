@@ -1,11 +1,13 @@
 """The record of a run: history.csv, TensorBoard curves and a line for each validation."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from torch.utils.tensorboard import SummaryWriter
 
 from roaddet.core.console import say
+from roaddet.core.errors import UserError, first_line
 from roaddet.core.progress import clock
 from roaddet.formats.spreadsheet import write_rows
 
@@ -22,10 +24,13 @@ class History:
         self._curves = SummaryWriter(str(folder / "tensorboard"), purge_step=first_step + 1)
 
     def log(self, row: Row) -> None:
-        for name, value in row.items():
-            if name not in _POSITION_COLUMNS:
-                self._curves.add_scalar(name, value, int(row["step"]))
-        self._curves.flush()
+        try:
+            for name, value in row.items():
+                if name not in _POSITION_COLUMNS:
+                    self._curves.add_scalar(name, value, int(row["step"]))
+            self._curves.flush()
+        except OSError as error:
+            raise UserError(f"Cannot write to {self._curves.log_dir}: {first_line(error)}.") from None
         if self._monitor in row:
             scores = "  ".join(f"{name} {row[name]:.3f}" for name in dict.fromkeys([self._monitor, "F1"]))
             loss = f"loss {row['loss']:.3f}  " if "loss" in row else ""
@@ -36,4 +41,5 @@ class History:
             write_rows(self._path, rows)
 
     def close(self) -> None:
-        self._curves.close()
+        with suppress(OSError):  # `log` has reported it
+            self._curves.close()

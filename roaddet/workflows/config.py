@@ -43,6 +43,12 @@ def load_settings(command: str, schema: type[Settings], overrides: Sequence[str]
         return settings_from(compose(command, list(overrides)), command, schema)
 
 
+def composed_yaml(command: str, arguments: Sequence[str]) -> str:
+    """What Hydra's `--cfg job` shows."""
+    with own_hydra():
+        return OmegaConf.to_yaml(compose(command, to_overrides(arguments, {})))
+
+
 def settings_from(config: DictConfig, command: str, schema: type[Settings]) -> Settings:
     try:
         return validated(OmegaConf.to_container(config, resolve=True, throw_on_missing=True), schema)
@@ -67,8 +73,10 @@ def check_keys(command: str, schema: type[Schema], overrides: Sequence[str], swe
     for override in overrides:
         key, value = grammar.key_of(override), override.partition("=")[2]
         if key.startswith(("hydra.", "hydra/")):
+            if key.endswith((".dir", ".subdir")):
+                raise UserError(f"{key} has no effect here. Set the folder with out=.")
             if not sweeping:
-                raise UserError(f"{key} applies only to a sweep. Add -m, or set the folder with out=.")
+                raise UserError(f"{key} applies only to a sweep. Add -m.")
         elif key in groups:
             if "(" not in value:  # glob(*) and choice(...) are Hydra's to expand
                 _check_options(key, value.split(","), sweeping)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from roaddet.cli.help import COMMANDS, OVERVIEW
 from roaddet.cli.main import run
@@ -27,6 +28,12 @@ def test_help_fits_a_screen_and_its_examples_are_valid(command, capsys):
         load_settings(
             command, getattr(settings, f"{command.title()}Settings"), to_overrides(example.split(), {})
         )
+
+
+def test_the_composed_config_can_be_shown(capsys):
+    assert run(["train", "experiment=paper_d7", "--cfg", "job", "seed=3"]) == 0
+    config = yaml.safe_load(capsys.readouterr().out)
+    assert (config["model"]["image_size"], config["seed"]) == (1536, 3)
 
 
 def test_missing_data_is_explained_in_two_lines(tmp_path):
