@@ -1,7 +1,7 @@
 """Images a second of D0's training step, beside stock effdet with each choice of its flags.
 
-A step is the forward pass, target assignment, the loss, the backward pass, AdamW and the moving average, on one
-synthetic batch. Each contender runs in a process of its own, since roaddet tunes the allocator.
+A step is the forward pass, target assignment, the loss, the backward pass, AdamW and the moving average,
+on one synthetic batch. Each contender runs in a process of its own, since roaddet tunes the allocator.
 
 python benchmarks/training_speed.py --side 512 --batch 8
 """
