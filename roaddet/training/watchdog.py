@@ -12,7 +12,7 @@ from contextlib import suppress
 from torch import distributed as dist
 
 _SECONDS_BETWEEN_BEATS = 1.0
-_SECONDS_OF_SILENCE = 40.0
+_SECONDS_OF_SILENCE = 30.0
 _SECONDS_TO_EXIT_UNAIDED = 8.0
 _FAILURE = "failure"
 
