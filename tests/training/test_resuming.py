@@ -36,7 +36,7 @@ def assert_same_run(folder, unbroken):
 def test_ctrl_c_within_an_epoch_at_its_end_and_in_the_last_step(
     tiny, tiny_run, tmp_path, monkeypatch, step, epoch
 ):
-    update = learner.Learner.update
+    update, handler = learner.Learner.update, signal.getsignal(signal.SIGINT)
 
     def update_and_press_ctrl_c(self, *arguments):
         if self.state_dict()["updates"] == step - 1:
@@ -47,7 +47,7 @@ def test_ctrl_c_within_an_epoch_at_its_end_and_in_the_last_step(
         patch.setattr(learner.Learner, "update", update_and_press_ctrl_c)
         with pytest.raises(Interrupted, match=f"epoch {epoch} and saved.*resume='my run'"):
             roaddet.train(*tiny, "trainer.epochs=4", out="my run")
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
     (tmp_path / "my run").rename(tmp_path / "moved")
     assert_same_run(roaddet.train(resume="moved", trainer={"workers": 1}).out, tiny_run.out)
 
