@@ -118,14 +118,13 @@ def _coco_records(listing: Listing, labels: coco.CocoLabels, tally: Tally) -> li
     # annotations/instances_val.json means val/0001.jpg, never train/0001.jpg
     of_split = [image for image in listing.images if source.stem.endswith(f"_{image.parent.name}")]
     index = PathIndex((listing.name_of(image), image) for image in of_split or listing.images)
+    label_folder = listing.name_of(source.parent)
     records = []
     for annotation in labels.images.values():
         file_name = str(annotation.file_name)
         if PureWindowsPath(file_name).anchor:  # a path on the labeller's computer
             file_name = file_name if index.find(file_name) else PureWindowsPath(file_name).name
-        images = index.find(f"{listing.name_of(source.parent)}/{file_name}".lstrip("/")) or index.find(
-            file_name
-        )
+        images = index.find(f"{label_folder}/{file_name}".lstrip("/")) or index.find(file_name)
         if len(images) > 1:
             raise UserError(f"{file_name} in {source} could be {images[0]} or {images[1]}. Rename one.")
         records.append(_record(listing, annotation, images[0] if images else None, tally))

@@ -56,15 +56,7 @@ def _load_file(detector: AnchorDetector, path: Path) -> None:
         else []
     )
     if shared:
-        for part in ("weight", "bias"):
-            name = f"{detector.network.prediction_layers[0]}.{part}"
-            rows = (
-                detector.network.get_parameter(name).detach().unflatten(0, (-1, len(wanted.classes))).clone()
-            )
-            earlier_rows = state[name].unflatten(0, (-1, len(earlier.classes)))
-            for label in shared:
-                rows[:, wanted.classes.index(label)] = earlier_rows[:, earlier.classes.index(label)]
-            state[name] = rows.flatten(0, 1)
+        state |= _class_layer_by_name(detector, state, earlier.classes)
     _load(detector, state, str(path), keep_predictions=bool(shared))
     kept = (
         f"the predictions of {', '.join(shared)}"
@@ -73,6 +65,22 @@ def _load_file(detector: AnchorDetector, path: Path) -> None:
     )
     height, width = earlier.image_size
     say(f"Starting from {path}, which was trained at {height} x {width}; keeping {kept}")
+
+
+def _class_layer_by_name(
+    detector: AnchorDetector, earlier_state: dict[str, Tensor], earlier_classes: tuple[str, ...]
+) -> dict[str, Tensor]:
+    """The detector's layer of logits, with the earlier model's rows for each class that both know."""
+    network, classes = detector.network, detector.metadata.classes
+    layer = {}
+    for part in ("weight", "bias"):
+        name = f"{network.prediction_layers[0]}.{part}"
+        rows = network.get_parameter(name).detach().unflatten(0, (-1, len(classes))).clone()
+        earlier_rows = earlier_state[name].unflatten(0, (-1, len(earlier_classes)))
+        for label in set(classes).intersection(earlier_classes):
+            rows[:, classes.index(label)] = earlier_rows[:, earlier_classes.index(label)]
+        layer[name] = rows.flatten(0, 1)
+    return layer
 
 
 def _load(detector: AnchorDetector, state: dict[str, Tensor], origin: str, keep_predictions: bool) -> None:

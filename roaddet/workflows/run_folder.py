@@ -120,7 +120,7 @@ def default_under_slurm(settings: TrainSettings) -> Path | None:
 
 def defining_settings(folder: Path, ignored: frozenset[str] = _RESOURCE_KEYS) -> dict[str, Any]:
     """The settings that make the run in `folder` what it is, by their dotted keys."""
-    return _defining(validated(_stored_values(folder), TrainSettings), ignored)
+    return _defining(_stored_settings(folder), ignored)
 
 
 def is_run(folder: Path) -> bool:
@@ -139,7 +139,7 @@ def settings_to_resume(given: TrainSettings, given_keys: Sequence[str]) -> Train
     advice = "Leave that key out, or start a new run from its weights with model.pretrained=FILE"
     _refuse_differences(folder, given, advice, only=keys)
 
-    values = _stored_values(folder)
+    values = _stored_settings(folder).model_dump(mode="json")
     if placement_from_launcher():
         values["trainer"]["devices"] = "auto"  # the launcher has settled the number
     for key in _MACHINE_KEYS.intersection(given_keys):
@@ -148,10 +148,10 @@ def settings_to_resume(given: TrainSettings, given_keys: Sequence[str]) -> Train
     return validated(values | {"out": folder, "resume": folder}, TrainSettings)
 
 
-def _stored_values(folder: Path) -> dict[str, Any]:
+def _stored_settings(folder: Path) -> TrainSettings:
     try:
         values = yaml.safe_load(read_text(folder / CONFIG)) | _NOT_STORED
-        return validated(values, TrainSettings).model_dump(mode="json")
+        return validated(values, TrainSettings)
     except (yaml.YAMLError, TypeError, UserError) as error:
         raise UserError(f"{folder / CONFIG} does not hold a run's settings: {first_line(error)}.") from None
 

@@ -32,10 +32,11 @@ def load_training_data(settings: DataSettings, run_folder: Path) -> tuple[Datase
         train = _without_validation_images(train, require_boxes(val, "data.val"))
     if settings.fraction < 1:
         train = splits.subsample(train, settings.fraction, settings.seed)
-    if not train.box_counts():
+    box_counts = train.box_counts()
+    if not box_counts:
         raise UserError("No box is left to train on. Raise data.fraction, or check data.val.")
     say(f"Training on {train.summary()}\nValidating on {val.summary()}")
-    if lost := [name for name in val.box_counts() if name not in train.box_counts()]:
+    if lost := [name for name in val.box_counts() if name not in box_counts]:
         say(f"No training image has {', '.join(lost)}, so the model cannot learn it.")
     return train, val
 
