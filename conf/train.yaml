@@ -1,10 +1,10 @@
 # roaddet train. Every key stands here; the groups below hold only what differs.
 defaults:
   - _self_
-  - model: d0
-  - data: rdd2022
   - augment: none
   - optim: adamw
+  - model: roadnet_n
+  - data: rdd2022
   - experiment: null
   - override hydra/job_logging: none
 
@@ -18,14 +18,15 @@ model:
   name: ???
   image_size: ???   # a side or [height,width], in multiples of 128
   pretrained: coco  # coco, imagenet, none or a file
-  anchors:
+  anchors:          # RoadNet has none
     count: 7        # of ratios to fit
     ratios: auto    # or [[width,height],...]
     scale: auto     # the smallest anchor's side, in strides
   loss: aligned     # or focal, the papers' loss
-  drop_path: auto   # EfficientDet's stochastic depth: 0.2 in a long run, else 0
+  drop_path: auto   # the backbone's stochastic depth: 0.2 in a long run, else 0
   lr_factor: 1.0    # on an `auto` learning rate
   freeze_norms: false  # keep batch norm to its stored statistics
+  freeze_stem: false   # the backbone up to stride 4; `auto` freezes a pretrained one in a short run
 
 data:
   name: ???
@@ -35,6 +36,7 @@ data:
   classes: null     # the preset's, or with data.train every label found
   fraction: 1.0     # of the training set to use
   val_fraction: 0.1
+  rare_class_power: 0.0  # up to 1: how much more often the images of rare classes come
   seed: 0           # of the split, the fraction, the anchors and the demo's scenes
   cache_gb: 4       # of decoded training images to keep in memory
   scenes: 1600      # for data=demo to draw
@@ -44,6 +46,8 @@ augment:
   name: ???
   flip: 0.5         # the probability of a left-right mirror
   scale: auto       # [0.5,1.6] in a long run, else [0.8,1.25]
+  lighting: 0.0     # the largest change of contrast and of brightness, as a share
+  mosaic: 0.0       # the probability that four pictures share the input
   box_only: image   # or `boxes`, as the policies were first published
   policy: []        # rows of [operation, probability, magnitude]
 
@@ -64,9 +68,12 @@ trainer:
   minutes: null     # for the whole command; with epochs, whichever ends first
   batch_size: auto  # images per update, over all processes: the recipe's, or from 8 (see docs/training.md)
   recipe_batch_size: null
+  largest_cpu_batch: 8  # that `auto` chooses
   accumulate: auto  # pieces to split each process's share into: as few as fit in memory
   gradient_checkpointing: auto  # on where two images would not fit without
   precision: auto   # bf16, fp16 or fp32
+  compile: auto     # torch.compile: on a GPU, in a run long enough to repay it
+  cuda_graphs: true # replay the network's kernels, where a batch is one piece and norms are not synchronised
   device: auto      # cpu, cuda or cuda:N
   devices: auto     # processes per node: one for each visible GPU
   sync_bn: true     # batch-norm statistics over all GPUs

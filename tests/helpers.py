@@ -16,6 +16,7 @@ from roaddet.core.metadata import ModelMetadata
 ROOT = Path(__file__).parents[1]
 CLASSES = ("D00", "D10", "D20", "D40")
 TINY_RUN = [
+    "model=d0",
     "model.pretrained=none",
     "model.image_size=128",
     "model.drop_path=0.1",
@@ -48,6 +49,8 @@ def metadata(architecture="d0", image_size=128, classes=CLASSES, **fields):
         "std": (0.25, 0.25, 0.25),
         "anchors": {"ratios": [(0.5, 2.0), (1.0, 1.0), (2.5, 0.4)], "scale": 3.0},
     }
+    if architecture.startswith("roadnet"):
+        defaults["anchors"] = None
     return ModelMetadata(
         architecture=architecture, image_size=image_size, classes=classes, **defaults | fields
     )

@@ -1,7 +1,10 @@
 """From a picture of any size to a training input."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import chain, product
 
+import cv2
 import numpy as np
 
 from roaddet.augment.operations import mirror
@@ -9,26 +12,51 @@ from roaddet.augment.policy import Policy
 from roaddet.augment.sample import Sample
 from roaddet.core.resizing import fit_scale, place, rescale
 
+_MOSAIC_CENTRE = 0.25, 0.75  # as a share of each side
+
 
 @dataclass(frozen=True)
 class Augmentation:
-    """The policy, a left-right flip, then a random scale with a random crop or placement."""
+    """The policy, a left-right flip, a random scale with a random crop or placement, and new lighting."""
 
     image_size: tuple[int, int]  # height, width
     padding_colour: tuple[int, ...]
     policy: Policy
     flip: float  # a probability
     scale: tuple[float, float]  # relative to the size that just fits the input
+    lighting: float = 0.0  # the largest change of contrast and of brightness, as a share
+    mosaic: float = 0.0  # the probability that four pictures share the input
 
-    def __call__(self, sample: Sample, rng: np.random.Generator) -> Sample:
+    def __call__(self, sample: Sample, rng: np.random.Generator, others: Iterable[Sample] = ()) -> Sample:
+        """A mosaic takes three pictures from `others`."""
+        if not self.mosaic or rng.random() >= self.mosaic:
+            return self._window(sample, self.image_size, rng)
+        canvas, boxes, labels = np.empty((*self.image_size, 3), np.uint8), [], []
+        cuts = [round(side * rng.uniform(*_MOSAIC_CENTRE)) for side in self.image_size]
+        spans = [((0, cut), (cut, side)) for cut, side in zip(cuts, self.image_size, strict=True)]
+        sources = chain([sample], others)
+        for ((top, bottom), (left, right)), source in zip(product(*spans), sources, strict=False):
+            window = self._window(source, (bottom - top, right - left), rng)
+            canvas[top:bottom, left:right] = window.image
+            boxes.append(window.boxes + np.array([left, top, left, top]))
+            labels.append(window.labels)
+        return Sample(canvas, np.concatenate(boxes), np.concatenate(labels))
+
+    def _window(self, sample: Sample, size: tuple[int, int], rng: np.random.Generator) -> Sample:
+        """A view of `size` onto the picture, whose scale does not depend on that size."""
         sample = self.policy(sample, rng)
         if rng.random() < self.flip:
             sample = mirror(sample)
         height, width = sample.image.shape[:2]
         image, factors = rescale(
-            sample.image, rng.uniform(*self.scale) * fit_scale(width, height, self.image_size)
+            sample.image, rng.uniform(*self.scale) * fit_scale(width, height, self.image_size), quickly=True
         )
-        spare = np.subtract(self.image_size, image.shape[:2])  # negative where the picture overhangs
+        spare = np.subtract(size, image.shape[:2])  # negative where the picture overhangs
         top, left = rng.integers(np.minimum(spare, 0), np.maximum(spare, 0), endpoint=True).tolist()
-        canvas = place(image, self.image_size, self.padding_colour, left, top)
-        return sample.moved(canvas, sample.boxes * factors + (left, top, left, top))
+        canvas = place(image, size, self.padding_colour, left, top)
+        window = sample.moved(canvas, sample.boxes * factors + (left, top, left, top))
+        return replace(window, image=self._relit(canvas, rng)) if self.lighting else window
+
+    def _relit(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        contrast, brightness = 1 + rng.uniform(-self.lighting, self.lighting, 2)
+        return cv2.addWeighted(image, contrast, image, 0, 128 * (brightness - contrast))

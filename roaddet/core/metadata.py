@@ -30,7 +30,7 @@ class ModelMetadata(Schema):
     image_size: ImageSize  # height, width
     mean: tuple[float, float, float]  # of RGB values from 0 to 1
     std: tuple[Positive, Positive, Positive]
-    anchors: AnchorShapes
+    anchors: AnchorShapes | None  # None for an anchor-free model
     thresholds: dict[str, float] = Field(default_factory=dict)
 
     @property

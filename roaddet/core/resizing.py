@@ -9,13 +9,16 @@ def fit_scale(width: float, height: float, image_size: tuple[int, int]) -> float
     return min(image_size[0] / height, image_size[1] / width)
 
 
-def rescale(image: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
-    """The picture at `scale`, and the exact (4,) factors that take its boxes there."""
+def rescale(image: np.ndarray, scale: float, quickly: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The picture at `scale`, and the exact (4,) factors that take its boxes there.
+
+    Down to half size, interpolation still draws on every pixel, and `quickly` settles for it.
+    """
     height, width = image.shape[:2]
     new_width, new_height = max(1, round(width * scale)), max(1, round(height * scale))
     if (new_width, new_height) != (width, height):
         # Sampling would skip over hairline cracks when shrinking; averaging keeps them.
-        method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+        method = cv2.INTER_AREA if scale < (0.5 if quickly else 1) else cv2.INTER_LINEAR
         image = cv2.resize(image, (new_width, new_height), interpolation=method)
     return image, np.array([new_width / width, new_height / height] * 2)
 

@@ -29,8 +29,9 @@ class PixelStore:
             return self._cache[index]
         record = self.records[index]
         assert record.path is not None
-        scale = self._zoom * fit_scale(record.width, record.height, self._image_size)
-        return rescale(read_image(record.path), min(1.0, scale))[0]
+        scale = min(1.0, self._zoom * fit_scale(record.width, record.height, self._image_size))
+        pixels = read_image(record.path, least_scale=scale)
+        return rescale(pixels, scale * record.width / pixels.shape[1], quickly=True)[0]
 
     def read(
         self, indices: Sequence[int], cache_bytes: float = 0, on_image: Callable[[], None] = lambda: None

@@ -1,5 +1,6 @@
 """Picture files. Whatever is stored, the rest of the package sees upright 8-bit RGB."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -57,9 +58,11 @@ def read_header(path: Path) -> ImageHeader:
         return ImageHeader(size, exif.get(ExifTags.Base.Orientation, 1))
 
 
-def read_image(path: Path) -> np.ndarray:
-    """(height, width, 3) uint8."""
+def read_image(path: Path, least_scale: float = 1.0) -> np.ndarray:
+    """(height, width, 3) uint8. A JPEG decodes faster at 1/2, 1/4 or 1/8, if `least_scale` allows that."""
     with _opened(path) as image:
+        if least_scale < 1:
+            image.draft(None, (math.ceil(image.width * least_scale), math.ceil(image.height * least_scale)))
         ImageOps.exif_transpose(image, in_place=True)
         return to_rgb(image)
 

@@ -8,11 +8,12 @@ import torch
 from roaddet.core.allocator import keep_freed_memory
 from roaddet.core.metadata import ModelMetadata
 from roaddet.models.detector import Detector
-from roaddet.models.devices import choose_device
+from roaddet.models.devices import choose_device, memory_limit
 from roaddet.models.weights import load_detector
 
 # On a CPU, small batches stay in the cache; a GPU needs large ones to be busy.
 _PIXELS_PER_BATCH = {"cpu": 2 * 512**2, "cuda": 16 * 512**2}
+_GPU_BYTES_PER_PIXEL = 2000
 
 
 class TorchRuntime:
@@ -20,7 +21,7 @@ class TorchRuntime:
 
     def __init__(self, detector: Detector) -> None:
         self.detector = detector
-        self.device = detector.pixel_mean.device
+        self.device = detector.device
 
     @classmethod
     def load(cls, path: Path, device: str = "auto") -> "TorchRuntime":
@@ -36,7 +37,10 @@ class TorchRuntime:
     @property
     def batch_size(self) -> int:
         height, width = self.metadata.image_size
-        return max(1, _PIXELS_PER_BATCH[self.device.type] // (height * width))
+        pixels = _PIXELS_PER_BATCH[self.device.type]
+        if self.device.type == "cuda":
+            pixels = min(pixels, int(memory_limit(self.device) / _GPU_BYTES_PER_PIXEL))
+        return max(1, pixels // (height * width))
 
     @torch.inference_mode()
     def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

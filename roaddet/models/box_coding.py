@@ -33,5 +33,12 @@ def iou(first: Tensor, second: Tensor) -> Tensor:
     return intersection / (areas - intersection)
 
 
+def distance_iou_loss(first: Tensor, second: Tensor) -> Tensor:
+    """Zheng et al. 2020. torchvision's indexes by a mask, which makes the host wait for a GPU."""
+    distance = (_centres_and_sides(first)[0] - _centres_and_sides(second)[0]).square().sum(-1)
+    hull = torch.maximum(first[..., 2:], second[..., 2:]) - torch.minimum(first[..., :2], second[..., :2])
+    return 1 - iou(first, second) + distance / hull.square().sum(-1)
+
+
 def _centres_and_sides(boxes: Tensor) -> tuple[Tensor, Tensor]:
     return (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]

@@ -41,14 +41,20 @@ RawOutputs = tuple[Tensor, ...]
 class Detector(nn.Module, ABC):
     """Trainer, predictor and exporter know a model by `forward`, `loss` and `decode` alone."""
 
-    pixel_mean: Tensor
-    pixel_std: Tensor
+    pixel_scale: Tensor
+    pixel_shift: Tensor
 
     def __init__(self, metadata: ModelMetadata) -> None:
         super().__init__()
         self.metadata = metadata
-        self.register_buffer("pixel_mean", 255 * torch.tensor(metadata.mean).view(3, 1, 1), persistent=False)
-        self.register_buffer("pixel_std", 255 * torch.tensor(metadata.std).view(3, 1, 1), persistent=False)
+        # One value for each number in a row of pixels: broadcasting three channels does not vectorise.
+        mean, std = torch.tensor([metadata.mean, metadata.std]).repeat(1, metadata.image_size[1])[:, None]
+        self.register_buffer("pixel_scale", 1 / (255 * std), persistent=False)
+        self.register_buffer("pixel_shift", -mean / std, persistent=False)
+
+    @property
+    def device(self) -> torch.device:
+        return self.pixel_scale.device
 
     def place_on(self, device: torch.device) -> Self:
         """Move to `device`, channels last, which is the order that fast convolutions take."""
@@ -56,7 +62,8 @@ class Detector(nn.Module, ABC):
 
     def normalise(self, images: Tensor) -> Tensor:
         """(B, H, W, 3) pixels to the (B, 3, H, W) floats that a network takes, channels last in memory."""
-        return (images.permute(0, 3, 1, 2).float() - self.pixel_mean) / self.pixel_std
+        rows = images.flatten(2).float() * self.pixel_scale
+        return rows.add_(self.pixel_shift).view(images.shape).permute(0, 3, 1, 2)
 
     @property
     @abstractmethod
@@ -64,8 +71,12 @@ class Detector(nn.Module, ABC):
         """The part that ImageNet pretraining covers."""
 
     @abstractmethod
+    def stem(self) -> list[nn.Module]:
+        """The backbone's layers up to stride 4, which cost much and have little left to learn."""
+
+    @abstractmethod
     def segments(self) -> list[nn.Module]:
-        """The parts that gradient checkpointing runs again. None holds another."""
+        """The parts that are compiled, and that gradient checkpointing runs again. None holds another."""
 
     @abstractmethod
     def forward(self, images: Tensor) -> RawOutputs:

@@ -36,3 +36,17 @@ def process_count(device_name: str, devices: int | Literal["auto"]) -> int:
             "To share one, pass trainer.device=cuda:0."
         )
     return devices
+
+
+def seed_device(device: torch.device, seed: int) -> None:
+    """`torch.manual_seed` for one device. It would also queue a call for each backend that is not in use."""
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+    else:
+        torch.default_generator.manual_seed(seed)
+
+
+def memory_limit(device: torch.device) -> float:
+    """The bytes of a GPU that this process may use."""
+    share = torch.cuda.get_per_process_memory_fraction(device.index)
+    return share * torch.cuda.get_device_properties(device).total_memory

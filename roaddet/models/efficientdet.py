@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from roaddet.core.metadata import ModelMetadata
-from roaddet.models.anchor_network import AnchorNetwork
 from roaddet.models.anchors import SIZES_PER_LEVEL
-from roaddet.models.depthwise import DepthwiseConv2d, has_slow_backward
 from roaddet.models.losses import FocalLoss
+from roaddet.models.network import AnchorNetwork
+from roaddet.models.twins import faster_twin, replace_modules
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", message=".*torch.jit.script.*")
@@ -27,11 +27,11 @@ class EfficientDetNetwork(AnchorNetwork):
     prediction_layers = ("class_net.predict.conv_pw", "box_net.predict.conv_pw")
 
     def __init__(self, metadata: ModelMetadata, drop_path: float = 0.0) -> None:
-        super().__init__()
+        super().__init__(metadata)
         config = get_efficientdet_config(f"tf_efficientdet_{metadata.architecture}")
         config.image_size = metadata.image_size
         config.num_classes = len(metadata.classes)
-        config.aspect_ratios = metadata.anchors.ratios
+        config.aspect_ratios = self.anchor_shapes.ratios
         config.num_scales = SIZES_PER_LEVEL
         config.backbone_args = {"drop_path_rate": drop_path}
         stock = EfficientDet(config, pretrained_backbone=False)
@@ -40,15 +40,14 @@ class EfficientDetNetwork(AnchorNetwork):
         self.class_count = len(metadata.classes)
         self.backbone_name = config.backbone_name
         self.coco_url = config.url
-
-        for name, module in list(self.named_modules()):
-            if replacement := _replacement_for(module):
-                parent, _, attribute = name.rpartition(".")
-                setattr(self.get_submodule(parent), attribute, replacement)
+        replace_modules(self, _replacement_for)
 
     @property
     def body(self) -> nn.Module:
         return self.backbone
+
+    def stem(self) -> list[nn.Module]:
+        return [self.backbone.conv_stem, self.backbone.bn1, *self.backbone.blocks[:2]]
 
     def segments(self) -> list[nn.Module]:
         blocks = [block for stage in self.backbone.blocks for block in stage]
@@ -59,22 +58,17 @@ class EfficientDetNetwork(AnchorNetwork):
         return _by_anchor(self.class_net(pyramid), self.class_count), _by_anchor(self.box_net(pyramid), 4)
 
     def load_imagenet_backbone(self) -> None:
-        classifier = timm.create_model(self.backbone_name, pretrained=True).state_dict()
-        self.backbone.load_state_dict({name: classifier[name] for name in self.backbone.state_dict()})
+        self.load_body(timm.create_model(self.backbone_name, pretrained=True).state_dict())
 
 
 def _replacement_for(module: nn.Module) -> nn.Module | None:
     """A module with the same parameters and outputs that trains faster or better."""
-    if has_slow_backward(module):
-        return DepthwiseConv2d(module)
     if isinstance(module, FpnCombine):
         return _Fusion(module)
-    if isinstance(module, nn.SiLU):
-        return nn.SiLU()  # its backward pass needs the input, so working in place costs a copy
     if type(module) is nn.BatchNorm2d:
         # With effdet's momentum of 0.01, the running statistics lag behind for much of a short run.
         return _PyramidNorm(module.num_features, module.eps, momentum=0.1)
-    return None
+    return faster_twin(module)
 
 
 class _PyramidNorm(nn.BatchNorm2d):

@@ -4,19 +4,22 @@ from typing import Literal
 
 from roaddet.core.errors import UserError
 from roaddet.core.metadata import ModelMetadata
-from roaddet.models.anchor_detector import AnchorDetector
-from roaddet.models.anchor_network import AnchorNetwork
+from roaddet.models.dense_detector import DenseDetector
 from roaddet.models.efficientdet import EfficientDetNetwork
 from roaddet.models.losses import AlignedLoss
+from roaddet.models.network import DenseNetwork
 from roaddet.models.retinanet import RetinaNetResNet50, RetinaNetVgg19
+from roaddet.models.roadnet import SIZES, RoadNet
 
 
 def build_detector(
     metadata: ModelMetadata, loss: Literal["aligned", "focal"] = "aligned", drop_path: float = 0.0
-) -> AnchorDetector:
+) -> DenseDetector:
     """A detector with random weights. `loss` and `drop_path` matter only in training."""
-    network: AnchorNetwork
+    network: DenseNetwork
     match metadata.architecture:
+        case name if name in SIZES:
+            network = RoadNet(metadata, drop_path)
         case "d0" | "d1" | "d2" | "d3" | "d4" | "d5" | "d6" | "d7":
             network = EfficientDetNetwork(metadata, drop_path)
         case "retinanet_resnet50":
@@ -25,4 +28,7 @@ def build_detector(
             network = RetinaNetVgg19(metadata)
         case unknown:
             raise UserError(f"This version of roaddet has no model called {unknown!r}. Upgrade roaddet.")
-    return AnchorDetector(network, metadata, AlignedLoss() if loss == "aligned" else network.published_loss)
+    criterion = AlignedLoss() if loss == "aligned" else network.published_loss
+    if criterion is None:
+        raise UserError(f"model.loss=focal matches anchors, and {metadata.architecture} has none.")
+    return DenseDetector(network, metadata, criterion)

@@ -6,7 +6,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torchvision.ops import distance_box_iou_loss, sigmoid_focal_loss
+from torchvision.ops import sigmoid_focal_loss
 
 from roaddet.models import box_coding
 from roaddet.models.assignment import IGNORED, match_by_alignment, match_by_overlap
@@ -39,7 +39,7 @@ class AlignedLoss:
         class_loss = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="sum")
 
         predicted = box_coding.decode(offsets[images, chosen].float(), anchors[chosen])
-        box_loss = distance_box_iou_loss(predicted, targets.boxes[:, None].expand_as(predicted))
+        box_loss = box_coding.distance_iou_loss(predicted, targets.boxes[:, None])
         return Loss({"class": class_loss, "box": self.box_weight * (box_loss * quality).sum()}, quality.sum())
 
 
@@ -57,19 +57,23 @@ class FocalLoss:
 
     def __call__(self, logits: Tensor, offsets: Tensor, anchors: Tensor, targets: Targets) -> Loss:
         matches = match_by_overlap(anchors, targets, len(logits), self.positive_iou, self.negative_iou)
-        images, positives = (matches >= 0).nonzero(as_tuple=True)
-        truths = matches[images, positives]
+        # Every anchor gets a truth, so that no shape depends on the data. The others' is a last, unit box.
+        is_positive = matches >= 0
+        truths = torch.where(is_positive, matches, len(targets.boxes))
+        boxes = functional.pad(targets.boxes, (0, 0, 0, 1))
+        boxes[-1, 2:].fill_(1)
+        labels = functional.pad(targets.labels, (0, 1), value=-1)
 
         logits = logits.float()
-        wanted = torch.zeros_like(logits)
-        wanted[images, positives, targets.labels[truths]] = 1
+        wanted = (labels[truths, None] == torch.arange(logits.shape[-1], device=logits.device)).float()
         per_anchor = sigmoid_focal_loss(logits, wanted, self.alpha, self.gamma).sum(dim=-1)
         class_loss = (per_anchor * (matches != IGNORED)).sum()
 
-        box_loss = functional.smooth_l1_loss(
-            offsets[images, positives].float(),
-            box_coding.encode(targets.boxes[truths], anchors[positives]),
+        errors = functional.smooth_l1_loss(
+            offsets.float(),
+            box_coding.encode(boxes[truths], anchors),
             beta=self.smooth_l1_beta,
-            reduction="sum",
+            reduction="none",
         )
+        box_loss = (errors * is_positive[..., None]).sum()
         return Loss({"class": class_loss, "box": self.box_weight * box_loss}, wanted.sum())

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from roaddet.core.console import say
 from roaddet.core.errors import UserError, first_line
-from roaddet.models.anchor_detector import AnchorDetector
+from roaddet.models.dense_detector import DenseDetector
 from roaddet.models.downloads import fetch_state_dict
 from roaddet.models.weights import is_ours, metadata_of, read_tensor_file
 
@@ -20,7 +20,7 @@ _ALTERNATIVES = {
 }
 
 
-def load_pretrained(detector: AnchorDetector, source: str) -> None:
+def load_pretrained(detector: DenseDetector, source: str) -> None:
     """Load `coco`, `imagenet`, `none` or a path into `detector`, or raise. There is no falling back."""
     network = detector.network
     if source == "imagenet":
@@ -38,7 +38,7 @@ def load_pretrained(detector: AnchorDetector, source: str) -> None:
         _load_file(detector, Path(source))
 
 
-def _load_file(detector: AnchorDetector, path: Path) -> None:
+def _load_file(detector: DenseDetector, path: Path) -> None:
     contents = read_tensor_file(path)
     if not is_ours(contents):
         _load(detector, contents.get("state_dict", contents), str(path), keep_predictions=False)
@@ -68,7 +68,7 @@ def _load_file(detector: AnchorDetector, path: Path) -> None:
 
 
 def _class_layer_by_name(
-    detector: AnchorDetector, earlier_state: dict[str, Tensor], earlier_classes: tuple[str, ...]
+    detector: DenseDetector, earlier_state: dict[str, Tensor], earlier_classes: tuple[str, ...]
 ) -> dict[str, Tensor]:
     """The detector's layer of logits, with the earlier model's rows for each class that both know."""
     network, classes = detector.network, detector.metadata.classes
@@ -83,7 +83,7 @@ def _class_layer_by_name(
     return layer
 
 
-def _load(detector: AnchorDetector, state: dict[str, Tensor], origin: str, keep_predictions: bool) -> None:
+def _load(detector: DenseDetector, state: dict[str, Tensor], origin: str, keep_predictions: bool) -> None:
     network = detector.network
     tensors = network.state_dict()
     for name, own in tensors.items():
@@ -101,7 +101,7 @@ def _load(detector: AnchorDetector, state: dict[str, Tensor], origin: str, keep_
 
 
 @contextmanager
-def _fetching(detector: AnchorDetector, source: str, what: str) -> Iterator[None]:
+def _fetching(detector: DenseDetector, source: str, what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # each download client has exceptions of its own
@@ -110,6 +110,6 @@ def _fetching(detector: AnchorDetector, source: str, what: str) -> Iterator[None
         ) from None
 
 
-def _others(detector: AnchorDetector, source: str) -> str:
+def _others(detector: DenseDetector, source: str) -> str:
     unusable = {source} if detector.network.coco_url else {source, "coco"}
     return "Use " + ", or ".join(text for name, text in _ALTERNATIVES.items() if name not in unusable) + "."

@@ -1,7 +1,7 @@
 """Gradient checkpointing: keeping only a segment's input, and running it again in the backward pass."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -9,16 +9,15 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from roaddet.models.norms import batch_norms
+from roaddet.models.norms import statistics_held
 
 
 def recompute_in_backward(segment: nn.Module) -> None:
     """`segment` takes a tensor or a list of them. Its parameters keep their names."""
-    segment.forward = partial(_forward, segment)
+    segment.forward = partial(_forward, segment, segment.forward)
 
 
-def _forward(segment: nn.Module, features: Tensor | list[Tensor]) -> Any:
-    plain_forward = partial(type(segment).forward, segment)
+def _forward(segment: nn.Module, plain_forward: Callable[[Any], Any], features: Tensor | list[Tensor]) -> Any:
     if not torch.is_grad_enabled():
         return plain_forward(features)
     is_list = isinstance(features, list)
@@ -27,18 +26,6 @@ def _forward(segment: nn.Module, features: Tensor | list[Tensor]) -> Any:
         lambda *tensors: plain_forward(list(tensors) if is_list else tensors[0]),
         *(features if is_list else [features]),
         use_reentrant=False,
-        context_fn=lambda: (nullcontext(), _statistics_held(segment)),
+        # The second run must not count the batch again.
+        context_fn=lambda: (nullcontext(), statistics_held(segment)),
     )
-
-
-@contextmanager
-def _statistics_held(segment: nn.Module) -> Iterator[None]:
-    """The second run must not count the batch again."""
-    norms = [(norm, norm.momentum, norm.num_batches_tracked) for norm in batch_norms(segment)]
-    for norm, _, count in norms:
-        norm.momentum, norm.num_batches_tracked = 0.0, None if count is None else count.clone()
-    try:
-        yield
-    finally:
-        for norm, momentum, count in norms:
-            norm.momentum, norm.num_batches_tracked = momentum, count

@@ -1,6 +1,7 @@
 """RetinaNet (Lin et al. 2017) on VGG19 and ResNet-50, from torchvision's parts."""
 
 from functools import partial
+from typing import ClassVar
 
 import timm
 from torch import Tensor, nn
@@ -11,10 +12,10 @@ from torchvision.models.resnet import Bottleneck
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
 from roaddet.core.metadata import ModelMetadata
-from roaddet.models.anchor_network import AnchorNetwork
 from roaddet.models.anchors import SIZES_PER_LEVEL
 from roaddet.models.downloads import fetch_state_dict
 from roaddet.models.losses import FocalLoss
+from roaddet.models.network import AnchorNetwork
 
 _WIDTH = 256
 
@@ -22,10 +23,11 @@ _WIDTH = 256
 class _RetinaNet(AnchorNetwork):
     published_loss = FocalLoss(gamma=2.0, smooth_l1_beta=0.0, box_weight=1.0, negative_iou=0.4)
     prediction_layers = ("head.classification_head.cls_logits", "head.regression_head.bbox_reg")
+    stem_layers: ClassVar[int]
 
     def __init__(self, metadata: ModelMetadata, body: nn.Module, taps: dict[str, int]) -> None:
         """`taps` gives the channels of the layers of `body` at strides 8, 16 and 32."""
-        super().__init__()
+        super().__init__(metadata)
         channels = list(taps.values())
         self.backbone = BackboneWithFPN(
             body,
@@ -34,12 +36,15 @@ class _RetinaNet(AnchorNetwork):
             out_channels=_WIDTH,
             extra_blocks=LastLevelP6P7(channels[-1], _WIDTH),
         )
-        anchors_per_cell = SIZES_PER_LEVEL * len(metadata.anchors.ratios)
+        anchors_per_cell = SIZES_PER_LEVEL * len(self.anchor_shapes.ratios)
         self.head = RetinaNetHead(_WIDTH, anchors_per_cell, len(metadata.classes), partial(nn.GroupNorm, 32))
 
     @property
     def body(self) -> nn.Module:
         return self.backbone.body
+
+    def stem(self) -> list[nn.Module]:
+        return list(self.body.children())[: self.stem_layers]
 
     def segments(self) -> list[nn.Module]:
         # VGG has no blocks: each of its layers keeps only what the next would need as its input anyway.
@@ -50,23 +55,21 @@ class _RetinaNet(AnchorNetwork):
         outputs = self.head(list(self.backbone(images).values()))
         return outputs["cls_logits"], outputs["bbox_regression"]
 
-    def _load_body(self, classifier: dict[str, Tensor], prefix: str = "") -> None:
-        self.body.load_state_dict({name: classifier[prefix + name] for name in self.body.state_dict()})
-
 
 class RetinaNetResNet50(_RetinaNet):
     coco_url = RetinaNet_ResNet50_FPN_V2_Weights.COCO_V1.url
+    stem_layers = 5
 
     def __init__(self, metadata: ModelMetadata) -> None:
         body = resnet50(zero_init_residual=True)
         super().__init__(metadata, body, {"layer2": 512, "layer3": 1024, "layer4": 2048})
 
     def load_imagenet_backbone(self) -> None:
-        self._load_body(timm.create_model("resnet50.a1_in1k", pretrained=True).state_dict())
+        self.load_body(timm.create_model("resnet50.a1_in1k", pretrained=True).state_dict())
 
 
 class RetinaNetVgg19(_RetinaNet):
-    coco_url = None
+    stem_layers = 10
 
     def __init__(self, metadata: ModelMetadata) -> None:
         # The convolutions alone: the classifier would be 120 million parameters to build and drop.
@@ -77,4 +80,4 @@ class RetinaNetVgg19(_RetinaNet):
         super().__init__(metadata, body, {"18": 256, "27": 512, "36": 512})
 
     def load_imagenet_backbone(self) -> None:
-        self._load_body(fetch_state_dict(VGG19_Weights.IMAGENET1K_V1.url), prefix="features.")
+        self.load_body(fetch_state_dict(VGG19_Weights.IMAGENET1K_V1.url), prefix="features.")

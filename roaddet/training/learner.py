@@ -6,11 +6,29 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from timm.utils import ModelEmaV3
 from torch import Tensor, nn
 
 from roaddet.models.detector import Loss
+from roaddet.training.average import MovingAverage
 from roaddet.training.team import Team
+
+
+class StepReport:
+    """An update's loss terms, on their way to the host. Only reading them waits for the device."""
+
+    def __init__(self, terms: dict[str, Tensor], is_sound: Tensor) -> None:
+        self._names = list(terms)
+        self._values = torch.stack([is_sound.float(), *terms.values()]).to("cpu", non_blocking=True)
+        self._arrival = (
+            torch.cuda.current_stream(is_sound.device).record_event() if is_sound.is_cuda else None
+        )
+
+    def read(self) -> dict[str, float] | None:
+        """None if the update was skipped because its loss was not finite."""
+        if self._arrival:
+            self._arrival.synchronize()
+        is_sound, *terms = self._values.tolist()
+        return dict(zip(self._names, terms, strict=True)) if is_sound else None
 
 
 class Learner:
@@ -23,47 +41,49 @@ class Learner:
         team: Team,
         scale_loss: bool = False,
     ) -> None:
-        """`scale_loss` is for fp16, in which small gradients would vanish."""
+        """`optimizer` must be fused: only those skip a step without asking the host.
+
+        `scale_loss` is for fp16, in which small gradients would vanish.
+        """
         self.model = model.train()
+        self._parameters = list(model.parameters())
         self._optimizer = optimizer
         self._team = team
         self._clip_norm = clip_norm or math.inf
-        self._ema = ModelEmaV3(model, decay=ema_decay, use_warmup=True)
+        self._average = MovingAverage(model, ema_decay)
         self._scaler = torch.amp.GradScaler("cuda", init_scale=2.0**10, enabled=scale_loss)
         self._updates = 0
 
     @property
     def average(self) -> Any:
         """The moving average of the model, in eval mode. This is what gets scored and shipped."""
-        return self._ema.module
+        return self._average.model
 
-    def update(
-        self, pieces: Sequence[Any], loss_of: Callable[[Any, Any], Loss], lr: float
-    ) -> dict[str, float] | None:
-        """Learn from this rank's pieces of a batch. Returns its loss terms; None if they are not finite."""
+    def update(self, pieces: Sequence[Any], loss_of: Callable[[Any, Any], Loss], lr: float) -> StepReport:
+        """Learn from this rank's pieces of a batch. Nothing here waits for the device."""
         sums, normaliser = self._accumulate_gradients(pieces, loss_of)
-        gradients = [parameter.grad for parameter in self.model.parameters() if parameter.grad is not None]
+        gradients = [gradient for parameter in self._parameters if (gradient := parameter.grad) is not None]
         self._team.add_up([*gradients, *sums.values(), normaliser])
         normaliser = normaliser.clamp(min=1)
         self._scaler.unscale_(self._optimizer)
-        norm = nn.utils.get_total_norm(gradients, foreach=True) / normaliser
+        norm = torch.stack(torch._foreach_norm(gradients)).norm() / normaliser
         torch._foreach_mul_(gradients, (self._clip_norm / (norm + 1e-6)).clamp(max=1) / normaliser)
-        norm_value, *terms = torch.stack([norm, *(term / normaliser for term in sums.values())]).tolist()
+        loss_is_finite = torch.stack(list(sums.values())).isfinite().all()
 
-        loss_is_finite = all(map(math.isfinite, terms))
-        if loss_is_finite and math.isfinite(norm_value):
-            for group in self._optimizer.param_groups:
-                group["lr"] = lr * group.get("lr_factor", 1.0)
-            self._optimizer.step()
-            self._updates += 1
-            self._ema.update(self.model, step=self._updates)
-        elif not loss_is_finite:
-            self._restore_statistics()
+        for group in self._optimizer.param_groups:
+            group["lr"] = lr * group.get("lr_factor", 1.0)
+        self._optimizer.found_inf = (~(loss_is_finite & norm.isfinite())).float()  # type: ignore[attr-defined]
+        self._optimizer.step()
         self._scaler.update()
-        self._optimizer.zero_grad()
+        for parameter in self._parameters:
+            parameter.grad = None
+        self._updates += 1
+        self._average.update(self._updates)
+
         # An overflow in scaled gradients is routine: the scaler backs off.
-        is_sound = loss_is_finite and (math.isfinite(norm_value) or self._scaler.get_scale() > 1)
-        return dict(zip(sums, terms, strict=True)) if is_sound else None
+        can_back_off = self._scaler.scale(torch.ones_like(norm)) > 1
+        terms = {name: total / normaliser for name, total in sums.items()}
+        return StepReport(terms, is_sound=loss_is_finite & (norm.isfinite() | can_back_off))
 
     def agree_on_average(self) -> None:
         """Unless norms are synchronised, each rank has statistics of its own. The leader's get saved."""
@@ -72,9 +92,8 @@ class Learner:
     def is_finite(self) -> bool:
         """On every rank."""
         tensors = [*self.model.state_dict().values(), *self.average.state_dict().values()]
-        return all(
-            self._team.gather(bool(torch.stack([tensor.isfinite().all() for tensor in tensors]).all()))
-        )
+        sizes = torch._foreach_norm([tensor for tensor in tensors if tensor.is_floating_point()], 1)
+        return all(self._team.gather(bool(torch.stack(sizes).isfinite().all())))
 
     def state_dict(self) -> dict[str, Any]:
         """All but the average's tensors, which are a checkpoint's main weights."""
@@ -106,9 +125,3 @@ class Learner:
                 terms[name].append(term.detach())
         sums = {name: torch.stack(values).sum() for name, values in terms.items()}
         return sums, torch.stack(normalisers).sum()
-
-    @torch.no_grad()
-    def _restore_statistics(self) -> None:
-        """A forward pass that overflowed has spoilt the batch-norm statistics. The average's are sound."""
-        for own, averaged in zip(self.model.buffers(), self.average.buffers(), strict=True):
-            own.copy_(torch.where(own.isfinite(), own, averaged))

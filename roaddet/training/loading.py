@@ -32,7 +32,7 @@ class Piece(NamedTuple):
     targets: Targets
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BatchPlan:
     """Which samples make up which step. An epoch's last batch is filled up from the epoch's start."""
 
@@ -42,10 +42,15 @@ class BatchPlan:
     seed: int
     rank: int = 0
     ranks: int = 1
+    weights: np.ndarray | None = None  # how often each image comes, relative to the others
 
     @property
     def steps_per_epoch(self) -> int:
         return math.ceil(self.image_count / self.batch_size)
+
+    @property
+    def samples_per_epoch(self) -> int:
+        return self.steps_per_epoch * self.batch_size
 
     def sample_numbers(self, first_step: int) -> Iterator[list[int]]:
         """Those of each of this rank's pieces, from `first_step` on."""
@@ -56,8 +61,8 @@ class BatchPlan:
             )
 
     def image_of(self, sample_number: int) -> int:
-        epoch, position = divmod(sample_number, self.steps_per_epoch * self.batch_size)
-        return int(_order(self.seed, epoch, self.image_count)[position % self.image_count])
+        epoch, position = divmod(sample_number, self.samples_per_epoch)
+        return int(_order(self, epoch)[position % self.image_count])
 
 
 class TrainingImages(Dataset[Piece | UserError]):
@@ -69,11 +74,17 @@ class TrainingImages(Dataset[Piece | UserError]):
         self.plan = plan
 
     def sample(self, number: int) -> Sample:
+        rng = np.random.default_rng([self.plan.seed, _AUGMENTATION_STREAM, number])
+        # The rest of a mosaic comes from the same epoch, whose order is at hand.
+        first = number - number % self.plan.samples_per_epoch
+        others = (self._source(first + int(rng.integers(self.plan.image_count))) for _ in itertools.count())
+        return self.augmentation(self._source(number), rng, others)
+
+    def _source(self, number: int) -> Sample:
         index = self.plan.image_of(number)
         record, pixels = self.store.records[index], self.store[index]
         factors = (pixels.shape[1] / record.width, pixels.shape[0] / record.height) * 2
-        rng = np.random.default_rng([self.plan.seed, _AUGMENTATION_STREAM, number])
-        return self.augmentation(Sample(pixels, record.boxes * factors, record.labels), rng)
+        return Sample(pixels, record.boxes * factors, record.labels)
 
     def __getitem__(self, numbers: Sequence[int]) -> Piece | UserError:
         try:
@@ -116,8 +127,15 @@ def collate(samples: Sequence[Sample]) -> Piece:
 
 
 @lru_cache(maxsize=2)
-def _order(seed: int, epoch: int, image_count: int) -> np.ndarray:
-    return np.random.default_rng([seed, _ORDER_STREAM, epoch]).permutation(image_count)
+def _order(plan: BatchPlan, epoch: int) -> np.ndarray:
+    rng = np.random.default_rng([plan.seed, _ORDER_STREAM, epoch])
+    order = rng.permutation(plan.image_count)
+    if plan.weights is None:
+        return order
+    # Evenly spaced picks: each image comes as often as its weight says, rounded up or down.
+    ends = plan.weights[order].cumsum()
+    picks = (np.arange(plan.image_count) + rng.random()) * ends[-1] / plan.image_count
+    return rng.permutation(order[ends.searchsorted(picks)])
 
 
 def _prepare_worker(_: int) -> None:

@@ -9,6 +9,7 @@ import psutil
 import torch
 from torch import Tensor, nn
 
+from roaddet.models.devices import memory_limit
 from roaddet.training.precision import autocast
 
 # The backward pass, the loss and fragmentation come on top of the saved activations.
@@ -62,9 +63,9 @@ def measure_activations(
 def room_for_activations(model: nn.Module, device: torch.device, processes: int) -> float:
     """The bytes for each of `processes` that share `device`."""
     if device.type == "cuda":
-        free, total = torch.cuda.mem_get_info(device)
+        free, _ = torch.cuda.mem_get_info(device)
         reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        memory = min(free + reusable, total * torch.cuda.get_per_process_memory_fraction(device.index))
+        memory = min(free + reusable, memory_limit(device))
     else:
         # Not what is free now: to resume exactly, a run must split alike whenever it is started.
         memory = psutil.virtual_memory().total

@@ -21,4 +21,5 @@ def choose_precision(name: PrecisionName, device: torch.device) -> torch.dtype:
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
-    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
+    # A CUDA graph cannot hold on to cached casts.
+    return torch.autocast(device.type, dtype, dtype != torch.float32, cache_enabled=device.type == "cpu")

@@ -1,4 +1,7 @@
-"""The settings of the loop and the optimiser. conf/train.yaml and conf/optim/ explain each."""
+"""The settings of the loop and the optimiser. conf/train.yaml and conf/optim/ explain each.
+
+A default here is for the config.yaml of a run that began before the key existed.
+"""
 
 from typing import Annotated, Literal
 
@@ -37,10 +40,13 @@ class TrainerSettings(Schema):
     patience: Count | None
     val_every: Count
     checkpoint_minutes: NonNegative
+    compile: bool | Auto = "auto"
+    cuda_graphs: bool = True
+    largest_cpu_batch: Annotated[int, Field(ge=8)] = 8
 
 
 class OptimSettings(Schema):
-    name: Literal["adamw", "sgd"]
+    name: Literal["adamw", "muon", "sgd"]
     lr: Positive | Auto
     backbone_lr_factor: Positive
     momentum: Annotated[float, Field(ge=0, lt=1)]

@@ -6,17 +6,16 @@ from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from roaddet.core.console import say
 from roaddet.core.errors import Interrupted, UserError
 from roaddet.core.progress import ProgressBar
 from roaddet.core.signals import StopRequest, handling
+from roaddet.models.devices import seed_device
 from roaddet.models.weights import save_weights
 from roaddet.training.budget import Budget
 from roaddet.training.checkpoint import BEST, LAST, RunState, save_checkpoint
 from roaddet.training.history import History, Row
-from roaddet.training.learner import Learner
+from roaddet.training.learner import Learner, StepReport
 from roaddet.training.schedule import Schedule
 from roaddet.training.settings import TrainerSettings
 from roaddet.training.task import Task
@@ -52,6 +51,7 @@ class Trainer:
         self._history = History(folder, state.step, settings.monitor) if team.leads else None
         self._team = team
         self._failed_steps = 0  # in a row
+        self._report: StepReport | None = None  # of the latest step, until it is read
         self._saved_at = time.monotonic()
 
     def fit(self) -> None:
@@ -93,20 +93,25 @@ class Trainer:
     def _step(self, pieces: list[Any]) -> None:
         state = self._state
         # Random layers then need no saved generator to resume exactly.
-        torch.manual_seed(hash((self._schedule.seed, state.step, self._team.rank)))
+        seed_device(self._team.device, hash((self._schedule.seed, state.step, self._team.rank)))
         state.lr = self._schedule.lr(state.step, state.progress)
-        terms = self._learner.update(pieces, self._task.loss, state.lr)
+        report = self._learner.update(pieces, self._task.loss, state.lr)
         state.step += 1
+        # Reading the step before keeps this one in the device's queue meanwhile.
+        self._read_report()
+        self._report = report
 
+    def _read_report(self) -> None:
+        if self._report is None:
+            return
+        state, terms, self._report = self._state, self._report.read(), None
         self._failed_steps = 0 if terms is not None else self._failed_steps + 1
         if self._failed_steps >= min(_MOST_FAILED_STEPS, self._task.steps_per_epoch):
             raise self._diverged()
         if terms is not None:
             state.loss_count += 1
-            for name, value in {
-                "loss": sum(terms.values()),
-                **{f"loss_{k}": v for k, v in terms.items()},
-            }.items():
+            columns = {"loss": sum(terms.values()), **{f"loss_{name}": term for name, term in terms.items()}}
+            for name, value in columns.items():
                 state.loss_sums[name] = state.loss_sums.get(name, 0.0) + value
 
     def _epoch_has_ended(self) -> bool:
@@ -117,6 +122,7 @@ class Trainer:
         return at_an_end and state.step > last_row_step
 
     def _end_epoch(self) -> None:
+        self._read_report()
         state, started = self._state, time.monotonic()
         state.finished = state.progress >= 1
         has_time = all(self._team.gather(self._budget.can_afford_validation()))
@@ -157,6 +163,7 @@ class Trainer:
             say(f"Stopping early: {self._settings.monitor} has not risen for {stalled_epochs:g} epochs.")
 
     def _save(self) -> None:
+        self._read_report()
         if self._failed_steps and not self._state.finished:
             return  # the run may be diverging, and the checkpoint on disk is good
         if not self._learner.is_finite():

@@ -13,14 +13,26 @@ from roaddet.workflows.settings import TrainSettings
 
 def describe_model(settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:
     model = settings.model
-    box_sides = anchors.sides_at_input(train.records, model.image_size)
-    ratios, scale = model.anchors.ratios, model.anchors.scale
     earlier = _earlier_model(model.pretrained_file)
     if earlier and set(earlier.classes) & set(train.classes):
         # Its prediction layers stay of use only with its own anchors and normalisation.
-        fitted, mean, std = earlier.anchors, earlier.mean, earlier.std
+        known_anchors, mean, std = earlier.anchors, earlier.mean, earlier.std
     else:
-        fitted = anchors.fit_anchors(box_sides, model.anchors.count, settings.data.seed)
+        known_anchors = None
+    return ModelMetadata(
+        architecture=model.name,
+        classes=train.classes,
+        image_size=model.image_size,
+        mean=mean,
+        std=std,
+        anchors=None if model.is_anchor_free else _anchors(settings, train, known_anchors),
+    )
+
+
+def _anchors(settings: TrainSettings, train: Dataset, known: AnchorShapes | None) -> AnchorShapes:
+    box_sides = anchors.sides_at_input(train.records, settings.model.image_size)
+    fitted = known or anchors.fit_anchors(box_sides, settings.model.anchors.count, settings.data.seed)
+    ratios, scale = settings.model.anchors.ratios, settings.model.anchors.scale
     shapes = AnchorShapes(
         ratios=fitted.ratios if ratios == "auto" else ratios, scale=fitted.scale if scale == "auto" else scale
     )
@@ -29,14 +41,7 @@ def describe_model(settings: TrainSettings, train: Dataset, mean: Any, std: Any)
         f"Anchors: {counted(len(shapes.ratios), 'ratio')} at scale {shapes.scale:g}, mean best IoU "
         f"{fit.mean_best_iou:.3f} (stock anchors: {stock.mean_best_iou:.3f})"
     )
-    return ModelMetadata(
-        architecture=model.name,
-        classes=train.classes,
-        image_size=model.image_size,
-        mean=mean,
-        std=std,
-        anchors=shapes,
-    )
+    return shapes
 
 
 def _earlier_model(path: Path | None) -> ModelMetadata | None:

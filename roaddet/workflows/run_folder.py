@@ -34,6 +34,8 @@ _RESOURCE_KEYS = frozenset(
         "trainer.workers",
         "trainer.checkpoint_minutes",
         "trainer.gradient_checkpointing",
+        "trainer.compile",
+        "trainer.cuda_graphs",
     }
 )
 _MACHINE_KEYS = _RESOURCE_KEYS | {"trainer.devices", "trainer.accumulate", "trainer.precision"}

@@ -1,4 +1,7 @@
-"""The settings of each command. conf/ holds their defaults and explains them."""
+"""The settings of each command. conf/ holds their defaults and explains them.
+
+A default here is for the config.yaml of a run that began before the key existed.
+"""
 
 import os
 from pathlib import Path
@@ -17,6 +20,7 @@ _LONG_RUN_EPOCHS = 100
 _LONG_RUN_MINUTES = 180
 _SHORT_RUN_SCALE, _LONG_RUN_SCALE = (0.8, 1.25), (0.5, 1.6)
 _LONG_RUN_DROP_PATH = 0.2
+_ANCHOR_FREE = "aligned", "auto", "auto"
 
 
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -61,6 +65,17 @@ class ModelSettings(Schema):
     drop_path: Annotated[float, Field(ge=0, lt=1)] | Auto
     lr_factor: Positive
     freeze_norms: bool
+    freeze_stem: bool | Auto = False
+
+    @model_validator(mode="after")
+    def _anchors_need_a_model_with_anchors(self) -> Self:
+        if self.is_anchor_free and (self.loss, self.anchors.ratios, self.anchors.scale) != _ANCHOR_FREE:
+            raise ValueError(f"{self.name} has no anchors to set, or to match for loss=focal. Pass model=d0")
+        return self
+
+    @property
+    def is_anchor_free(self) -> bool:
+        return self.name.startswith("roadnet")
 
     @property
     def pretrained_file(self) -> Path | None:
@@ -79,12 +94,15 @@ class DataSettings(Schema):
     cache_gb: NonNegative
     scenes: Count
     default_minutes: Positive | None
+    rare_class_power: Share = 0.0
 
 
 class AugmentSettings(Schema):
     name: str
     flip: Share
     scale: Annotated[tuple[Zoom, Zoom], Rising] | Auto
+    mosaic: Share = 0.0
+    lighting: Annotated[float, Field(ge=0, lt=1)] = 0.0
     box_only: Literal["image", "boxes"]
     policy: tuple[tuple[tuple[str, Share, Annotated[float, Field(ge=0, le=10)]], ...], ...]
 
@@ -122,6 +140,12 @@ class TrainSettings(CommandSettings):
         if self.augment.scale != "auto":
             return self.augment.scale
         return _LONG_RUN_SCALE if self.is_long_run else _SHORT_RUN_SCALE
+
+    @property
+    def freezes_stem(self) -> bool:
+        if self.model.freeze_stem != "auto":
+            return self.model.freeze_stem
+        return self.model.pretrained != "none" and not self.is_long_run
 
     @property
     def drop_path(self) -> float:

@@ -1,6 +1,5 @@
 """Putting a run together from its settings and data, and running it. Every rank does all of this."""
 
-import math
 import os
 import time
 from collections.abc import Iterator
@@ -18,30 +17,24 @@ from roaddet.core.console import counted, say, silenced
 from roaddet.core.errors import UserError
 from roaddet.core.files import write_json
 from roaddet.core.labelled import LabelledBoxes
-from roaddet.core.metadata import ModelMetadata
 from roaddet.core.parallel import usable_cores
 from roaddet.core.placement import Placement
 from roaddet.core.progress import ProgressBar
+from roaddet.data.balance import rare_class_weights
 from roaddet.data.pixels import PixelStore, mean_and_std
 from roaddet.formats.images import write_jpeg
-from roaddet.models.detector import Detector
 from roaddet.models.devices import choose_device
-from roaddet.models.factory import build_detector
-from roaddet.models.norms import freeze_norms, synchronise_norms
-from roaddet.models.pretrained import load_pretrained
-from roaddet.models.recomputation import recompute_in_backward
 from roaddet.report.drawing import contact_sheet, draw_boxes
-from roaddet.training import memory
 from roaddet.training.budget import Budget
 from roaddet.training.checkpoint import LAST, Checkpoint, RunState, read_checkpoint
 from roaddet.training.detection_task import DetectionTask
-from roaddet.training.learner import Learner
 from roaddet.training.loading import BatchPlan, TrainingImages
-from roaddet.training.optimizers import build_optimizer, peak_lr
+from roaddet.training.optimizers import peak_lr
 from roaddet.training.precision import choose_precision
 from roaddet.training.schedule import Schedule
 from roaddet.training.team import Team, join_team
 from roaddet.training.trainer import Trainer
+from roaddet.workflows.first_learner import Execution, first_detector, first_learner, plan_execution
 from roaddet.workflows.first_model import describe_model
 from roaddet.workflows.job import Job
 from roaddet.workflows.run_folder import BATCH_PICTURE, METRICS
@@ -90,16 +83,26 @@ def _train(job: Job, team: Team) -> RunState:
     checkpoint = _checkpoint_to_continue(job, team)
     metadata = checkpoint.metadata if checkpoint else describe_model(settings, job.train, mean, std)
     state = checkpoint.state if checkpoint else RunState(len(store.records), _batch_size(job, team))
-    detector = _first_detector(settings, metadata, team, pretrained=checkpoint is None)
-    pieces, checkpointing = _fit_to_memory(settings, detector, dtype, state.batch_size, team)
-    learner = _learner(settings, detector, dtype, checkpointing, team)
+    detector = first_detector(settings, metadata, team, pretrained=checkpoint is None)
+    execution = plan_execution(settings, detector, dtype, state, team)
+    learner = first_learner(settings, detector, dtype, execution, team)
     if checkpoint:
         learner.load_state_dict(checkpoint.learner, checkpoint.average)
         del checkpoint
 
-    plan = BatchPlan(state.image_count, state.batch_size, pieces, settings.seed, team.rank, team.size)
+    augment, power = settings.augment, settings.data.rare_class_power
+    weights = rare_class_weights(store.records, power) if power else None
+    plan = BatchPlan(
+        state.image_count, state.batch_size, execution.pieces, settings.seed, team.rank, team.size, weights
+    )
     augmentation = Augmentation(
-        metadata.image_size, metadata.padding_colour, policy, settings.augment.flip, settings.scale_range
+        metadata.image_size,
+        metadata.padding_colour,
+        policy,
+        augment.flip,
+        settings.scale_range,
+        augment.lighting,
+        augment.mosaic,
     )
     images = TrainingImages(store, augmentation, plan)
     year = settings.challenge or challenge.infer_year(metadata.classes)
@@ -116,7 +119,7 @@ def _train(job: Job, team: Team) -> RunState:
     if team.leads:
         job.folder.begin()
         _save_batch_picture(folder / BATCH_PICTURE, images, metadata.classes)
-    _announce(settings, team, dtype, plan, checkpointing, lr, state)
+    _announce(settings, team, dtype, plan, execution, lr, state)
     Trainer(task, learner, schedule, budget, state, settings.trainer, folder, team).fit()
     return state
 
@@ -156,61 +159,9 @@ def _batch_size(job: Job, team: Team) -> int:
         return trainer.batch_size
     # A small data set needs updates more than it needs large batches.
     by_data = len(job.train.records) // _FEWEST_STEPS_PER_EPOCH // _SMALLEST_BATCH * _SMALLEST_BATCH
-    largest = _LARGEST_GPU_BATCH if team.device.type == "cuda" else _SMALLEST_BATCH
+    largest = _LARGEST_GPU_BATCH if team.device.type == "cuda" else trainer.largest_cpu_batch
     own_choice = max(int(np.clip(by_data, _SMALLEST_BATCH, largest)), _FEWEST_IMAGES_PER_RANK * team.size)
     return trainer.recipe_batch_size or own_choice
-
-
-def _first_detector(
-    settings: TrainSettings, metadata: ModelMetadata, team: Team, pretrained: bool
-) -> Detector:
-    torch.manual_seed(settings.seed)
-    detector = build_detector(metadata, settings.model.loss, settings.drop_path)
-    if pretrained and team.leads:
-        load_pretrained(detector, settings.model.pretrained)
-    detector.place_on(team.device)
-    team.adopt_leaders([*detector.parameters(), *detector.buffers()])
-    return detector
-
-
-def _fit_to_memory(
-    settings: TrainSettings, detector: Detector, dtype: torch.dtype, batch_size: int, team: Team
-) -> tuple[int, bool]:
-    """The pieces of each rank's share of a batch, and whether to use gradient checkpointing."""
-    if batch_size < team.size:
-        raise UserError(f"A batch of {batch_size} cannot be shared by {team.size} processes. Use fewer.")
-    image = torch.zeros(1, *detector.metadata.image_size, 3, device=team.device)
-    pieces, checkpointing = memory.fit_batch(
-        math.ceil(batch_size / team.size),
-        memory.measure_activations(detector, detector.segments(), image, dtype),
-        min(team.gather(memory.room_for_activations(detector, team.device, team.on_this_device))),
-        settings.trainer.accumulate,
-        settings.trainer.gradient_checkpointing,
-    )
-    # Synchronised norms need every rank to take as many pieces, so none can be empty.
-    if pieces > batch_size // team.size and batch_size % team.size:
-        say(
-            f"Some ranks must take two images at once. For less memory, use a batch that {team.size} divides."
-        )
-    return min(pieces, batch_size // team.size), checkpointing
-
-
-def _learner(
-    settings: TrainSettings, detector: Detector, dtype: torch.dtype, checkpointing: bool, team: Team
-) -> Learner:
-    trainer = settings.trainer
-    backbone_factor = 1.0 if settings.model.pretrained == "none" else settings.optim.backbone_lr_factor
-    optimizer = build_optimizer(detector, settings.optim, detector.backbone, backbone_factor)
-    learner = Learner(detector, optimizer, trainer.ema_decay, trainer.clip_norm, team, dtype == torch.float16)
-    # After the learner has made its copy for the average, which is only ever scored and saved.
-    if settings.model.freeze_norms:
-        freeze_norms(detector)
-    elif trainer.sync_bn and team.size > 1 and team.device.type == "cuda":
-        synchronise_norms(detector, team.device_group)
-    if checkpointing:
-        for segment in detector.segments():
-            recompute_in_backward(segment)
-    return learner
 
 
 def _workers(settings: TrainSettings, team: Team) -> int:
@@ -233,7 +184,7 @@ def _announce(
     team: Team,
     dtype: torch.dtype,
     plan: BatchPlan,
-    checkpointing: bool,
+    execution: Execution,
     lr: float,
     state: RunState,
 ) -> None:
@@ -241,10 +192,9 @@ def _announce(
     limits = ([counted(epochs, "epoch")] if epochs else []) + ([f"{minutes:g} min"] if minutes else [])
     height, width = settings.model.image_size
     where = f"{team.size} processes on {team.device.type}" if team.size > 1 else team.device
-    pieces = f" in {plan.pieces} pieces" if plan.pieces > 1 else ""
     say(
         f"{settings.model.name} at {height} x {width}, {where}, {str(dtype).removeprefix('torch.')}, "
-        f"batch {plan.batch_size}{pieces}{' with gradient checkpointing' if checkpointing else ''}, "
+        f"batch {plan.batch_size}{execution}, "
         f"{settings.optim.name} at {lr:.2g}, for {' or '.join(limits)}"
     )
     if state.step:

@@ -1,8 +1,12 @@
 import numpy as np
+import pytest
 from PIL import Image
 
 from roaddet.core.labelled import Record
+from roaddet.core.resizing import rescale
 from roaddet.data.pixels import PixelStore, mean_and_std
+from roaddet.formats.images import read_image
+from tests.helpers import bright_box_in, write_image
 
 
 def flat_records(folder, *colours):
@@ -26,3 +30,15 @@ def test_the_cache_is_bounded_and_changes_no_pixel(tmp_path):
         ((128, 256, 3), [255, 0, 0]),
         ((128, 256, 3), [0, 255, 0]),
     ]
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_large_jpeg_decoded_small_is_the_picture_that_shrinking_it_whole_gives(tmp_path, orientation):
+    path = write_image(tmp_path / "a.jpg", (4040, 2035), (1000, 500, 3900, 2000), orientation)
+    whole = read_image(path)
+    assert max(read_image(path, least_scale=0.1).shape) == 505
+    record = Record.from_names([], [], name="a", path=path, width=whole.shape[1], height=whole.shape[0])
+    quick, plain = PixelStore([record], (384, 384))[0], rescale(whole, 384 / 4040)[0]
+    np.testing.assert_allclose(quick.shape, plain.shape, atol=1)
+    factors = np.divide(plain.shape[1::-1] * 2, quick.shape[1::-1] * 2)
+    np.testing.assert_allclose(bright_box_in(quick, 137) * factors, bright_box_in(plain, 137), atol=1.01)

@@ -1,3 +1,5 @@
+from itertools import product
+
 import effdet
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from tests.helpers import assert_same_tensors, metadata
 CPU = torch.device("cpu")
 FAMILIES = ["d0", "retinanet_resnet50", "retinanet_vgg19"]
 LARGER = ["d1", "d2", "d3", *(pytest.param(f"d{n}", marks=pytest.mark.slow) for n in range(4, 8))]
+ROADNETS = [f"roadnet_{size}" for size in "nsml"]
 
 
 def targets_of(*boxes, label=1, image=0):
@@ -38,7 +41,7 @@ def _seeded():
     torch.manual_seed(0)
 
 
-@pytest.mark.parametrize("architecture", FAMILIES + LARGER)
+@pytest.mark.parametrize("architecture", FAMILIES + LARGER + ROADNETS)
 def test_each_model_trains_a_step_and_reloads(tmp_path, architecture):
     detector = build_detector(metadata(architecture, (128, 256))).place_on(CPU)
     images = torch.randint(256, (2, 128, 256, 3), dtype=torch.uint8)
@@ -60,6 +63,7 @@ def test_each_model_trains_a_step_and_reloads(tmp_path, architecture):
 @pytest.mark.parametrize(
     ("architecture", "loss", "lr"),
     [
+        ("roadnet_n", "aligned", 5e-3),
         ("d0", "aligned", 5e-3),
         ("d0", "focal", 5e-3),
         pytest.param("retinanet_resnet50", "aligned", 3e-4, marks=pytest.mark.slow),
@@ -83,8 +87,9 @@ def test_each_family_overfits_one_wide_flat_box(architecture, loss, lr):
     assert pairwise_iou(best.boxes, np.array([[80, 160, 380, 208]])).item() > 0.75
 
 
-@pytest.mark.parametrize("loss", ["aligned", "focal"])
-@pytest.mark.parametrize("architecture", FAMILIES)
+@pytest.mark.parametrize(
+    ("architecture", "loss"), [*product(FAMILIES, ["aligned", "focal"]), ("roadnet_n", "aligned")]
+)
 def test_a_batch_without_boxes_teaches_background_only(architecture, loss):
     detector = build_detector(metadata(architecture), loss)
     result = detector.loss(detector(torch.randint(256, (1, 128, 128, 3))), targets_of())

@@ -6,7 +6,7 @@ import torch
 from effdet.anchors import AnchorLabeler, Anchors
 from effdet.loss import DetectionLoss
 from torchvision.models.detection._utils import Matcher
-from torchvision.ops import box_iou
+from torchvision.ops import box_iou, distance_box_iou_loss
 
 from roaddet.models import assignment, box_coding
 from roaddet.models.anchors import STOCK, anchor_grid
@@ -99,3 +99,12 @@ def test_losses_add_up_over_images(criterion):
     torch.testing.assert_close(
         sum(totals(alone(n)) for n in range(3)), totals(criterion(logits, offsets, ANCHORS, TARGETS))
     )
+
+
+def test_the_distance_iou_loss_and_its_gradient_equal_torchvisions():
+    shaken = (
+        BOXES + torch.tensor([[3.0, -2, 9, 4], [200, 0, 200, 0], [5, 5, -5, -5], [1, 1, 2, 2]])
+    ).requires_grad_()
+    losses = box_coding.distance_iou_loss(shaken, BOXES), distance_box_iou_loss(shaken, BOXES)
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*(torch.autograd.grad(loss.sum(), shaken) for loss in losses))

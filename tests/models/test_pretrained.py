@@ -68,7 +68,13 @@ def test_vgg19_takes_torchvisions_imagenet_file(cache):
 
 
 @pytest.mark.parametrize(
-    ("architecture", "part"), [("d0", "backbone"), ("retinanet_resnet50", "backbone.body")]
+    ("architecture", "part"),
+    [
+        ("roadnet_n", "backbone"),
+        ("roadnet_s", "backbone"),
+        ("d0", "backbone"),
+        ("retinanet_resnet50", "backbone.body"),
+    ],
 )
 def test_imagenet_weights_fill_the_backbone(monkeypatch, architecture, part):
     create, state = timm.create_model, {}
@@ -91,6 +97,7 @@ def test_imagenet_weights_fill_the_backbone(monkeypatch, architecture, part):
     [
         ("d0", "coco", r"(?s)tf_efficientdet_d0.*no route.*=imagenet.*=FILE.*=none"),
         ("retinanet_vgg19", "imagenet", r"(?s)no route.*Use model.pretrained=FILE.*=none"),
+        ("roadnet_n", "coco", r"no COCO weights.*=imagenet"),
         ("retinanet_vgg19", "coco", r"no COCO weights.*=imagenet"),
     ],
 )
@@ -106,12 +113,13 @@ def test_another_models_file_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(("classes", "kept"), [("ab", {0: 0, 1: 1}), ("cba", {1: 1, 2: 0}), ("xy", {})])
-def test_our_own_weights_keep_what_they_know_of_each_class_by_name(tmp_path, classes, kept):
-    earlier = build_detector(metadata(classes=("a", "b"))).eval()
+@pytest.mark.parametrize("architecture", ["d0", "roadnet_n"])
+def test_our_own_weights_keep_what_they_know_of_each_class_by_name(tmp_path, architecture, classes, kept):
+    earlier = build_detector(metadata(architecture, classes=("a", "b"))).eval()
     for layer in earlier.network.prediction_layers:
         earlier.network.get_parameter(f"{layer}.bias").data.normal_()
     save_weights(tmp_path / "best.pt", earlier)
-    detector = build_detector(metadata(classes=tuple(classes))).eval()
+    detector = build_detector(metadata(architecture, classes=tuple(classes))).eval()
     load_pretrained(detector, str(tmp_path / "best.pt"))
 
     images = torch.randint(256, (1, 128, 128, 3))

@@ -39,7 +39,7 @@ def one_update(team, norms, val):
     detector = build_detector(metadata(image_size=256), "focal").place_on(team.device)
     team.adopt_leaders(list(detector.parameters()))
     before = torch.cat([parameter.detach().flatten() for parameter in detector.parameters()])
-    learner = Learner(detector, torch.optim.SGD(detector.parameters()), 0.9, None, team)
+    learner = Learner(detector, torch.optim.SGD(detector.parameters(), fused=True), 0.9, None, team)
     task = DetectionTask(None, val, team, torch.float32)
     metrics = task.validate(learner.average)
     if norms == "frozen":
@@ -48,7 +48,7 @@ def one_update(team, norms, val):
         synchronise_norms(detector, team.device_group)
         for segment in detector.segments() if norms == "synchronised+checkpointing" else []:
             recompute_in_backward(segment)
-    loss = learner.update([collate(team.share_of(five_samples()))], task.loss, lr=1)
+    loss = learner.update([collate(team.share_of(five_samples()))], task.loss, lr=1).read()
     return {
         "loss": loss,
         "gradient": (before - torch.cat([p.detach().flatten() for p in detector.parameters()])).cpu(),

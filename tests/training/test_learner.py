@@ -13,7 +13,11 @@ def learner_of_one_weight(clip_norm=None):
     model = nn.Linear(1, 1, bias=False)
     nn.init.zeros_(model.weight)
     return Learner(
-        model, torch.optim.SGD(model.parameters()), ema_decay=0.9998, clip_norm=clip_norm, team=ALONE
+        model,
+        torch.optim.SGD(model.parameters(), fused=True),
+        ema_decay=0.9998,
+        clip_norm=clip_norm,
+        team=ALONE,
     )
 
 
@@ -24,7 +28,7 @@ def linear_loss(model, piece):
 
 def test_pieces_share_one_normaliser_however_unevenly_boxes_fall():
     learner = learner_of_one_weight()
-    assert learner.update([(6, 0), (2, 4)], linear_loss, lr=0.5) == {"only": 2}
+    assert learner.update([(6, 0), (2, 4)], linear_loss, lr=0.5).read() == {"only": 2}
     assert learner.model.weight.item() == -1
 
 
@@ -44,11 +48,11 @@ def test_the_average_warms_up():
 
 def test_a_step_that_is_not_finite_changes_nothing():
     model = nn.BatchNorm1d(1)
-    learner = Learner(model, torch.optim.SGD(model.parameters()), 0.9, None, ALONE)
+    learner = Learner(model, torch.optim.SGD(model.parameters(), fused=True), 0.9, None, ALONE)
 
     def loss_of(model, values):
         return Loss({"only": model(torch.tensor(values)[:, None]).square().sum()}, torch.tensor(1.0))
 
-    assert learner.update([[1.0, torch.inf]], loss_of, lr=0.1) is None
+    assert learner.update([[1.0, torch.inf]], loss_of, lr=0.1).read() is None
     assert (model.weight.item(), model.running_mean.item(), model.running_var.item()) == (1, 0, 1)
-    assert learner.update([[1.0, 3.0]], loss_of, lr=0.1) == pytest.approx({"only": 2}, abs=1e-3)
+    assert learner.update([[1.0, 3.0]], loss_of, lr=0.1).read() == pytest.approx({"only": 2}, abs=1e-3)

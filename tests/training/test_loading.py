@@ -63,3 +63,10 @@ def test_no_worker_outlives_an_error_whose_traceback_is_kept(tmp_path):
     with pytest.raises(UserError) as kept:
         two_epochs(images, workers=2)
     assert (kept.tb is not None, multiprocessing.active_children()) == (True, [])
+
+
+def test_a_weighted_image_comes_as_often_as_its_weight_says():
+    plan = BatchPlan(image_count=4, batch_size=4, pieces=1, seed=0, weights=np.array([1, 1, 1, 5.0]))
+    epochs = np.array([plan.image_of(number) for number in range(4 * 300)]).reshape(-1, 4)
+    assert set((epochs == 3).sum(axis=1)) == {2, 3}
+    np.testing.assert_allclose(np.bincount(epochs.ravel()) / 300, [0.5, 0.5, 0.5, 2.5], atol=0.08)

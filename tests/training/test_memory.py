@@ -10,7 +10,7 @@ from roaddet.models.recomputation import recompute_in_backward
 from roaddet.training.memory import ActivationBytes, fit_batch, measure_activations
 from tests.helpers import assert_same_tensors, metadata
 
-FAMILIES = ["d0", "retinanet_resnet50", "retinanet_vgg19"]
+FAMILIES = ["roadnet_n", "d0", "retinanet_resnet50", "retinanet_vgg19"]
 TARGETS = Targets(torch.tensor([[20.0, 40, 100, 70]]), torch.tensor([1]), torch.tensor([0]))
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import signal
 import time
 
@@ -52,12 +53,27 @@ def test_ctrl_c_within_an_epoch_at_its_end_and_in_the_last_step(
     assert_same_run(roaddet.train(resume="moved", trainer={"workers": 1}).out, tiny_run.out)
 
 
-def test_a_crash_between_best_and_last_then_the_same_command(tiny, tiny_run, monkeypatch):
+def crash_between_best_and_last(monkeypatch, *arguments):
     save = trainer.save_checkpoint
     with monkeypatch.context() as patch:
         patch.setattr(trainer, "save_checkpoint", lambda *a: save(*a) if a[2].step < 9 else 1 / 0)
         with pytest.raises(ZeroDivisionError):
-            roaddet.train(*tiny, "trainer.epochs=4", out="run")
+            roaddet.train(*arguments, out="run")
+
+
+def test_a_crash_then_the_same_command_with_muon_mosaics_and_weighted_images(tiny, monkeypatch):
+    arguments = *tiny, "model=roadnet_n", "trainer.epochs=4"
+    crash_between_best_and_last(monkeypatch, *arguments)
+    assert_same_run(roaddet.train(*arguments, out="run").out, roaddet.train(*arguments).out)
+
+
+def test_a_run_whose_config_lacks_the_keys_that_came_later(tiny, tiny_run, tmp_path, monkeypatch):
+    crash_between_best_and_last(monkeypatch, *tiny, "trainer.epochs=4")
+    config = tmp_path / "run/config.yaml"
+    later = "freeze_stem|rare_class_power|mosaic|lighting|compile|cuda_graphs|largest_cpu_batch"
+    text, count = re.subn(f"  ({later}): .*\n", "", config.read_text())
+    config.write_text(text)
+    assert count == 7
     assert_same_run(roaddet.train(*tiny, "trainer.epochs=4", out="run").out, tiny_run.out)
 
 

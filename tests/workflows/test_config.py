@@ -54,6 +54,20 @@ def test_the_command_line_beats_a_recipe():
     )
 
 
+def test_roadnet_brings_its_own_defaults_and_other_models_and_the_command_line_keep_theirs():
+    def chosen(*arguments):
+        settings = train_settings("trainer.minutes=15", *arguments)
+        return settings.model.name, settings.optim.name, settings.freezes_stem, settings.augment.lighting
+
+    assert chosen() == ("roadnet_n", "muon", True, 0.2)
+    assert chosen("model=roadnet_l", "optim=adamw", "augment=v1") == ("roadnet_l", "adamw", True, 0.2)
+    assert (
+        chosen("model.pretrained=none") == chosen("trainer.minutes=600") == ("roadnet_n", "muon", False, 0.2)
+    )
+    assert chosen("model=d0") == ("d0", "adamw", False, 0)
+    assert chosen("experiment=paper_d0") == ("d0", "sgd", False, 0)
+
+
 def test_the_length_of_a_run():
     assert (train_settings().length, train_settings().is_long_run) == ((100, None), True)
     assert train_settings("data=demo").length == (None, 3)
@@ -107,6 +121,8 @@ def test_class_names_stay_text(text):
         ("data.classes=[D00,D00]", "each class once"),
         ("data.classes=[D00,", "unmatched bracket"),
         ("augment.scale=[2,1]", "lower end first"),
+        ("model.loss=focal", "roadnet_n has no anchors.*model=d0"),
+        ("model.anchors.scale=3", "roadnet_n has no anchors.*model=d0"),
         ("seed=1,2", "add -m"),
         ("augment=v0,v1", "add -m"),
         ("hydra/launcher=slurm", "only to a sweep"),

@@ -1,32 +1,33 @@
-"""The detector contract for any network that scores and refines a pyramid of anchors."""
+"""The detector contract for any network that scores and refines a grid of prior boxes."""
 
 import torch
 from torch import Tensor, nn
 
 from roaddet.core.metadata import ModelMetadata
 from roaddet.models import box_coding
-from roaddet.models.anchor_network import AnchorNetwork
-from roaddet.models.anchors import anchor_grid
 from roaddet.models.detector import Candidates, Detector, Loss, RawOutputs, Targets
 from roaddet.models.losses import Criterion
+from roaddet.models.network import DenseNetwork
 
 CANDIDATE_COUNT = 1000
 
 
-class AnchorDetector(Detector):
+class DenseDetector(Detector):
     anchors: Tensor
 
-    def __init__(self, network: AnchorNetwork, metadata: ModelMetadata, criterion: Criterion) -> None:
+    def __init__(self, network: DenseNetwork, metadata: ModelMetadata, criterion: Criterion) -> None:
         super().__init__(metadata)
         self.network = network
         self.criterion = criterion
-        grid = anchor_grid(metadata.anchors, metadata.image_size)
-        self.register_buffer("anchors", torch.from_numpy(grid).float(), persistent=False)
+        self.register_buffer("anchors", network.priors(metadata.image_size), persistent=False)
         network.reset_predictions(criterion.first_score)
 
     @property
     def backbone(self) -> nn.Module:
         return self.network.body
+
+    def stem(self) -> list[nn.Module]:
+        return self.network.stem()
 
     def segments(self) -> list[nn.Module]:
         return self.network.segments()

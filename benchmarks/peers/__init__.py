@@ -1,0 +1,1 @@
+"""Other tools, each driven through its own documented interface."""

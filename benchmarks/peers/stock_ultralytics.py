@@ -1,0 +1,50 @@
+"""Ultralytics, which is AGPL and so runs in an environment and a process of its own, offline."""
+
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from matplotlib import font_manager
+
+from benchmarks.harness import CLASSES, Bench
+from roaddet.core.files import read_text, write_text
+from roaddet.core.labelled import Detections
+from roaddet.core.parallel import usable_cores
+from roaddet.formats import detections_jsonl
+
+
+def train_and_detect(bench: Bench, set_up: str, minutes: float, side: int) -> tuple[list[Detections], float]:
+    """Its detections on china/val, and its epochs. The minutes count its training alone."""
+    folder = Path(tempfile.mkdtemp(dir=bench.scratch))
+    _write_data(bench, folder)
+    environment = {"OMP_NUM_THREADS": str(usable_cores()), **os.environ}
+    environment |= {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(folder)}
+    # It would download this font.
+    (folder / "Ultralytics").mkdir()
+    (folder / "Ultralytics/Arial.ttf").symlink_to(font_manager.findfont("DejaVu Sans"))
+    script = Path(__file__).with_name("ultralytics_run.py")
+    command = [bench.ultralytics_python, "-P", script, folder, set_up, str(minutes), str(side)]
+    process = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    if process.returncode:
+        raise RuntimeError(f"Ultralytics failed:\n{process.stderr[-3000:]}")
+    path = folder / "detections.jsonl"
+    by_name = dict(detections_jsonl.parse(read_text(path), path))
+    detections = [by_name[record.path.name].with_classes(CLASSES) for record in bench.records("val")]
+    return detections, float(read_text(folder / "epochs.txt"))
+
+
+def _write_data(bench: Bench, folder: Path) -> None:
+    for part in ("train", "val"):
+        images, labels = folder / "images" / part, folder / "labels" / part
+        images.mkdir(parents=True)
+        labels.mkdir(parents=True)
+        for record in bench.records(part):
+            (images / record.path.name).symlink_to(record.path)
+            corners = record.boxes.reshape(-1, 2, 2) / (record.width, record.height)
+            rows = np.column_stack([record.labels, corners.mean(axis=1), corners[:, 1] - corners[:, 0]])
+            np.savetxt(labels / f"{record.path.stem}.txt", rows, fmt="%.6g")
+    layout = {"path": str(folder), "train": "images/train", "val": "images/val", "names": CLASSES}
+    write_text(folder / "data.yaml", json.dumps(layout))

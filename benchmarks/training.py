@@ -1,0 +1,84 @@
+"""Images a second of the whole training loop, loading included, on the china images."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+
+from benchmarks.harness import RATIOS, Bench, Table, in_fresh_process, peak_gigabytes, steps_a_second
+from benchmarks.peers import stock_retinanet
+from benchmarks.peers.stock_effdet import Flags, StockEfficientDet
+from benchmarks.runs import LoopTiming, time_loop
+
+
+@dataclass(frozen=True)
+class Case:
+    model: str
+    side: int
+    batch: int
+    steps: int  # timed ones
+    peers: tuple[Flags, ...]
+    compile: tuple[bool, ...] = (False,)
+
+
+_FASTEST = Flags(bf16=True, channels_last=True)
+_ALL_FLAGS = tuple(itertools.starmap(Flags, itertools.product([True, False], repeat=2)))
+CASES = {
+    "cpu": (
+        Case("d0", 512, 8, 6, _ALL_FLAGS),
+        Case("retinanet_resnet50", 512, 4, 4, (_FASTEST, Flags())),
+    ),
+    "cuda": (
+        Case("d0", 512, 32, 60, (_FASTEST,), compile=(False, True)),
+        Case("d7", 1536, 4, 12, (_FASTEST,), compile=(False, True)),
+        Case("roadnet_n", 384, 32, 200, ()),
+    ),
+}
+_WARM_UP_STEPS = {"cpu": 2, "cuda": 5}
+
+
+def measure(bench: Bench) -> Table:
+    table = Table("Model", "Trained by", "Images a second", "roaddet's ratio", "Peak memory")
+    for case in CASES[bench.device]:
+        title = f"`{case.model}`, {case.side} px, batch {case.batch}"
+        for compiled in case.compile:
+            timing = in_fresh_process(_time_roaddet, bench, case, compiled)
+            ours, name = timing.steps_a_second * case.batch, "roaddet, compiled" if compiled else "roaddet"
+            table.add(title, name, f"**{ours:.1f}**", "", f"{timing.gigabytes:.1f} GB")
+            title = ""
+        for flags in case.peers:
+            theirs, memory = in_fresh_process(_time_peer, bench, case, flags)
+            name = "torchvision" if case.model.startswith("retinanet") else "effdet"
+            table.add("", f"{name}, {flags}", f"{theirs:.1f}", f"{ours / theirs:.1f}", f"{memory:.1f} GB")
+    return table
+
+
+def _time_roaddet(bench: Bench, case: Case, compiled: bool) -> LoopTiming:
+    anchors = {"ratios": RATIOS, "scale": 3.0} if case.model.startswith("d") else {}
+    return time_loop(
+        bench,
+        _WARM_UP_STEPS[bench.device],
+        case.steps,
+        f"model={case.model}",
+        model={"image_size": case.side, "pretrained": "none", "anchors": anchors},
+        data=bench.china_keys,
+        trainer={"batch_size": case.batch, "compile": compiled},
+    )
+
+
+def _time_peer(bench: Bench, case: Case, flags: Flags) -> tuple[float, float]:
+    records = list(bench.records("train")) * 4  # so that no epoch ends, which would restart its workers
+    if case.model.startswith("retinanet"):
+        steps = stock_retinanet.train(records, case.side, case.batch, flags.bf16, bench.device)
+    else:
+        model = StockEfficientDet(case.model, case.side, flags, bench.device)
+        steps = model.train(records, case.batch, lambda: 1e-4, scale=(0.8, 1.25))
+    rate = steps_a_second(_finished(steps, bench.device), _WARM_UP_STEPS[bench.device], case.steps)
+    return rate * case.batch, peak_gigabytes(bench.device)
+
+
+def _finished(steps: Iterator[None], device: str) -> Iterator[None]:
+    """effdet's and torchvision's scripts wait for the device after each step too."""
+    for _ in steps:
+        yield torch.get_device_module(device).synchronize()

@@ -1,0 +1,3 @@
+name: muon
+weight_decay: 0.05
+backbone_lr_factor: 0.3

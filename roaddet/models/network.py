@@ -1,0 +1,70 @@
+"""What the networks of all families have in common: each scores and refines a fixed grid of prior boxes."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from roaddet.core.errors import UserError
+from roaddet.core.metadata import ModelMetadata
+from roaddet.models.anchors import anchor_grid
+from roaddet.models.losses import FocalLoss
+
+
+class DenseNetwork(nn.Module, ABC):
+    """Backbone, pyramid and heads. Where a family has COCO weights, parameters are named as in those."""
+
+    # The names of the layers that give the logits and the offsets.
+    prediction_layers: ClassVar[tuple[str, str]]
+    published_loss: ClassVar[FocalLoss | None] = None
+    coco_url: str | None = None
+
+    def reset_predictions(self, first_score: float) -> None:
+        """Start with every box at its prior, and every score near `first_score`."""
+        biases = math.log(first_score / (1 - first_score)), 0.0
+        for name, bias, std in zip(self.prediction_layers, biases, (0.01, 0.001), strict=True):
+            nn.init.normal_(self.get_parameter(f"{name}.weight"), std=std)
+            nn.init.constant_(self.get_parameter(f"{name}.bias"), bias)
+
+    def load_body(self, classifier: dict[str, Tensor], prefix: str = "") -> None:
+        self.body.load_state_dict({name: classifier[prefix + name] for name in self.body.state_dict()})
+
+    @property
+    @abstractmethod
+    def body(self) -> nn.Module:
+        """See `Detector.backbone`."""
+
+    @abstractmethod
+    def stem(self) -> list[nn.Module]:
+        """See `Detector.stem`."""
+
+    @abstractmethod
+    def segments(self) -> list[nn.Module]:
+        """See `Detector.segments`."""
+
+    @abstractmethod
+    def priors(self, image_size: tuple[int, int]) -> Tensor:
+        """(A, 4) the boxes that offsets of zero stand for."""
+
+    @abstractmethod
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Normalised images to logits (B, A, classes) and offsets (B, A, 4)."""
+
+    @abstractmethod
+    def load_imagenet_backbone(self) -> None:
+        """Fetch and load the backbone's ImageNet weights."""
+
+
+class AnchorNetwork(DenseNetwork):
+    """Its priors are anchors of several shapes in each cell, fitted to the training boxes."""
+
+    def __init__(self, metadata: ModelMetadata) -> None:
+        super().__init__()
+        if metadata.anchors is None:
+            raise UserError(f"A {metadata.architecture} needs anchors, and this one's description has none.")
+        self.anchor_shapes = metadata.anchors
+
+    def priors(self, image_size: tuple[int, int]) -> Tensor:
+        return torch.from_numpy(anchor_grid(self.anchor_shapes, image_size)).float()

@@ -1,0 +1,134 @@
+"""The model of a run, on its device and set up to train as fast as its memory allows."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+
+from roaddet.core.console import say
+from roaddet.core.errors import UserError
+from roaddet.core.metadata import ModelMetadata
+from roaddet.models.detector import Detector
+from roaddet.models.factory import build_detector
+from roaddet.models.norms import freeze_norms, synchronise_norms
+from roaddet.models.pretrained import load_pretrained
+from roaddet.models.recomputation import recompute_in_backward
+from roaddet.training import memory
+from roaddet.training.checkpoint import RunState
+from roaddet.training.compilation import compile_segments, compiler_problem
+from roaddet.training.cuda_graphs import replay_as_graphs
+from roaddet.training.learner import Learner
+from roaddet.training.optimizers import build_optimizer
+from roaddet.training.team import Team
+from roaddet.workflows.settings import TrainSettings
+
+# Compiling takes minutes, and repays them in a run of at least this length or this many pixels a GPU.
+_MINUTES_TO_COMPILE = 30
+_PIXELS_TO_COMPILE = 2e11
+# A graph keeps its activations for good, and validation needs room beside them.
+_ROOM_FOR_GRAPHS = 2
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How a step runs. Beyond rounding and what batch norm sees at once, it changes no result."""
+
+    pieces: int
+    checkpointing: bool
+    compiled: bool
+    graphs: bool
+
+    def __str__(self) -> str:
+        means = {
+            "gradient checkpointing": self.checkpointing,
+            "torch.compile": self.compiled,
+            "CUDA graphs": self.graphs,
+        }
+        used = " and ".join(name for name, is_used in means.items() if is_used)
+        return (f" in {self.pieces} pieces" if self.pieces > 1 else "") + (f" with {used}" if used else "")
+
+
+def first_detector(
+    settings: TrainSettings, metadata: ModelMetadata, team: Team, pretrained: bool
+) -> Detector:
+    torch.manual_seed(settings.seed)
+    detector = build_detector(metadata, settings.model.loss, settings.drop_path)
+    if pretrained and team.leads:
+        load_pretrained(detector, settings.model.pretrained)
+    detector.place_on(team.device)
+    team.adopt_leaders([*detector.parameters(), *detector.buffers()])
+    if settings.freezes_stem:
+        for layer in detector.stem():
+            layer.requires_grad_(False)
+    return detector
+
+
+def plan_execution(
+    settings: TrainSettings, detector: Detector, dtype: torch.dtype, state: RunState, team: Team
+) -> Execution:
+    trainer, batch_size = settings.trainer, state.batch_size
+    if batch_size < team.size:
+        raise UserError(f"A batch of {batch_size} cannot be shared by {team.size} processes. Use fewer.")
+    image, share = (
+        torch.zeros(1, *detector.metadata.image_size, 3, device=team.device),
+        batch_size / team.size,
+    )
+    needs = memory.measure_activations(detector, detector.segments(), image, dtype)
+    room = min(team.gather(memory.room_for_activations(detector, team.device, team.on_this_device)))
+    pieces, checkpointing = memory.fit_batch(
+        math.ceil(share), needs, room, trainer.accumulate, trainer.gradient_checkpointing
+    )
+    # Synchronised norms need every rank to take as many pieces, so none can be empty.
+    if pieces > batch_size // team.size and batch_size % team.size:
+        say(
+            f"Some ranks must take two images at once. For less memory, use a batch that {team.size} divides."
+        )
+    pieces = min(pieces, batch_size // team.size)
+
+    # Synchronised norms talk to the other ranks in mid-pass, which neither fast path can take in.
+    is_self_contained = team.device.type == "cuda" and not _synchronises_norms(settings, team)
+    is_whole = pieces == 1 and not checkpointing and room > _ROOM_FOR_GRAPHS * share * needs.plain
+    compiled = _compiles(settings, state, team, is_self_contained)
+    return Execution(pieces, checkpointing, compiled, trainer.cuda_graphs and is_self_contained and is_whole)
+
+
+def first_learner(
+    settings: TrainSettings, detector: Detector, dtype: torch.dtype, execution: Execution, team: Team
+) -> Learner:
+    trainer = settings.trainer
+    backbone_factor = 1.0 if settings.model.pretrained == "none" else settings.optim.backbone_lr_factor
+    optimizer = build_optimizer(detector, settings.optim, detector.backbone, backbone_factor)
+    learner = Learner(detector, optimizer, trainer.ema_decay, trainer.clip_norm, team, dtype == torch.float16)
+    # After the learner has made its copy for the average, which is only ever scored and saved.
+    if _synchronises_norms(settings, team):
+        synchronise_norms(detector, team.device_group)
+    for part in [detector] if settings.model.freeze_norms else detector.stem() * settings.freezes_stem:
+        freeze_norms(part)
+    if execution.compiled:
+        compile_segments(detector.segments())
+    if execution.checkpointing:
+        for segment in detector.segments():
+            recompute_in_backward(segment)
+    if execution.graphs:
+        replay_as_graphs(detector)
+    return learner
+
+
+def _synchronises_norms(settings: TrainSettings, team: Team) -> bool:
+    has_several_gpus = team.size > 1 and team.device.type == "cuda"
+    return has_several_gpus and settings.trainer.sync_bn and not settings.model.freeze_norms
+
+
+def _compiles(settings: TrainSettings, state: RunState, team: Team, would_gain: bool) -> bool:
+    wish = settings.trainer.compile
+    epochs, minutes = settings.length
+    pixels = (epochs or math.inf) * state.image_count * math.prod(settings.model.image_size) / team.size
+    repays = would_gain and pixels >= _PIXELS_TO_COMPILE and (minutes or math.inf) >= _MINUTES_TO_COMPILE
+    if wish is False or (wish == "auto" and not repays):
+        return False
+    problem = compiler_problem(team.device)
+    if problem and wish is True:
+        raise UserError(f"trainer.compile=true, but torch.compile does not work here: {problem}.")
+    if problem:
+        say(f"Training without torch.compile, which does not work here: {problem}.")
+    return problem is None

@@ -1,0 +1,41 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from roaddet.augment.pipeline import Augmentation
+from roaddet.augment.policy import Policy
+from roaddet.augment.sample import Sample
+from tests.helpers import bright_box_in
+
+COLOURS = np.uint8([(255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 0)])
+
+
+def with_coloured_box(label):
+    image = np.zeros((240, 300, 3), np.uint8)
+    image[40:200, 50:260] = COLOURS[label]
+    image.flags.writeable = False
+    return Sample(image, np.array([[50.0, 40, 260, 200]]), np.array([label]))
+
+
+@given(st.integers(0, 2**32))
+def test_in_a_mosaic_each_box_lies_on_its_own_pictures_pixels(seed):
+    augmentation = Augmentation((256, 384), (0, 0, 0), Policy([]), 0.5, (0.7, 1.3), mosaic=1)
+    mosaic = augmentation(
+        with_coloured_box(0), np.random.default_rng(seed), map(with_coloured_box, (1, 2, 3))
+    )
+    assert mosaic.image.shape == (256, 384, 3)
+    assert len(mosaic.labels) == len(set(mosaic.labels)) > 0
+    for box, label in zip(mosaic.boxes, mosaic.labels, strict=True):
+        has_colour = ((mosaic.image > 127) == (COLOURS[label] > 0)) * 255
+        np.testing.assert_allclose(bright_box_in(has_colour), box, atol=1)
+
+
+def test_lighting_varies_within_its_limits_and_never_wraps_around():
+    image = np.zeros((128, 128, 3), np.uint8)
+    image[1], image[2] = 128, 255
+    augmentation = Augmentation((128, 128), (0, 0, 0), Policy([]), 0, (1, 1), lighting=0.25)
+    sample, rng = Sample(image, np.zeros((0, 4)), np.zeros(0, int)), np.random.default_rng(0)
+    black, grey, white = np.array([augmentation(sample, rng).image[:3, 0, 0] for _ in range(200)]).T
+    assert 96 <= grey.min() < 100 < 156 < grey.max() <= 160
+    assert (black.min(), white.max()) == (0, 255)
+    assert black.max() <= 64 < 191 <= white.min()

@@ -1,0 +1,137 @@
+"""Each fast path of a training step against the plain one."""
+
+import copy
+
+import pytest
+import torch
+from timm.utils import ModelEmaV3
+from torch import nn
+
+from roaddet.models.detector import Targets
+from roaddet.models.factory import build_detector
+from roaddet.models.recomputation import recompute_in_backward
+from roaddet.training.average import MovingAverage
+from roaddet.training.compilation import compile_segments
+from roaddet.training.cuda_graphs import replay_as_graphs
+from roaddet.training.detection_task import DetectionTask
+from roaddet.training.learner import Learner
+from roaddet.training.loading import Piece
+from roaddet.training.optimizers import build_optimizer
+from roaddet.training.team import Team
+from roaddet.workflows.config import load_settings
+from roaddet.workflows.settings import TrainSettings
+from tests.helpers import metadata
+
+CPU, CUDA = torch.device("cpu"), torch.device("cuda")
+BOXES = torch.tensor([[20.3, 30.1, 201, 55], [5.2, 9.7, 31, 120], [100.4, 60.2, 160.1, 110.7]])
+
+
+def piece(seed, box_count=3, height=128):
+    images = torch.randint(256, (4, height, 256, 3), generator=torch.Generator().manual_seed(seed))
+    return Piece(images.byte(), Targets(BOXES[:box_count], torch.arange(box_count), torch.arange(box_count)))
+
+
+def learner_of(detector, device, optim="sgd", scale_loss=False):
+    settings = load_settings("train", TrainSettings, [f"optim={optim}"]).optim
+    optimizer = build_optimizer(detector.place_on(device), settings, detector.backbone, 1.0)
+    return Learner(detector, optimizer, 0.9, 10, Team(device), scale_loss)
+
+
+def flat(tensors):
+    return torch.cat([tensor.detach().flatten().float() for tensor in tensors])
+
+
+@pytest.fixture(autouse=True)
+def _seeded_and_exact(monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
+    yield
+    torch.compiler.reset()
+
+
+def test_the_average_equals_timms():
+    model = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3))
+    ours, timms = MovingAverage(model, 0.8), ModelEmaV3(model, 0.8, use_warmup=True)
+    for count in range(1, 20):
+        model(torch.randn(4, 3))
+        model[0].weight.data += torch.randn(3, 3)
+        ours.update(count)
+        timms.update(model, count)
+        torch.testing.assert_close(ours.model.state_dict(), timms.module.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("architecture", "loss"),
+    [
+        ("roadnet_n", "aligned"),
+        pytest.param("d0", "aligned", marks=pytest.mark.slow),
+        pytest.param("retinanet_vgg19", "focal", marks=pytest.mark.slow),
+    ],
+)
+def test_forward_pass_assignment_and_loss_trace_without_a_graph_break(architecture, loss):
+    detector = build_detector(metadata(architecture, (128, 256)), loss).place_on(CPU)
+
+    def total_loss(images, targets):
+        result = detector.loss(detector(images), targets)
+        return sum(result.terms.values()) / result.normaliser
+
+    traced = torch.compile(total_loss, backend="eager", fullgraph=True)
+    assert traced(*piece(0)).item() == pytest.approx(total_loss(*piece(0)).item())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("architecture", "loss", "optim", "dtype"),
+    [
+        ("roadnet_n", "aligned", "muon", torch.bfloat16),
+        ("d0", "aligned", "adamw", torch.bfloat16),
+        ("d0", "focal", "sgd", torch.float16),
+    ],
+)
+def test_an_update_never_waits_for_the_gpu(architecture, loss, optim, dtype):
+    detector = build_detector(metadata(architecture, (128, 256)), loss)
+    learner = learner_of(detector, CUDA, optim, scale_loss=dtype == torch.float16)
+    replay_as_graphs(detector)
+    task = DetectionTask(None, [], Team(CUDA), dtype)
+    images, targets = piece(0)
+    pinned = Piece(images.pin_memory(), Targets(*(tensor.pin_memory() for tensor in targets)))
+    learner.update([pinned], task.loss, 1e-3)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        report = learner.update([pinned], task.loss, 1e-3)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert report.read()["box"] > 0
+
+
+def compile_and_checkpoint(detector):
+    compile_segments(detector.segments()[:3])
+    for segment in detector.segments():
+        recompute_in_backward(segment)
+
+
+def compile_and_replay(detector):
+    compile_segments(detector.segments()[:3])
+    replay_as_graphs(detector)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "speed_up",
+    [replay_as_graphs, compile_and_replay, compile_and_checkpoint],
+)
+def test_graphs_and_compiled_blocks_learn_what_the_plain_network_does(speed_up):
+    plain = build_detector(metadata("d0", (128, 256)), "focal").to(CUDA)
+    before, fast = flat(plain.parameters()), copy.deepcopy(plain)
+    learners = [learner_of(detector, CUDA) for detector in (plain, fast)]
+    speed_up(fast)
+    task = DetectionTask(None, [], Team(CUDA), torch.float32)
+    for step, box_count in enumerate([3, 0, 1]):
+        expected, actual = (
+            each.update([piece(step, box_count)], task.loss, 1e-4).read() for each in learners
+        )
+        assert actual == pytest.approx(expected, rel=1e-2)
+    change = flat(plain.parameters()) - before
+    assert (flat(fast.parameters()) - before - change).norm() < 0.05 * change.norm()
+    torch.testing.assert_close(flat(fast.buffers()), flat(plain.buffers()), rtol=1e-2, atol=1e-3)
