@@ -2,9 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+ULTRALYTICS := .venv-ultralytics
 DEMO := runs/demo
 
-.PHONY: demo test test-slow test-gpu lint format install
+.PHONY: demo test test-slow test-gpu benchmark gpu lint format install
 
 demo: $(INSTALLED)
 	$(BIN)/roaddet train data=demo out=$(DEMO) overwrite=true
@@ -21,6 +22,12 @@ test-slow: $(INSTALLED)
 test-gpu: $(INSTALLED)
 	$(BIN)/pytest -m gpu
 
+benchmark: $(INSTALLED) $(ULTRALYTICS)/.installed
+	$(BIN)/python -m benchmarks --ultralytics $(ULTRALYTICS)
+
+gpu: test-gpu
+	$(BIN)/python -m benchmarks activations training
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -36,4 +43,10 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -e ".[all]"
+	touch $@
+
+# Ultralytics is AGPL, and its OpenCV clashes with ours.
+$(ULTRALYTICS)/.installed:
+	$(PYTHON) -m venv $(ULTRALYTICS)
+	$(ULTRALYTICS)/bin/pip install ultralytics==8.4.190 timm
 	touch $@

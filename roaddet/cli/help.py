@@ -19,10 +19,11 @@ COMMANDS = {
 Train a detector. The same command again resumes it, or skips it if finished.
 
   roaddet train data=demo
-  roaddet train model=d0 data.train=roads/train trainer.minutes=15 out=runs/d0
+  roaddet train data.train=roads/train trainer.minutes=15 out=runs/first
   roaddet train -m augment=none,v1 seed=0,1,2 out=runs/policies
 
-  model=             d0 to d7, retinanet_resnet50, retinanet_vgg19
+  model=             roadnet_n (the default), roadnet_s, roadnet_m, roadnet_l,
+                     d0 to d7, retinanet_resnet50, retinanet_vgg19
   model.image_size=  a side or [height,width], in multiples of 128
   model.pretrained=  coco, imagenet, none or a file
   data=              rdd2022, rdd2020, rdd2018 (under data.root), or demo
@@ -30,8 +31,7 @@ Train a detector. The same command again resumes it, or skips it if finished.
   data.val=          the same; without it, a seeded tenth of data.train
   data.classes=      such as [D00,D10]; by default every label found
   augment=           none, v0, v1, v2, v3
-  trainer.epochs=    the length in epochs (100), or
-  trainer.minutes=   in time, final scoring included
+  trainer.epochs=    the length (100); or trainer.minutes=, scoring included
   trainer.devices=   processes per node; by default one for each GPU
   experiment=        a published recipe: paper_d0 to paper_d7, paper_retinanet
   -m                 a sweep: one run for each combination of values
@@ -42,7 +42,7 @@ Train a detector. The same command again resumes it, or skips it if finished.
     "evaluate": """\
 Score weights, or a file of predictions, against labelled images.
 
-  roaddet evaluate weights=runs/d0/best.pt truth=roads/val
+  roaddet evaluate weights=runs/first/best.pt truth=roads/val
   roaddet evaluate predictions=submission.csv truth=roads/val challenge=2020
 
   truth=         Pascal VOC, COCO or YOLO data
@@ -59,7 +59,7 @@ Score weights, or a file of predictions, against labelled images.
 Find damage in images. Writes detections.jsonl, and submission.csv if the model
 has the challenge's classes.
 
-  roaddet predict weights=runs/d0/best.pt source=roads/test
+  roaddet predict weights=runs/first/best.pt source=roads/test
   roaddet predict weights=best.pt source=road.jpg draw=true threshold=0.2
 
   weights=       a run's best.pt
@@ -83,8 +83,8 @@ comparison.csv and report.html.
   out=DIR        by default a fresh folder under runs/
   overwrite=true replace an earlier result in out""",
     "anchors": """\
-Fit anchor shapes to a data set by k-means, as `train` does by itself, and
-report how well they fit before and after. Writes anchors.json and a plot.
+Fit anchor shapes to a data set by k-means, as `train` does for EfficientDet
+and RetinaNet, and report their fit. Writes anchors.json and a plot.
 
   roaddet anchors source=roads/train count=7 image_size=512
 

@@ -29,7 +29,7 @@ class Size:
 
 
 SIZES = {
-    "roadnet_n": Size("mobilenetv4_conv_small.e2400_r224_in1k", (1, 2, 3, 4), 64, depth=2),
+    "roadnet_n": Size("mobilenetv4_conv_small.e2400_r224_in1k", (1, 2, 3, 4), 64, depth=1),
     "roadnet_s": Size("tf_efficientnet_b0.ns_jft_in1k", (2, 3, 5, 7), 96, depth=2),
     "roadnet_m": Size("tf_efficientnet_b3.ns_jft_in1k", (2, 3, 5, 7), 128, depth=2),
     "roadnet_l": Size("tf_efficientnetv2_s.in21k_ft_in1k", (2, 3, 5, 6), 192, depth=3),

@@ -38,7 +38,7 @@ class TrainResult:
 def train(*arguments: str, **keywords: Any) -> TrainResult:
     """Train a detector. Takes the keys of `roaddet train`, as "key=value" strings or as keywords.
 
-    >>> train(model="d0", data={"train": "roads/train"}, trainer={"minutes": 15})
+    >>> train(data={"train": "roads/train"}, trainer={"minutes": 15})
     """
     started = time.monotonic()
     overrides = to_overrides(arguments, keywords)
