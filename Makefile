@@ -26,7 +26,7 @@ benchmark: $(INSTALLED) $(ULTRALYTICS)/.installed
 	$(BIN)/python -m benchmarks --ultralytics $(ULTRALYTICS)
 
 gpu: test-gpu
-	$(BIN)/python -m benchmarks activations training
+	$(BIN)/python -m benchmarks
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -22,7 +22,9 @@ def main() -> None:
     device = choose_device("auto").type
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"of {', '.join(SUITES[device])}; all by default")
-    parser.add_argument("--data", type=Path, default=os.environ.get("ROADDET_TEST_DATA"))
+    parser.add_argument(
+        "--data", type=Path, default=os.environ.get("ROADDET_TEST_DATA"), help="with china/ and labels/"
+    )
     parser.add_argument("--page", type=Path, default=ROOT / "docs/benchmarks.md", help="to write into")
     parser.add_argument(
         "--ultralytics", type=Path, default=ROOT / ".venv-ultralytics", help="its environment"
@@ -48,7 +50,7 @@ def main() -> None:
 
 
 def write_table(page: Path, device: str, suite: str, table: str) -> None:
-    write_text(page, _table_of(device, suite).sub(lambda _: table + "\n", read_text(page)))
+    write_text(page, _table_of(device, suite).sub(lambda _: table + "\n", read_text(page), count=1))
 
 
 def _table_of(device: str, suite: str) -> re.Pattern[str]:

@@ -32,12 +32,7 @@ def measure(bench: Bench) -> Table:
 
 
 def _time(bench: Bench, folder: Path) -> LoopTiming:
-    keys = (
-        "model=roadnet_n",
-        "model.pretrained=none",
-        "model.freeze_stem=true",
-        f"trainer.batch_size={_BATCH}",
-    )
+    keys = "model=roadnet_n", f"trainer.batch_size={_BATCH}"
     return time_loop(bench, 3, 50, *keys, data=bench.china_keys | {"train": folder})
 
 

@@ -42,15 +42,18 @@ def measure(bench: Bench) -> Table:
     table = Table("Model", "Trained by", "Images a second", "roaddet's ratio", "Peak memory")
     for case in CASES[bench.device]:
         title = f"`{case.model}`, {case.side} px, batch {case.batch}"
+        ours = {}
         for compiled in case.compile:
             timing = in_fresh_process(_time_roaddet, bench, case, compiled)
-            ours, name = timing.steps_a_second * case.batch, "roaddet, compiled" if compiled else "roaddet"
-            table.add(title, name, f"**{ours:.1f}**", "", f"{timing.gigabytes:.1f} GB")
+            ours[compiled] = rate = timing.steps_a_second * case.batch
+            name = f"roaddet, after {timing.warm_up:.0f} s of compiling" if compiled else "roaddet"
+            table.add(title, name, f"**{rate:.1f}**", "", f"{timing.gigabytes:.1f} GB")
             title = ""
         for flags in case.peers:
             theirs, memory = in_fresh_process(_time_peer, bench, case, flags)
             name = "torchvision" if case.model.startswith("retinanet") else "effdet"
-            table.add("", f"{name}, {flags}", f"{theirs:.1f}", f"{ours / theirs:.1f}", f"{memory:.1f} GB")
+            ratios = ", ".join(f"{'compiled ' * key}{rate / theirs:.1f}" for key, rate in ours.items())
+            table.add("", f"{name}, {flags}", f"{theirs:.1f}", ratios, f"{memory:.1f} GB")
     return table
 
 

@@ -10,7 +10,6 @@ data:
   rare_class_power: 0.75
 augment:
   lighting: 0.2
-  mosaic: 0.5
 optim:
   noise: null
 trainer:

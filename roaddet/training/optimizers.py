@@ -10,7 +10,7 @@ from roaddet.training.muon import Muon
 from roaddet.training.precision import choose_precision
 from roaddet.training.settings import OptimSettings
 
-_LR_AT_8 = {"adamw": 4e-3, "muon": 2.8e-3}
+_LR_AT_8 = 4e-3
 _SGD_LR_AT_120 = 0.15  # the paper's
 # A long run has the time to take smaller steps, which keep more of the pretraining.
 _LONG_RUN_FACTOR = 0.5
@@ -25,8 +25,7 @@ def peak_lr(settings: OptimSettings, batch_size: int, long_run: bool, model_fact
         return settings.lr
     if settings.name == "sgd":
         return model_factor * _SGD_LR_AT_120 * batch_size / 120
-    lr = _LR_AT_8[settings.name] * math.sqrt(batch_size / 8)
-    return model_factor * lr * (_LONG_RUN_FACTOR if long_run else 1)
+    return model_factor * _LR_AT_8 * math.sqrt(batch_size / 8) * (_LONG_RUN_FACTOR if long_run else 1)
 
 
 def build_optimizer(

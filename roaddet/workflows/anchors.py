@@ -50,7 +50,7 @@ def anchors(*arguments: str, **keywords: Any) -> AnchorsResult:
         say(f"{name} anchors: mean best IoU {fit.mean_best_iou:.3f}, coverage at IoU 0.5 {fit.coverage:.1%}")
     data = "DATA" if settings.source.suffix.lower() == ".csv" else settings.source
     keys = {"data.train": data, "model.anchors.ratios": ratios, "model.anchors.scale": fitted.scale}
-    sign_off(folder, _RESULTS, "train", **keys)
+    sign_off(folder, _RESULTS, "train", model="d0", **keys)
     return AnchorsResult(folder, fitted, before, after)
 
 

@@ -70,7 +70,7 @@ def plan_execution(
     if batch_size < team.size:
         raise UserError(f"A batch of {batch_size} cannot be shared by {team.size} processes. Use fewer.")
     image, share = (
-        torch.zeros(1, *detector.metadata.image_size, 3, device=team.device),
+        torch.zeros(1, *detector.metadata.image_size, 3, device=detector.device),
         batch_size / team.size,
     )
     needs = memory.measure_activations(detector, detector.segments(), image, dtype)

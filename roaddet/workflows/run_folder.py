@@ -55,7 +55,8 @@ class RunFolder:
         )
         self.is_continued = is_ours and has_results and (is_requeued or not settings.overwrite)
         if self.is_continued:
-            _refuse_differences(path, settings, advice="Pass another out=, or overwrite=true to replace it")
+            advice = "Pass another out=, overwrite=true to replace it, or resume= in place of all other keys"
+            _refuse_differences(path, settings, advice)
             return
         # Not even `overwrite` replaces what another program made.
         if not is_ours and (taken := [n for n in (CONFIG, *_RESULTS, *_BY_PRODUCTS) if (path / n).exists()]):

@@ -20,7 +20,6 @@ _LONG_RUN_EPOCHS = 100
 _LONG_RUN_MINUTES = 180
 _SHORT_RUN_SCALE, _LONG_RUN_SCALE = (0.8, 1.25), (0.5, 1.6)
 _LONG_RUN_DROP_PATH = 0.2
-_ANCHOR_FREE = "aligned", "auto", "auto"
 
 
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -55,6 +54,10 @@ class AnchorSettings(Schema):
     ratios: AnchorRatios | Auto
     scale: Positive | Auto
 
+    @property
+    def are_set(self) -> bool:
+        return (self.count, self.ratios, self.scale) != (7, "auto", "auto")  # as in conf/train.yaml
+
 
 class ModelSettings(Schema):
     name: str
@@ -68,9 +71,13 @@ class ModelSettings(Schema):
     freeze_stem: bool | Auto = False
 
     @model_validator(mode="after")
-    def _anchors_need_a_model_with_anchors(self) -> Self:
-        if self.is_anchor_free and (self.loss, self.anchors.ratios, self.anchors.scale) != _ANCHOR_FREE:
+    def _keys_suit_the_model(self) -> Self:
+        if self.is_anchor_free and (self.loss == "focal" or self.anchors.are_set):
             raise ValueError(f"{self.name} has no anchors to set, or to match for loss=focal. Pass model=d0")
+        if self.is_anchor_free and self.pretrained == "coco":
+            raise ValueError(f"{self.name} has no COCO weights. Pass model.pretrained=imagenet, or model=d0")
+        if self.freeze_stem is True and self.pretrained == "none":
+            raise ValueError("freeze_stem=true would keep random weights, as pretrained is none")
         return self
 
     @property

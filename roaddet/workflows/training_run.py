@@ -191,11 +191,12 @@ def _announce(
     epochs, minutes = settings.length
     limits = ([counted(epochs, "epoch")] if epochs else []) + ([f"{minutes:g} min"] if minutes else [])
     height, width = settings.model.image_size
+    stem = "frozen stem, " if settings.freezes_stem else ""
     where = f"{team.size} processes on {team.device.type}" if team.size > 1 else team.device
     say(
         f"{settings.model.name} at {height} x {width}, {where}, {str(dtype).removeprefix('torch.')}, "
         f"batch {plan.batch_size}{execution}, "
-        f"{settings.optim.name} at {lr:.2g}, for {' or '.join(limits)}"
+        f"{settings.optim.name} at {lr:.2g}, {stem}for {' or '.join(limits)}"
     )
     if state.step:
         say(f"Resuming at epoch {state.step / plan.steps_per_epoch:.2f}")

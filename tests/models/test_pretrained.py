@@ -97,7 +97,6 @@ def test_imagenet_weights_fill_the_backbone(monkeypatch, architecture, part):
     [
         ("d0", "coco", r"(?s)tf_efficientdet_d0.*no route.*=imagenet.*=FILE.*=none"),
         ("retinanet_vgg19", "imagenet", r"(?s)no route.*Use model.pretrained=FILE.*=none"),
-        ("roadnet_n", "coco", r"no COCO weights.*=imagenet"),
         ("retinanet_vgg19", "coco", r"no COCO weights.*=imagenet"),
     ],
 )

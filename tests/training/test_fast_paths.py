@@ -19,6 +19,7 @@ from roaddet.training.loading import Piece
 from roaddet.training.optimizers import build_optimizer
 from roaddet.training.team import Team
 from roaddet.workflows.config import load_settings
+from roaddet.workflows.first_learner import Execution, first_detector, first_learner
 from roaddet.workflows.settings import TrainSettings
 from tests.helpers import metadata
 
@@ -135,3 +136,20 @@ def test_graphs_and_compiled_blocks_learn_what_the_plain_network_does(speed_up):
     change = flat(plain.parameters()) - before
     assert (flat(fast.parameters()) - before - change).norm() < 0.05 * change.norm()
     torch.testing.assert_close(flat(fast.buffers()), flat(plain.buffers()), rtol=1e-2, atol=1e-3)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("key", ["trainer.minutes=15", "model.drop_path=0.2"])
+def test_roadnets_gradients_in_bf16_are_the_same_from_graphs(key):
+    """With a frozen stem in the short run, and with stochastic depth in the long one."""
+    settings = load_settings("train", TrainSettings, [key])
+    task, gradients = DetectionTask(None, [], Team(CUDA), torch.bfloat16), []
+    for graphs in (False, True):
+        detector = first_detector(settings, metadata("roadnet_n", (128, 256)), Team(CUDA), pretrained=False)
+        first_learner(settings, detector, torch.bfloat16, Execution(1, False, False, graphs), Team(CUDA))
+        for step in range(2):
+            detector.zero_grad()
+            torch.manual_seed(step)
+            sum(task.loss(detector, piece(step)).terms.values()).backward()
+        gradients.append(flat(p.grad for p in detector.parameters() if p.requires_grad))
+    assert (gradients[1] - gradients[0]).norm() < 0.05 * gradients[0].norm()

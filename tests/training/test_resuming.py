@@ -62,7 +62,7 @@ def crash_between_best_and_last(monkeypatch, *arguments):
 
 
 def test_a_crash_then_the_same_command_with_muon_mosaics_and_weighted_images(tiny, monkeypatch):
-    arguments = *tiny, "model=roadnet_n", "trainer.epochs=4"
+    arguments = *tiny, "model=roadnet_n", "augment.mosaic=0.5", "trainer.epochs=4"
     crash_between_best_and_last(monkeypatch, *arguments)
     assert_same_run(roaddet.train(*arguments, out="run").out, roaddet.train(*arguments).out)
 

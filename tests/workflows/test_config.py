@@ -123,6 +123,8 @@ def test_class_names_stay_text(text):
         ("augment.scale=[2,1]", "lower end first"),
         ("model.loss=focal", "roadnet_n has no anchors.*model=d0"),
         ("model.anchors.scale=3", "roadnet_n has no anchors.*model=d0"),
+        ("model.anchors.count=9", "roadnet_n has no anchors.*model=d0"),
+        ("model.pretrained=coco", "no COCO weights.*model=d0"),
         ("seed=1,2", "add -m"),
         ("augment=v0,v1", "add -m"),
         ("hydra/launcher=slurm", "only to a sweep"),
