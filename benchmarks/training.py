@@ -26,7 +26,7 @@ _FASTEST = Flags(bf16=True, channels_last=True)
 _ALL_FLAGS = tuple(itertools.starmap(Flags, itertools.product([True, False], repeat=2)))
 CASES = {
     "cpu": (
-        Case("d0", 512, 8, 6, _ALL_FLAGS),
+        Case("d0", 512, 8, 5, _ALL_FLAGS),
         Case("retinanet_resnet50", 512, 4, 4, (_FASTEST, Flags())),
     ),
     "cuda": (
@@ -35,7 +35,7 @@ CASES = {
         Case("roadnet_n", 384, 32, 200, ()),
     ),
 }
-_WARM_UP_STEPS = {"cpu": 2, "cuda": 5}
+_WARM_UP_STEPS = {"cpu": 3, "cuda": 5}
 
 
 def measure(bench: Bench) -> Table:
@@ -58,13 +58,17 @@ def measure(bench: Bench) -> Table:
 
 
 def _time_roaddet(bench: Bench, case: Case, compiled: bool) -> LoopTiming:
-    anchors = {"ratios": RATIOS, "scale": 3.0} if case.model.startswith("d") else {}
+    model = {"image_size": case.side, "pretrained": "none"}
+    if case.model.startswith("d"):
+        model["anchors"] = {"ratios": RATIOS, "scale": 3.0}
+    elif case.model.startswith("retinanet"):
+        model["pretrained"] = "imagenet"  # with which both freeze the stem
     return time_loop(
         bench,
         _WARM_UP_STEPS[bench.device],
         case.steps,
         f"model={case.model}",
-        model={"image_size": case.side, "pretrained": "none", "anchors": anchors},
+        model=model,
         data=bench.china_keys,
         trainer={"batch_size": case.batch, "compile": compiled},
     )

@@ -1,3 +1,4 @@
 name: retinanet_resnet50
 image_size: 640
 lr_factor: 0.15
+freeze_stem: auto  # as torchvision does with pretrained weights

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class LabelledBoxes:
             raise ValueError(f"expected (N, 4) boxes with N of everything else, got {shapes}")
 
     @classmethod
-    def from_names(cls, boxes: Sequence[Sequence[float]], names: Sequence[str], **fields: Any) -> Self:
+    def from_names(cls, boxes: ArrayLike, names: Sequence[str], **fields: Any) -> Self:
         ids = {name: index for index, name in enumerate(dict.fromkeys(names))}
         labels = np.array([ids[name] for name in names], dtype=np.int64)
         return cls(np.array(boxes, dtype=np.float64).reshape(-1, 4), labels, tuple(ids), **fields)

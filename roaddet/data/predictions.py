@@ -47,8 +47,7 @@ def read_coco_results(path: Path, truth: Dataset) -> list[Detections | None]:
         raise UserError(f"{path} is not a COCO results file, which is a list of scored boxes.")
     if truth.coco is None:
         raise UserError(f"{path} uses the ids of a COCO label file. Give that file as truth=.")
-    by_image_id = coco.parse_results(document, path, truth.coco)
-    return [by_image_id.get(image_id, Detections.empty()) for image_id in truth.coco.images]
+    return list(coco.parse_results(document, path, truth.coco).values())
 
 
 def _line_up(lines: Iterable[tuple[str, Detections]], path: Path, truth: Dataset) -> list[Detections | None]:

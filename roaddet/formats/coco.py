@@ -1,7 +1,6 @@
 """COCO JSON: label files and result files. A `bbox` is (xmin, ymin, width, height)."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from roaddet.core.boxes import sides
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Annotation, Detections, Record
-from roaddet.formats.numbers import finite, four_numbers, stated_size
+from roaddet.formats.numbers import box_array, finite_array, stated_size
 
 
 @dataclass(frozen=True)
@@ -37,10 +36,13 @@ def parse_labels(document: Any, path: Path) -> CocoLabels:
         }
         images = _by_id(document, "images")
         objects = [entry for entry in document["annotations"] if entry.get("iscrowd") not in (1, "1")]
-        by_image = _group_by_image(objects, images, categories)
+        boxes, labels, names = _boxes_and_classes(objects, categories)
+        rows = _rows_by_image(objects, images)
         annotations = {
-            key: Annotation.from_names(
-                *_boxes_and_names(by_image[key], categories),
+            key: Annotation(
+                boxes[rows[key]],
+                labels[rows[key]],
+                names,
                 source=path,
                 file_name=str(image["file_name"]).replace("\\", "/"),
                 stated_size=stated_size(image.get("width"), image.get("height")),
@@ -52,14 +54,13 @@ def parse_labels(document: Any, path: Path) -> CocoLabels:
 
 
 def parse_results(document: Any, path: Path, labels: CocoLabels) -> dict[str, Detections]:
-    """The detections of each image id. The ids are those of `labels`."""
+    """The detections of each image of `labels`, by its id and in its order."""
     with _reading(path):
+        boxes, ids, names = _boxes_and_classes(document, labels.categories)
+        scores = finite_array([entry["score"] for entry in document])
+        by_image = _rows_by_image(document, labels.images)
         return {
-            key: Detections.from_names(
-                *_boxes_and_names(entries, labels.categories),
-                scores=np.array([finite(entry["score"]) for entry in entries]),
-            )
-            for key, entries in _group_by_image(document, labels.images, labels.categories).items()
+            key: Detections(boxes[rows], ids[rows], names, scores[rows]) for key, rows in by_image.items()
         }
 
 
@@ -119,18 +120,29 @@ def _by_id(document: dict[str, Any], section: str) -> dict[str, Any]:
     return entries
 
 
-def _group_by_image(entries: Any, images: dict[str, Any], categories: dict[str, str]) -> dict[str, list[Any]]:
-    by_image = defaultdict(list)
-    for entry in entries:
-        image_id = _id(entry["image_id"])
-        if image_id not in images:
-            raise ValueError(f"a box has image_id {image_id}, which the labels do not list")
-        if _id(entry["category_id"]) not in categories:
-            raise ValueError(f"a box has category_id {entry['category_id']}, which the labels do not list")
-        by_image[image_id].append(entry)
-    return by_image
+def _positions(entries: list[Any], field: str, known: Iterable[str]) -> np.ndarray:
+    """Where the id in each entry's `field` stands among the `known` ones."""
+    written = [entry[field] for entry in entries]
+    position_of = {key: position for position, key in enumerate(known)}
+    try:
+        position_of_written = {value: position_of[_id(value)] for value in dict.fromkeys(written)}
+    except KeyError as unknown:
+        raise ValueError(f"a box has {field} {unknown.args[0]}, which the labels do not list") from None
+    return np.array([position_of_written[value] for value in written], np.int64)
 
 
-def _boxes_and_names(entries: list[Any], categories: dict[str, str]) -> tuple[list[list[float]], list[str]]:
-    boxes = [[x, y, x + w, y + h] for x, y, w, h in (four_numbers(entry["bbox"]) for entry in entries)]
-    return boxes, [categories[_id(entry["category_id"])] for entry in entries]
+def _rows_by_image(entries: list[Any], images: dict[str, Any]) -> dict[str, np.ndarray]:
+    owners = _positions(entries, "image_id", images)
+    ends = np.bincount(owners, minlength=len(images)).cumsum()
+    return dict(zip(images, np.split(owners.argsort(kind="stable"), ends), strict=False))
+
+
+def _boxes_and_classes(
+    entries: list[Any], categories: dict[str, str]
+) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
+    """Boxes, labels and the names that those index. Categories that share a name become one class."""
+    boxes = box_array([entry["bbox"] for entry in entries])
+    boxes[:, 2:] += boxes[:, :2]
+    names = tuple(dict.fromkeys(categories.values()))
+    label_of_category = np.array([names.index(name) for name in categories.values()], np.int64)
+    return boxes, label_of_category[_positions(entries, "category_id", categories)], names

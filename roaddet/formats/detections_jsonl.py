@@ -4,11 +4,9 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Detections
-from roaddet.formats.numbers import finite, four_numbers
+from roaddet.formats.numbers import box_array, finite_array
 
 
 def format_line(image: str, width: int | None, height: int | None, detections: Detections) -> str:
@@ -35,9 +33,9 @@ def parse(text: str, path: Path) -> Iterator[tuple[str, Detections]]:
             if not len(boxes) == len(scores) == len(labels):
                 raise ValueError("boxes, scores and labels differ in length")
             detections = Detections.from_names(
-                [four_numbers(box) for box in boxes],
+                box_array(boxes),
                 [str(label).strip() for label in labels],
-                scores=np.array([finite(score) for score in scores]),
+                scores=finite_array(scores),
             )
             image = str(fields["image"])
         except KeyError as error:

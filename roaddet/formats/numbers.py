@@ -1,7 +1,11 @@
 """Numbers in label and prediction files."""
 
 import math
+from contextlib import suppress
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 
 def finite(value: Any) -> float:
@@ -22,10 +26,20 @@ def whole(value: Any) -> int:
     return int(number)
 
 
-def four_numbers(values: Any) -> list[float]:
-    if not isinstance(values, list) or len(values) != 4:
-        raise ValueError(f"a box has four numbers, found {values!r:.60}")
-    return [finite(value) for value in values]
+def finite_array(values: list[Any]) -> np.ndarray:
+    """`finite` for many values at once."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if np.isfinite(numbers := np.fromiter(values, np.float64, len(values))).all():
+            return numbers
+    return np.array([finite(value) for value in values])  # which names the culprit
+
+
+def box_array(boxes: list[Any]) -> np.ndarray:
+    """(N, 4) from lists of four numbers."""
+    for box in boxes:
+        if not isinstance(box, list) or len(box) != 4:
+            raise ValueError(f"a box has four numbers, found {box!r:.60}")
+    return finite_array(list(chain.from_iterable(boxes))).reshape(-1, 4)
 
 
 def stated_size(width: Any, height: Any) -> tuple[int, int] | None:
