@@ -14,7 +14,7 @@ from roaddet.models.devices import choose_device
 ROOT = Path(__file__).parents[1]
 SUITES = {
     "cpu": ("commands", "scoring", "models", "training", "scaling", "accuracy"),
-    "cuda": ("models", "activations", "training"),
+    "cuda": ("training", "activations", "models"),
 }
 
 

@@ -19,7 +19,6 @@ from roaddet.training.detection_task import DetectionTask
 @dataclass
 class LoopTiming:
     start_up: float = 0.0  # seconds from the call to the first batch
-    warm_up: float = 0.0  # seconds of the untimed steps, which include any compiling
     steps_a_second: float = 0.0
     loading_share: float = 0.0  # of the timed steps, spent waiting for batches
     gigabytes: float = 0.0
@@ -49,7 +48,6 @@ def time_loop(bench: Bench, warm_up: int, steps: int, *arguments: str, **keyword
                 waited += time.perf_counter() - asked
                 yield batch
             seconds = now() - started
-        timing.warm_up = started - called - timing.start_up
         timing.steps_a_second, timing.loading_share = steps / seconds, waited / seconds
         timing.gigabytes = peak_gigabytes(bench.device)
         raise _Enough

@@ -19,7 +19,6 @@ class Case:
     batch: int
     steps: int  # timed ones
     peers: tuple[Flags, ...]
-    compile: tuple[bool, ...] = (False,)
 
 
 _FASTEST = Flags(bf16=True, channels_last=True)
@@ -30,9 +29,8 @@ CASES = {
         Case("retinanet_resnet50", 512, 4, 4, (_FASTEST, Flags())),
     ),
     "cuda": (
-        Case("d0", 512, 32, 60, (_FASTEST,), compile=(False, True)),
-        Case("d7", 1536, 4, 12, (_FASTEST,), compile=(False, True)),
-        Case("roadnet_n", 384, 32, 200, ()),
+        Case("d0", 512, 32, 60, (_FASTEST,)),
+        Case("d7", 1536, 4, 12, (_FASTEST,)),
     ),
 }
 _WARM_UP_STEPS = {"cpu": 3, "cuda": 5}
@@ -42,22 +40,17 @@ def measure(bench: Bench) -> Table:
     table = Table("Model", "Trained by", "Images a second", "roaddet's ratio", "Peak memory")
     for case in CASES[bench.device]:
         title = f"`{case.model}`, {case.side} px, batch {case.batch}"
-        ours = {}
-        for compiled in case.compile:
-            timing = in_fresh_process(_time_roaddet, bench, case, compiled)
-            ours[compiled] = rate = timing.steps_a_second * case.batch
-            name = f"roaddet, after {timing.warm_up:.0f} s of compiling" if compiled else "roaddet"
-            table.add(title, name, f"**{rate:.1f}**", "", f"{timing.gigabytes:.1f} GB")
-            title = ""
+        timing = in_fresh_process(_time_roaddet, bench, case)
+        ours = timing.steps_a_second * case.batch
+        table.add(title, "roaddet", f"**{ours:.1f}**", "", f"{timing.gigabytes:.1f} GB")
         for flags in case.peers:
             theirs, memory = in_fresh_process(_time_peer, bench, case, flags)
             name = "torchvision" if case.model.startswith("retinanet") else "effdet"
-            ratios = ", ".join(f"{'compiled ' * key}{rate / theirs:.1f}" for key, rate in ours.items())
-            table.add("", f"{name}, {flags}", f"{theirs:.1f}", ratios, f"{memory:.1f} GB")
+            table.add("", f"{name}, {flags}", f"{theirs:.1f}", f"{ours / theirs:.1f}", f"{memory:.1f} GB")
     return table
 
 
-def _time_roaddet(bench: Bench, case: Case, compiled: bool) -> LoopTiming:
+def _time_roaddet(bench: Bench, case: Case) -> LoopTiming:
     model = {"image_size": case.side, "pretrained": "none"}
     if case.model.startswith("d"):
         model["anchors"] = {"ratios": RATIOS, "scale": 3.0}
@@ -70,7 +63,7 @@ def _time_roaddet(bench: Bench, case: Case, compiled: bool) -> LoopTiming:
         f"model={case.model}",
         model=model,
         data=bench.china_keys,
-        trainer={"batch_size": case.batch, "compile": compiled},
+        trainer={"batch_size": case.batch},
     )
 
 

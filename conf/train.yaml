@@ -72,7 +72,7 @@ trainer:
   accumulate: auto  # pieces to split each process's share into: as few as fit in memory
   gradient_checkpointing: auto  # on where two images would not fit without
   precision: auto   # bf16, fp16 or fp32
-  compile: auto     # torch.compile: on a GPU, in a run long enough to repay it
+  compile: false    # torch.compile, which takes minutes to start
   cuda_graphs: true # replay the network's kernels, where a batch is one piece and norms are not synchronised
   device: auto      # cpu, cuda or cuda:N
   devices: auto     # processes per node: one for each visible GPU

@@ -40,7 +40,7 @@ class TrainerSettings(Schema):
     patience: Count | None
     val_every: Count
     checkpoint_minutes: NonNegative
-    compile: bool | Auto = "auto"
+    compile: bool = False
     cuda_graphs: bool = True
     largest_cpu_batch: Annotated[int, Field(ge=8)] = 8
 

@@ -14,7 +14,6 @@ from roaddet.models.norms import freeze_norms, synchronise_norms
 from roaddet.models.pretrained import load_pretrained
 from roaddet.models.recomputation import recompute_in_backward
 from roaddet.training import memory
-from roaddet.training.checkpoint import RunState
 from roaddet.training.compilation import compile_segments, compiler_problem
 from roaddet.training.cuda_graphs import replay_as_graphs
 from roaddet.training.learner import Learner
@@ -22,9 +21,6 @@ from roaddet.training.optimizers import build_optimizer
 from roaddet.training.team import Team
 from roaddet.workflows.settings import TrainSettings
 
-# Compiling takes minutes, and repays them in a run of at least this length or this many pixels a GPU.
-_MINUTES_TO_COMPILE = 30
-_PIXELS_TO_COMPILE = 2e11
 # A graph keeps its activations for good, and validation needs room beside them.
 _ROOM_FOR_GRAPHS = 2
 
@@ -64,9 +60,9 @@ def first_detector(
 
 
 def plan_execution(
-    settings: TrainSettings, detector: Detector, dtype: torch.dtype, state: RunState, team: Team
+    settings: TrainSettings, detector: Detector, dtype: torch.dtype, batch_size: int, team: Team
 ) -> Execution:
-    trainer, batch_size = settings.trainer, state.batch_size
+    trainer = settings.trainer
     if batch_size < team.size:
         raise UserError(f"A batch of {batch_size} cannot be shared by {team.size} processes. Use fewer.")
     image, share = (
@@ -85,11 +81,13 @@ def plan_execution(
         )
     pieces = min(pieces, batch_size // team.size)
 
-    # Synchronised norms talk to the other ranks in mid-pass, which neither fast path can take in.
+    if trainer.compile and (problem := compiler_problem(team.device)):
+        raise UserError(f"trainer.compile=true, but torch.compile does not work here: {problem}.")
+    # Synchronised norms talk to the other ranks in mid-pass, which a graph cannot take in.
     is_self_contained = team.device.type == "cuda" and not _synchronises_norms(settings, team)
     is_whole = pieces == 1 and not checkpointing and room > _ROOM_FOR_GRAPHS * share * needs.plain
-    compiled = _compiles(settings, state, team, is_self_contained)
-    return Execution(pieces, checkpointing, compiled, trainer.cuda_graphs and is_self_contained and is_whole)
+    graphs = trainer.cuda_graphs and is_self_contained and is_whole
+    return Execution(pieces, checkpointing, trainer.compile, graphs)
 
 
 def first_learner(
@@ -117,18 +115,3 @@ def first_learner(
 def _synchronises_norms(settings: TrainSettings, team: Team) -> bool:
     has_several_gpus = team.size > 1 and team.device.type == "cuda"
     return has_several_gpus and settings.trainer.sync_bn and not settings.model.freeze_norms
-
-
-def _compiles(settings: TrainSettings, state: RunState, team: Team, would_gain: bool) -> bool:
-    wish = settings.trainer.compile
-    epochs, minutes = settings.length
-    pixels = (epochs or math.inf) * state.image_count * math.prod(settings.model.image_size) / team.size
-    repays = would_gain and pixels >= _PIXELS_TO_COMPILE and (minutes or math.inf) >= _MINUTES_TO_COMPILE
-    if wish is False or (wish == "auto" and not repays):
-        return False
-    problem = compiler_problem(team.device)
-    if problem and wish is True:
-        raise UserError(f"trainer.compile=true, but torch.compile does not work here: {problem}.")
-    if problem:
-        say(f"Training without torch.compile, which does not work here: {problem}.")
-    return problem is None

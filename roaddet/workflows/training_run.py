@@ -84,7 +84,7 @@ def _train(job: Job, team: Team) -> RunState:
     metadata = checkpoint.metadata if checkpoint else describe_model(settings, job.train, mean, std)
     state = checkpoint.state if checkpoint else RunState(len(store.records), _batch_size(job, team))
     detector = first_detector(settings, metadata, team, pretrained=checkpoint is None)
-    execution = plan_execution(settings, detector, dtype, state, team)
+    execution = plan_execution(settings, detector, dtype, state.batch_size, team)
     learner = first_learner(settings, detector, dtype, execution, team)
     if checkpoint:
         learner.load_state_dict(checkpoint.learner, checkpoint.average)

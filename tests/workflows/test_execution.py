@@ -7,7 +7,6 @@ import torch
 
 from roaddet.core.errors import UserError
 from roaddet.training import memory
-from roaddet.training.checkpoint import RunState
 from roaddet.workflows import first_learner
 from roaddet.workflows.config import load_settings
 from roaddet.workflows.first_learner import Execution, plan_execution
@@ -26,7 +25,7 @@ def plan(monkeypatch):
         )
         detector = SimpleNamespace(metadata=metadata(), segments=list, device="cpu")
         settings = load_settings("train", TrainSettings, ["model=d0", *keys])
-        return plan_execution(settings, detector, torch.bfloat16, RunState(20_000, batch_size=8), team)
+        return plan_execution(settings, detector, torch.bfloat16, 8, team)
 
     return plan
 
@@ -34,17 +33,14 @@ def plan(monkeypatch):
 @pytest.mark.parametrize(
     ("keys", "machine", "expected"),
     [
-        ([], {}, (1, False, True, True)),
-        (["trainer.minutes=15"], {}, (1, False, False, True)),
-        (["trainer.epochs=30"], {}, (1, False, False, True)),
-        (["trainer.accumulate=2"], {}, (2, False, True, False)),
-        (["trainer.gradient_checkpointing=true"], {}, (1, True, True, False)),
-        (["trainer.compile=false", "trainer.cuda_graphs=false"], {}, (1, False, False, False)),
-        ([], {"room": 1500}, (1, False, True, False)),
+        ([], {}, (1, False, False, True)),
+        (["trainer.accumulate=2"], {}, (2, False, False, False)),
+        (["trainer.gradient_checkpointing=true"], {}, (1, True, False, False)),
+        (["trainer.compile=true", "trainer.cuda_graphs=false"], {}, (1, False, True, False)),
+        ([], {"room": 1500}, (1, False, False, False)),
         ([], {"ranks": 2}, (1, False, False, False)),
-        (["trainer.sync_bn=false"], {"ranks": 2}, (1, False, True, True)),
+        (["trainer.sync_bn=false"], {"ranks": 2}, (1, False, False, True)),
         ([], {"device": "cpu"}, (1, False, False, False)),
-        ([], {"compiler_problem": "no C compiler"}, (1, False, False, True)),
     ],
 )
 def test_each_fast_path_is_taken_where_it_is_safe_and_pays(plan, keys, machine, expected):
