@@ -1,5 +1,6 @@
 """Reading, listing and atomically writing files."""
 
+import io
 import json
 import os
 import secrets
@@ -10,6 +11,9 @@ from typing import IO, Any
 
 from roaddet.core.errors import UserError, first_line
 
+MAX_LABEL_BYTES = 2**30
+MAX_IMAGE_LABEL_BYTES = 2**26  # LabelMe embeds the picture
+_DEEPEST_FOLDER = 64
 _UNFINISHED_SUFFIX = ".roaddet-partial"
 
 
@@ -58,34 +62,53 @@ def usable_path(path: Path) -> Path:
     return path
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        if (size := path.stat().st_size) > limit:
+            raise UserError(f"{path} has {size / 2**20:,.0f} MiB, and such a file may have {limit // 2**20:,}.")
+        return path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {first_line(error)}.") from None
 
 
-def read_json(path: Path) -> Any:
+def read_text(path: Path, limit: int = MAX_LABEL_BYTES) -> str:
+    """With every kind of line ending as a newline."""
     try:
-        return json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path, limit)), encoding="utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_json(path: Path, limit: int = MAX_LABEL_BYTES) -> Any:
+    try:
+        return json.loads(read_bytes(path, limit))
+    except RecursionError:
+        raise UserError(f"{path} is not valid JSON: it is nested hundreds of levels deep.") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError as error:
         raise UserError(f"{path} is not valid JSON: {first_line(error)}.") from None
 
 
-def list_files(folder: Path) -> list[Path]:
-    """Every file below `folder` in name order, hidden ones aside. Follows links, but not in circles."""
+def list_files(folder: Path, visited: list[Path] | None = None) -> list[Path]:
+    """Every file below `folder` in name order, hidden ones aside. Follows links, but not in circles.
+
+    The folders on the way are added to `visited`.
+    """
     files: list[Path] = []
 
     def visit(current: Path, ancestors: frozenset[Path]) -> None:
         real = current.resolve()
         if real in ancestors:
             return
+        if len(ancestors) > _DEEPEST_FOLDER:
+            raise UserError(f"{folder} has folders nested more than {_DEEPEST_FOLDER} deep.")
         try:
             entries = sorted(os.scandir(current), key=lambda entry: entry.name)
         except OSError as error:
             raise UserError(f"Cannot list {current}: {first_line(error)}.") from None
+        if visited is not None:
+            visited.append(current)
         for entry in entries:
             if entry.name.startswith(".") or entry.name == "__MACOSX":
                 continue

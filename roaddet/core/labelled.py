@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -20,9 +21,8 @@ class LabelledBoxes:
     _per_box: ClassVar[tuple[str, ...]] = ("boxes", "labels")
 
     def __post_init__(self) -> None:
-        if self.boxes.shape != (len(self), 4) or any(
-            len(getattr(self, f)) != len(self) for f in self._per_box
-        ):
+        count = len(self.labels)
+        if self.boxes.shape != (count, 4) or len(getattr(self, self._per_box[-1])) != count:
             shapes = {field: getattr(self, field).shape for field in self._per_box}
             raise ValueError(f"expected (N, 4) boxes with N of everything else, got {shapes}")
 
@@ -48,11 +48,14 @@ class LabelledBoxes:
         classes = tuple(classes)
         if classes == self.classes:
             return self
-        new_ids = np.array(
-            [classes.index(name) if name in classes else -1 for name in self.classes], np.int64
-        )
-        labels = new_ids[self.labels]
-        return replace(self, labels=labels, classes=classes).select(labels >= 0)
+        labels = _new_ids(self.classes, classes)[self.labels]
+        renumbered = replace(self, labels=labels, classes=classes)
+        return renumbered.select(labels >= 0) if -1 in labels.tolist() else renumbered
+
+
+@lru_cache(maxsize=64)
+def _new_ids(old: tuple[str, ...], new: tuple[str, ...]) -> np.ndarray:
+    return np.array([new.index(name) if name in new else -1 for name in old], np.int64)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,38 +1,108 @@
-"""From what a label file says to a record that can be trained on."""
+"""From what label files say to records that can be trained on."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from roaddet.core import boxes as box_math
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Annotation, Record
-from roaddet.data.dataset import Tally
+from roaddet.data.dataset import in_order
+from roaddet.data.tally import Tally
 from roaddet.formats.images import ImageHeader
 
 # YOLO's rounded fractions overhang by a hair, which is not worth a mention.
 _NOTABLE_OVERHANG_PIXELS = 0.5
+# Boxes that pass an edge by less than this share may just be drawn loosely.
+_LOOSE_SHARE = 0.05
+_BOXES_TO_SHOW_A_FRAME = 10
 
 
-def checked_record(
-    annotation: Annotation, name: str, image: Path | None, header: ImageHeader | None, tally: Tally
-) -> Record:
+@dataclass(frozen=True)
+class Labelled:
+    """An image's labels, and its picture if that was found."""
+
+    annotation: Annotation
+    name: str
+    picture: Path | None
+    header: ImageHeader | None
+
+    @property
+    def size(self) -> tuple[int, int]:
+        if size := self.header.upright_size if self.header else self.annotation.stated_size:
+            return size
+        raise UserError(f"{self.annotation.source} gives no size for {self.name}, whose picture was not found.")
+
+    @property
+    def example(self) -> str:
+        """The file that a user would open to see these labels."""
+        source = self.annotation.source
+        return source.name if source.stem == Path(self.name).stem else self.name
+
+
+def checked_records(images: Sequence[Labelled], tally: Tally) -> list[Record]:
     """Boxes upright, inside the picture and with an area. Each change is counted in `tally`."""
-    example = annotation.source.name if annotation.source.stem == Path(name).stem else name
-    boxes, stated = annotation.boxes, annotation.stated_size
-    has_area = box_math.has_area(boxes)
-    size = header.upright_size if header else stated
-    if size is None:
-        raise UserError(f"{annotation.source} gives no size for {name}, and the picture was not found.")
-    if header and stated and stated != size:
-        if stated == header.stored_size:
-            boxes = header.turn_upright(boxes)
-            tally.add("images labelled without their EXIF rotation, boxes turned upright", example)
-        else:
-            tally.add("images of another size than their labels state, boxes taken as written", example)
-
-    clipped = box_math.clip(boxes, *size)
+    if not images:
+        return []
+    sizes, counts = [image.size for image in images], [len(image.annotation) for image in images]
+    boxes = np.concatenate(_in_their_pictures_frames(images, tally))
+    has_area = box_math.has_area(np.concatenate([image.annotation.boxes for image in images]))
+    clipped = boxes.clip(0, np.tile(np.repeat(sizes, counts, axis=0), 2))
     kept = has_area & box_math.has_area(clipped)
     overhangs = (abs(clipped - boxes) > _NOTABLE_OVERHANG_PIXELS).any(axis=1)
-    tally.add("boxes dropped, reversed or without area", example, int((~has_area).sum()))
-    tally.add("boxes dropped, outside their image", example, int((has_area & ~kept).sum()))
-    tally.add("boxes clipped to their image", example, int((kept & overhangs).sum()))
-    return Record(clipped[kept], annotation.labels[kept], annotation.classes, name, image, *size)
+
+    owners = np.repeat(np.arange(len(images)), counts)
+    for reason, is_meant in (
+        ("boxes dropped, reversed or without area", ~has_area),
+        ("boxes dropped, outside their image", has_area & ~kept),
+        ("boxes clipped to their image", kept & overhangs),
+    ):
+        for row in np.flatnonzero(is_meant):
+            image = images[owners[row]]
+            tally.add(reason, image.example, picture=image.picture, box=boxes[row].tolist())
+
+    names = [name for image in images for name in image.annotation.names]
+    classes = in_order(names)
+    label_of = {name: label for label, name in enumerate(classes)}
+    labels = np.array([label_of[name] for name in names], np.int64)[kept]
+    clipped, ends = clipped[kept], np.bincount(owners[kept], minlength=len(images)).cumsum().tolist()
+    return [
+        Record(clipped[start:end], labels[start:end], classes, image.name, image.picture, *size)
+        for image, size, start, end in zip(images, sizes, [0, *ends], ends, strict=False)
+    ]
+
+
+def _in_their_pictures_frames(images: Sequence[Labelled], tally: Tally) -> list[np.ndarray]:
+    """Each image's boxes, moved where the labels state another size than the picture has."""
+    boxes = [image.annotation.boxes for image in images]
+    mismatched = defaultdict(list)
+    for index, image in enumerate(images):
+        stated = image.annotation.stated_size
+        if image.header and stated and stated != image.size:
+            if stated == image.header.stored_size:
+                boxes[index] = image.header.turn_upright(boxes[index])
+                tally.add("images labelled without their EXIF rotation, boxes turned upright", image.example)
+            else:
+                mismatched[stated, image.size].append(index)
+    for (stated, actual), indices in mismatched.items():
+        were_resized = _were_drawn_at(stated, actual, np.concatenate([boxes[index] for index in indices]))
+        outcome = "scaled to the picture" if were_resized else "taken as written"
+        for index in indices:
+            if were_resized:
+                boxes[index] = boxes[index] * np.tile(np.divide(actual, stated), 2)
+            tally.add(f"images of another size than their labels state, boxes {outcome}", images[index].example)
+    return boxes
+
+
+def _were_drawn_at(stated: tuple[int, int], actual: tuple[int, int], boxes: np.ndarray) -> bool:
+    """Either the pictures were resized after labelling, or the stated size is wrong. The boxes tell which."""
+    if not len(boxes) or stated == actual[::-1]:
+        return False
+    reach = boxes[:, 2:].max(axis=0) / (1 + _LOOSE_SHARE)
+    if (reach > stated).any():
+        return False
+    is_far_smaller = (np.multiply(stated, 1 + 4 * _LOOSE_SHARE) < actual).all()
+    return bool((reach > actual).any() or (is_far_smaller and len(boxes) >= _BOXES_TO_SHOW_A_FRAME))

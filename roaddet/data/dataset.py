@@ -1,37 +1,19 @@
-"""A data set, and the tally of what was changed or left out while reading it."""
+"""A data set: records, their classes, and what reading them changed."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import numpy as np
 
 from roaddet.core.console import counted
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Record
+from roaddet.data.tally import Tally
 from roaddet.formats.coco import CocoLabels
 
-_EXAMPLES_SHOWN = 2
-
-
-@dataclass
-class Tally:
-    """Counts by reason, each with the first few files as examples, and remarks on choices that were made."""
-
-    remarks: list[str] = field(default_factory=list)
-    counts: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-
-    def add(self, reason: str, example: str, count: int = 1) -> None:
-        if count:
-            self.counts[reason] += count
-            if len(self.examples[reason]) < _EXAMPLES_SHOWN and example not in self.examples[reason]:
-                self.examples[reason].append(example)
-
-    def lines(self) -> list[str]:
-        return self.remarks + [
-            f"{reason}: {count:,} ({', '.join(self.examples[reason])})"
-            for reason, count in self.counts.items()
-        ]
+_LABELS_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -44,17 +26,35 @@ class Dataset:
     tally: Tally = field(default_factory=Tally)
     left_out_labels: Counter[str] = field(default_factory=Counter)
     coco: CocoLabels | None = None  # the ids, where one COCO file holds the labels
+    left_out_examples: Mapping[str, str] = field(default_factory=dict)  # an image for each of those labels
 
     def box_counts(self) -> Counter[str]:
-        return Counter(name for record in self.records for name in record.names)
+        labels = np.concatenate([np.zeros(0, np.int64), *(record.labels for record in self.records)])
+        counts = np.bincount(labels, minlength=len(self.classes)).tolist()
+        return +Counter(dict(zip(self.classes, counts, strict=True)))
 
     def with_classes(self, classes: Sequence[str]) -> "Dataset":
         """Other labels are left out and counted. An image that loses all its boxes stays, as background."""
+        if tuple(classes) == self.classes:
+            return self
         others = Counter({name: count for name, count in self.box_counts().items() if name not in classes})
-        records = [record.with_classes(classes) for record in self.records]
-        return Dataset(
-            self.source, records, tuple(classes), self.tally, self.left_out_labels + others, self.coco
+        examples = {name: r.name for r in self.records[::-1] for name in r.names if name in others}
+        return replace(
+            self,
+            records=[record.with_classes(classes) for record in self.records],
+            classes=tuple(classes),
+            left_out_labels=self.left_out_labels + others,
+            left_out_examples={**self.left_out_examples, **examples},
         )
+
+    def renamed(self, new_names: Mapping[str, str]) -> "Dataset":
+        """Labels that get the same name become one class."""
+        if new_names.keys().isdisjoint(self.classes):
+            return self
+        names = tuple(new_names.get(name, name) for name in self.classes)
+        classes = in_order(names)
+        records = [replace(record, classes=names).with_classes(classes) for record in self.records]
+        return replace(self, records=records, classes=classes)
 
     def with_records(self, records: Sequence[Record]) -> "Dataset":
         """A part of this data set. What reading it changed is told of the whole, not of each part."""
@@ -70,7 +70,7 @@ class Dataset:
         for record in self.records:
             if record.path is None:
                 self.tally.add("labelled images left out, picture not found", record.name)
-        return Dataset(self.source, present, self.classes, self.tally, self.left_out_labels, self.coco)
+        return replace(self, records=present)
 
     def summary(self) -> str:
         counts = self.box_counts()
@@ -83,5 +83,14 @@ class Dataset:
 
     def notes(self) -> list[str]:
         """Everything that was changed or left out."""
-        labels = ", ".join(f"{name} {count:,}" for name, count in sorted(self.left_out_labels.items()))
-        return ([f"boxes left out, not among the classes: {labels}"] if labels else []) + self.tally.lines()
+        labels = [
+            f"{name} {count:,} ({self.left_out_examples[name]})"
+            for name, count in sorted(self.left_out_labels.items())
+        ]
+        shown = ", ".join(labels[:_LABELS_SHOWN]) + ", and more" * (len(labels) > _LABELS_SHOWN)
+        return ([f"boxes left out, not among the classes: {shown}"] if labels else []) + self.tally.lines()
+
+
+def in_order(names: Sequence[str]) -> tuple[str, ...]:
+    """Each once and sorted, with ids by their value."""
+    return tuple(sorted(set(names), key=lambda name: (len(name) if name.isdecimal() else 0, name)))

@@ -12,7 +12,8 @@ from roaddet.core.files import list_files
 from roaddet.formats.images import is_image
 
 _IMAGE_FOLDERS = frozenset({"images", "jpegimages", "imgs", "img"})
-_LABEL_FOLDERS = frozenset({"annotations", "xmls", "xml", "labels", "txts"})
+_LABEL_FOLDERS = frozenset({"annotations", "xmls", "xml", "labels", "txts", "jsons"})
+_KIND_FOLDERS = _IMAGE_FOLDERS | _LABEL_FOLDERS
 
 Value = TypeVar("Value")
 
@@ -24,6 +25,7 @@ class Listing:
     root: Path
     images: list[Path]
     others: list[Path]
+    folders: Sequence[Path] = ()  # those that were searched
 
     def name_of(self, path: Path) -> str:
         return path.as_posix().removeprefix(self.root.as_posix()).lstrip("/")
@@ -35,16 +37,17 @@ class Listing:
 def list_dataset(folder: Path) -> Listing:
     """The files in `folder`. Given only the pictures or only the labels, it finds the other half beside."""
     folder = Path(os.path.abspath(folder))  # noqa: PTH100 (`resolve` would follow a linked images folder away)
-    root, files = folder, list_files(folder)
+    folders: list[Path] = []
+    root, files = folder, list_files(folder, folders)
     stems = {path.stem for path in files if is_image(path)}
     has_images = bool(stems)
-    has_labels = any(p.suffix.lower() in (".xml", ".txt") and (p.stem in stems or not stems) for p in files)
+    has_labels = any(p.suffix.lower() in (".xml", ".txt", ".json") and (p.stem in stems or not stems) for p in files)
     if has_images != has_labels:
         own, other = (_IMAGE_FOLDERS, _LABEL_FOLDERS) if has_images else (_LABEL_FOLDERS, _IMAGE_FOLDERS)
         for counterpart in _counterparts(folder, own, other):
             root = Path(os.path.commonpath([root, counterpart]))
-            files += [path for path in list_files(counterpart) if is_image(path) != has_images]
-    return Listing(root, [p for p in files if is_image(p)], [p for p in files if not is_image(p)])
+            files += [path for path in list_files(counterpart, folders) if is_image(path) != has_images]
+    return Listing(root, [p for p in files if is_image(p)], [p for p in files if not is_image(p)], folders)
 
 
 def pair_by_stem(listing: Listing, label_files: Sequence[Path]) -> dict[Path, Path | None]:
@@ -53,6 +56,8 @@ def pair_by_stem(listing: Listing, label_files: Sequence[Path]) -> dict[Path, Pa
     Only where no folders match does the stem alone decide. Otherwise a label whose picture is missing would
     land on a namesake from another split.
     """
+    if not label_files:
+        return {}
     by_place, by_stem = defaultdict(list), defaultdict(list)
     for image in listing.images:
         by_place[_place(listing, image)].append(image)
@@ -100,9 +105,17 @@ def _endings(name: str) -> list[tuple[str, ...]]:
     return [parts[start:] for start in range(len(parts))]
 
 
+def without_kind_folders(name: str) -> PurePosixPath:
+    """A file's name without the folders that only say "images" or "labels"."""
+    return PurePosixPath(*_plain_folders(name), name.rpartition("/")[2])
+
+
+def _plain_folders(name: str) -> list[str]:
+    return [folder for folder in name.split("/")[:-1] if folder.lower() not in _KIND_FOLDERS]
+
+
 def _place(listing: Listing, path: Path) -> tuple[str, ...]:
-    folders = listing.name_of(path).split("/")[:-1]
-    return (*(f for f in folders if f.lower() not in _IMAGE_FOLDERS | _LABEL_FOLDERS), path.stem)
+    return *_plain_folders(listing.name_of(path)), path.stem
 
 
 def _counterparts(folder: Path, own: frozenset[str], other: frozenset[str]) -> list[Path]:

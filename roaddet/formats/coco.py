@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ import numpy as np
 from roaddet.core.boxes import sides
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Annotation, Detections, Record
-from roaddet.formats.numbers import box_array, finite_array, stated_size
+from roaddet.formats.numbers import box_array, finite, finite_array, stated_size
+from roaddet.formats.shapes import hull, rotated
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,8 @@ def parse_labels(document: Any, path: Path) -> CocoLabels:
             key: str(entry["name"]).strip() for key, entry in _by_id(document, "categories").items()
         }
         images = _by_id(document, "images")
-        objects = [entry for entry in document["annotations"] if entry.get("iscrowd") not in (1, "1")]
-        boxes, labels, names = _boxes_and_classes(objects, categories)
+        objects = [entry for entry in document["annotations"] if not _is_crowd(entry)]
+        boxes, labels, names = _boxes_and_classes(list(map(_upright, objects)), categories)
         rows = _rows_by_image(objects, images)
         annotations = {
             key: Annotation(
@@ -106,6 +108,25 @@ def _reading(path: Path) -> Iterator[None]:
         raise UserError(f"The COCO file {path} is broken: {error}.") from None
     except (TypeError, AttributeError):
         raise UserError(f"The COCO file {path} is broken: expected lists of objects.") from None
+
+
+def _is_crowd(entry: dict[str, Any]) -> bool:
+    """CVAT, known by its `attributes`, also sets the flag on every object that was painted as a mask."""
+    is_cvat_mask = "attributes" in entry and isinstance(entry.get("segmentation"), dict)
+    return entry.get("iscrowd") in (1, "1") and not is_cvat_mask
+
+
+def _upright(entry: dict[str, Any]) -> dict[str, Any]:
+    """The entry with a plain `bbox`, where it has only polygons, or a box that CVAT has rotated."""
+    polygons, attributes = entry.get("segmentation"), entry.get("attributes")
+    if not entry.get("bbox") and polygons and isinstance(polygons, list):
+        box = hull(list(chain.from_iterable(polygons)) if isinstance(polygons[0], list) else polygons)
+    elif isinstance(attributes, dict) and attributes.get("rotation") and not polygons:
+        x, y, width, height = box_array([entry["bbox"]])[0].tolist()
+        box = rotated([x, y, x + width, y + height], finite(attributes["rotation"]))
+    else:
+        return entry
+    return entry | {"bbox": to_xywh(np.array([box]))[0].tolist()}
 
 
 def _id(value: Any) -> str:

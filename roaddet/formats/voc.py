@@ -1,59 +1,86 @@
 """Pascal VOC XML. Coordinates are taken as written, so that RDD labels and submissions share one frame."""
 
 from pathlib import Path
-from xml.etree import ElementTree
 
-from roaddet.core.errors import UserError, first_line
-from roaddet.core.files import write_text
+from lxml import etree
+
+from roaddet.core.errors import UserError
+from roaddet.core.files import MAX_IMAGE_LABEL_BYTES, write_text
 from roaddet.core.labelled import Annotation, Record
 from roaddet.formats.numbers import finite, stated_size
+from roaddet.formats.shapes import hull, rotated
+from roaddet.formats.xml_files import Element, read_root
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 
 
 def read(path: Path) -> Annotation:
-    try:
-        root = ElementTree.parse(path).getroot()
-    except (ElementTree.ParseError, OSError, ValueError, LookupError) as error:
-        raise UserError(f"The label file {path} is broken: {first_line(error)}. Mend or remove it.") from None
-    if root.tag.rpartition("}")[2] != "annotation":
+    root = read_root(path, MAX_IMAGE_LABEL_BYTES)
+    if root.tag != "annotation":
         raise UserError(f"{path} is not a Pascal VOC file: it starts with <{root.tag}>, not <annotation>.")
-
     boxes, names = [], []
-    for position, element in enumerate(root.iterfind(".//{*}object"), start=1):
+    for position, element in enumerate(root.iter("object"), start=1):
         try:
-            names.append(_text(element, "name"))
-            boxes.append([finite(_text(element, "bndbox/{*}" + edge)) for edge in _EDGES])
+            fields = _children(element)
+            names.append(_text(fields, "name"))
+            boxes.append(_box(fields))
         except ValueError as error:
             raise UserError(f"The label file {path} is broken: object {position}: {error}.") from None
+    fields = _children(root)
+    if not boxes and next(root.iter("bndbox"), None) is not None:
+        raise UserError(f"The label file {path} is broken: it has a <bndbox> outside any <object>.")
+    size = {tag: child.text for tag, child in _children(fields.get("size")).items()}
     return Annotation.from_names(
         boxes,
         names,
         source=path,
-        file_name=root.findtext("{*}filename", "").strip() or None,
-        stated_size=stated_size(root.findtext("{*}size/{*}width"), root.findtext("{*}size/{*}height")),
+        file_name=(fields["filename"].text or "").strip() if "filename" in fields else None,
+        stated_size=stated_size(size.get("width"), size.get("height")),
     )
 
 
-def write(path: Path, record: Record) -> None:
-    def add(parent: ElementTree.Element, **children: object) -> None:
+def to_text(record: Record) -> str:
+    def add(parent: Element, **children: object) -> None:
         for tag, value in children.items():
-            ElementTree.SubElement(parent, tag).text = str(value)
+            try:
+                etree.SubElement(parent, tag).text = str(value)
+            except ValueError:
+                raise UserError(f"XML cannot hold the name {value!r}. Rename it.") from None
 
-    root = ElementTree.Element("annotation")
+    root = etree.Element("annotation")
     add(root, filename=Path(record.name).name)
-    add(ElementTree.SubElement(root, "size"), width=record.width, height=record.height, depth=3)
+    add(etree.SubElement(root, "size"), width=record.width, height=record.height, depth=3)
     for box, name in zip(record.boxes.tolist(), record.names, strict=True):
-        element = ElementTree.SubElement(root, "object")
-        add(element, name=name)
+        element = etree.SubElement(root, "object")
+        add(element, name=name, pose="Unspecified", truncated=0, difficult=0)
         edges = {edge: f"{value:.12g}" for edge, value in zip(_EDGES, box, strict=True)}
-        add(ElementTree.SubElement(element, "bndbox"), **edges)
-    ElementTree.indent(root)
-    write_text(path, ElementTree.tostring(root, encoding="unicode") + "\n")
+        add(etree.SubElement(element, "bndbox"), **edges)
+    return etree.tostring(root, encoding="unicode", pretty_print=True)
 
 
-def _text(element: ElementTree.Element, child: str) -> str:
-    text = element.findtext("{*}" + child, "").strip()
+def write(path: Path, record: Record) -> None:
+    write_text(path, to_text(record))
+
+
+def _box(fields: dict[str, Element]) -> list[float]:
+    if "bndbox" not in fields and "polygon" in fields:  # as <x1>, <y1>..., or as <pt><x>, <y>
+        corners = fields["polygon"].iter()
+        return hull([corner.text for corner in corners if str(corner.tag).rstrip("0123456789") in ("x", "y")])
+    edges = _children(fields.get("bndbox"))
+    box = [finite(_text(edges, edge)) for edge in _EDGES]
+    for attribute in fields.get("attributes", ()):  # where CVAT keeps a box's rotation
+        if attribute.findtext("name") == "rotation":
+            return rotated(box, finite(attribute.findtext("value")))
+    return box
+
+
+def _children(element: Element | None) -> dict[str, Element]:
+    """The first of each tag. Several times faster than `find`."""
+    return {} if element is None else {str(child.tag): child for child in element.iterchildren(reversed=True)}
+
+
+def _text(fields: dict[str, Element], tag: str) -> str:
+    text = (fields[tag].text or "").strip() if tag in fields else ""
     if not text:
-        raise ValueError(f"<{child.rpartition('}')[2]}> is missing or empty")
+        raise ValueError(f"<{tag}> is missing or empty")
     return text

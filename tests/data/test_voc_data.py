@@ -51,7 +51,7 @@ def test_hidden_files_are_ignored_and_a_broken_one_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("xml", "cause"),
     [
-        ("", "no element found"),
+        ("", "it is empty"),
         ("<html/>", "not a Pascal VOC file"),
         ("<annotation><object><name>D00</name></object></annotation>", "<xmin> is missing"),
         (voc_xml(("", BOX)), "<name> is missing"),

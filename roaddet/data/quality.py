@@ -1,0 +1,136 @@
+"""Blur, contrast and noise: measuring them, and restoring or dropping a poor picture.
+
+Sharpness varies more between cameras than a blurred picture differs from its neighbours, so each picture
+is held against the median of its own data set.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+import cv2
+import numpy as np
+from scipy import fft
+
+from roaddet.core.labelled import Record
+from roaddet.core.resizing import rescale
+from roaddet.formats.images import read_image
+
+# Pictures are measured at no more than this longer side, which is about what a detector sees of them.
+MEASURED_SIDE = 512
+# In cycles a pixel. Blur empties the fine band first, and the corners of the spectrum hold mostly noise.
+_COARSE_BAND, _FINE_BAND, _NOISE_BAND = (0.03, 0.07), (0.12, 0.18), (0.45, 0.71)
+
+_LEAST_SHARPNESS, _LEAST_CONTRAST, _LEAST_SIGNAL_TO_NOISE = 0.12, 0.35, 0.2  # as shares of the median
+_WIENER_NOISE_SHARE = 0.01
+_CLAHE_CLIP_LIMIT = 4.0
+
+
+@dataclass(frozen=True)
+class Quality:
+    sharpness: float  # the power of fine detail over that of coarse detail
+    contrast: float  # Michelson's ratio, between the 1st and 99th percentile of brightness
+    deviation: float  # of brightness, in grey levels
+    signal_to_noise: float  # that deviation over the noise's
+
+
+@dataclass(frozen=True)
+class Restoration:
+    blur: float = 0.0  # the sigma of a Gaussian to undo, as a share of the picture's longer side
+    equalise: bool = False
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        luma, *chroma = cv2.split(cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb))
+        if self.blur:
+            luma = _wiener(luma, self.blur * max(luma.shape))
+        if self.equalise:
+            luma = cv2.createCLAHE(_CLAHE_CLIP_LIMIT, (4, 4)).apply(luma)
+        return cv2.cvtColor(cv2.merge([luma, *chroma]), cv2.COLOR_YCrCb2RGB)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    action: Literal["keep", "restore", "drop"]
+    faults: tuple[str, ...] = ()
+    restoration: Restoration | None = None  # what was tried
+    remaining: tuple[str, ...] = ()  # the faults at the retest
+
+
+def read_for_measuring(record: Record) -> np.ndarray:
+    assert isinstance(record.path, Path)
+    pixels = read_image(record.path, least_scale=MEASURED_SIDE / max(record.width, record.height))
+    return rescale(pixels, min(1, MEASURED_SIDE / max(pixels.shape)))[0]
+
+
+def measure(pixels: np.ndarray) -> Quality:
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    shares = cv2.calcHist([grey], [0], None, [256], [0, 256]).ravel().cumsum() / grey.size
+    dark, bright = shares.searchsorted([0.01, 0.99]).tolist()
+    mean, deviation = (value.item() for value in cv2.meanStdDev(grey))
+    window, bands = _window_and_bands(*grey.shape)
+    power = abs(fft.rfft2((grey - np.float32(mean)) * window)).ravel() ** 2
+    coarse, fine, noise = (float(power[band].mean()) if len(band) else 0.0 for band in bands)
+    return Quality(
+        sharpness=max(fine - noise, fine / 10) / max(coarse, 1e-6),
+        contrast=(bright - dark) / max(bright + dark, 1),
+        deviation=deviation,
+        signal_to_noise=deviation / math.sqrt(max(noise, 1.0)),  # under one grey level, noise is rounding
+    )
+
+
+def typical(qualities: Sequence[Quality]) -> Quality:
+    return Quality(*np.median([astuple(quality) for quality in qualities], axis=0).tolist())
+
+
+def faults_of(quality: Quality, usual: Quality) -> tuple[str, ...]:
+    # A dark picture has a high Michelson ratio and a washed-out one a fair deviation, so either counts.
+    is_flat = any(
+        own < _LEAST_CONTRAST * median
+        for own, median in ((quality.contrast, usual.contrast), (quality.deviation, usual.deviation))
+    )
+    noise, usual_noise = (each.deviation / max(each.signal_to_noise, 1e-6) for each in (quality, usual))
+    found = {
+        "blur": quality.sharpness < _LEAST_SHARPNESS * usual.sharpness,
+        "contrast": is_flat,
+        "noise": quality.signal_to_noise < _LEAST_SIGNAL_TO_NOISE * usual.signal_to_noise
+        and noise > 2 * usual_noise,
+    }
+    return tuple(fault for fault, is_found in found.items() if is_found)
+
+
+def judge(record: Record, quality: Quality, usual: Quality) -> Verdict:
+    """Keep a good picture. Restore a poor one, measure it again, and drop it if it is still poor."""
+    faults = faults_of(quality, usual)
+    if not faults:
+        return Verdict("keep")
+    pixels = read_for_measuring(record)
+    blur = estimated_blur(quality, usual) / max(pixels.shape) if "blur" in faults else 0.0
+    restoration = Restoration(blur, equalise="contrast" in faults)
+    remaining = faults_of(measure(restoration(pixels)), usual)
+    return Verdict("drop" if remaining else "restore", faults, restoration, remaining)
+
+
+def estimated_blur(quality: Quality, usual: Quality) -> float:
+    """The sigma, in pixels, of the Gaussian that would take a usual picture's sharpness down to this one's."""
+    loss = math.log(usual.sharpness / max(quality.sharpness, usual.sharpness * 1e-4))
+    return math.sqrt(max(loss, 0) / (np.mean(_FINE_BAND) ** 2 - np.mean(_COARSE_BAND) ** 2)) / (2 * math.pi)
+
+
+def _wiener(grey: np.ndarray, sigma: float) -> np.ndarray:
+    """In the cosine transform, which mirrors the picture at its edges and so does not ring there."""
+    rows, columns = (np.arange(side, dtype=np.float32) / (2 * side) for side in grey.shape)
+    blur = np.exp(-2 * (np.pi * sigma) ** 2 * (rows[:, None] ** 2 + columns**2))
+    gain = blur * (1 + _WIENER_NOISE_SHARE) / (blur**2 + _WIENER_NOISE_SHARE)
+    return fft.idctn(fft.dctn(grey.astype(np.float32)) * gain).round().clip(0, 255).astype(np.uint8)
+
+
+@lru_cache(maxsize=16)
+def _window_and_bands(height: int, width: int) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The window is scaled so that white noise has its variance as its power."""
+    window = np.outer(np.hamming(height), np.hamming(width)).astype(np.float32)
+    frequency = np.hypot(fft.fftfreq(height)[:, None], fft.rfftfreq(width)).ravel()
+    bands = [np.flatnonzero((low <= frequency) & (frequency < high)) for low, high in (_COARSE_BAND, _FINE_BAND, _NOISE_BAND)]
+    return window / np.linalg.norm(window), bands
