@@ -13,7 +13,7 @@ from roaddet.models.devices import choose_device
 
 ROOT = Path(__file__).parents[1]
 SUITES = {
-    "cpu": ("commands", "scoring", "models", "training", "scaling", "accuracy"),
+    "cpu": ("commands", "scoring", "data", "models", "training", "scaling", "accuracy"),
     "cuda": ("training", "activations", "models"),
 }
 

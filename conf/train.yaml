@@ -31,11 +31,16 @@ model:
 data:
   name: ???
   root: ${oc.env:ROADDET_DATA,datasets}  # holds the RDD presets
-  train: null       # any supported data set, in place of the preset
+  train: null       # any supported data set, or several as [A,B], in place of the preset
   val: null         # without it, a split of the training set
   classes: null     # the preset's, or with data.train every label found
+  rename: []        # {OLD:NEW,...}: labels that mean the same class
+  quality: false    # restore or drop blurred, flat and noisy training pictures
   fraction: 1.0     # of the training set to use
   val_fraction: 0.1
+  fold: null        # validate on this fold, from 0
+  folds: 5
+  val_country: null # validate on this country, and train on the others
   rare_class_power: 0.0  # up to 1: how much more often the images of rare classes come
   seed: 0           # of the split, the fraction, the anchors and the demo's scenes
   cache_gb: 4       # of decoded training images to keep in memory

@@ -12,14 +12,30 @@ if TYPE_CHECKING:
     from roaddet.core.errors import UserError
     from roaddet.core.labelled import Detections
     from roaddet.workflows.anchors import anchors
+    from roaddet.workflows.audit import audit
     from roaddet.workflows.compare import compare
+    from roaddet.workflows.convert import convert
+    from roaddet.workflows.download import download
     from roaddet.workflows.evaluate import evaluate
     from roaddet.workflows.load import load
     from roaddet.workflows.predict import predict
     from roaddet.workflows.sweep import sweep
     from roaddet.workflows.train import train
 
-__all__ = ["Detections", "UserError", "anchors", "compare", "evaluate", "load", "predict", "sweep", "train"]
+__all__ = [
+    "Detections",
+    "UserError",
+    "anchors",
+    "audit",
+    "compare",
+    "convert",
+    "download",
+    "evaluate",
+    "load",
+    "predict",
+    "sweep",
+    "train",
+]
 
 _TYPE_MODULES = {"Detections": "core.labelled", "UserError": "core.errors"}
 

@@ -1,18 +1,19 @@
 """Ultralytics, which is AGPL and so runs in an environment and a process of its own, offline."""
 
-import json
 import os
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from matplotlib import font_manager
 
 from benchmarks.harness import CLASSES, Bench
-from roaddet.core.files import read_text, write_text
+from roaddet.core.files import read_text
 from roaddet.core.labelled import Detections
 from roaddet.core.parallel import usable_cores
+from roaddet.data.dataset import Dataset
+from roaddet.data.writing import write_dataset
 from roaddet.formats import detections_jsonl
 
 
@@ -37,14 +38,7 @@ def train_and_detect(bench: Bench, set_up: str, minutes: float, side: int) -> tu
 
 
 def _write_data(bench: Bench, folder: Path) -> None:
-    for part in ("train", "val"):
-        images, labels = folder / "images" / part, folder / "labels" / part
-        images.mkdir(parents=True)
-        labels.mkdir(parents=True)
-        for record in bench.records(part):
-            (images / record.path.name).symlink_to(record.path)
-            corners = record.boxes.reshape(-1, 2, 2) / (record.width, record.height)
-            rows = np.column_stack([record.labels, corners.mean(axis=1), corners[:, 1] - corners[:, 0]])
-            np.savetxt(labels / f"{record.path.stem}.txt", rows, fmt="%.6g")
-    layout = {"path": str(folder), "train": "images/train", "val": "images/val", "names": CLASSES}
-    write_text(folder / "data.yaml", json.dumps(layout))
+    records = [
+        replace(r, name=f"{part}/{r.path.name}") for part in ("train", "val") for r in bench.records(part)
+    ]
+    write_dataset(Dataset(bench.data, records, CLASSES), folder, "yolo", lambda: None)

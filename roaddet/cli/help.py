@@ -6,6 +6,9 @@ roaddet trains, scores and deploys road-damage detectors.
   roaddet train      train a detector
   roaddet evaluate   score weights, detections or a challenge submission
   roaddet predict    find damage in images, and write a submission
+  roaddet audit      find what is wrong with a data set
+  roaddet convert    write a data set as Pascal VOC, COCO or YOLO
+  roaddet download   fetch an RDD data set
   roaddet anchors    fit anchor shapes to a data set
   roaddet compare    rank the runs in a folder
 
@@ -27,7 +30,7 @@ Train a detector. The same command again resumes it, or skips it if finished.
   model.image_size=  a side or [height,width], in multiples of 128
   model.pretrained=  coco, imagenet, none or a file
   data=              rdd2022, rdd2020, rdd2018 (under data.root), or demo
-  data.train=        your own Pascal VOC, COCO or YOLO data
+  data.train=        your own VOC, COCO, YOLO, LabelMe or CVAT data
   data.val=          the same; without it, a seeded tenth of data.train
   data.classes=      such as [D00,D10]; by default every label found
   augment=           none, v0, v1, v2, v3
@@ -45,7 +48,7 @@ Score weights, or a file of predictions, against labelled images.
   roaddet evaluate weights=runs/first/best.pt truth=roads/val
   roaddet evaluate predictions=submission.csv truth=roads/val challenge=2020
 
-  truth=         Pascal VOC, COCO or YOLO data
+  truth=         VOC, COCO, YOLO, LabelMe or CVAT data
   weights=       a run's best.pt, or
   predictions=   detections.jsonl, a COCO results file or a submission
   classes=       such as [D00,D10]; by default the model's, or all found;
@@ -70,6 +73,51 @@ has the challenge's classes.
   device=        auto, cpu, cuda or cuda:N
   out=DIR        by default a fresh folder under runs/
   overwrite=true replace an earlier result in out""",
+    "audit": """\
+Find what is wrong with a data set: unreadable files, bad and duplicate boxes,
+near-duplicate images, leaks and poor pictures. Writes report.html and
+audit.json, and changes nothing.
+
+  roaddet audit source=roads
+  roaddet audit source=roads/train val=roads/val weights=runs/first/best.pt
+
+  source=        a data set, or several as [A,B]
+  val=           a validation set to check for leaks; folders called train and
+                 val within the source are checked without it
+  classes=       such as [D00,D10]; by default every label found
+  rename=        aliases, such as '{pothole:D40,crack:D00}'
+  weights=       a trained model, to rank likely missing and wrong labels
+  device=        auto, cpu, cuda or cuda:N
+  out=DIR        by default a fresh folder under runs/
+  overwrite=true replace an earlier result in out""",
+    "convert": """\
+Write a data set, or several merged by class name, in another format. The
+pictures are copied.
+
+  roaddet convert source=roads format=coco out=roads-coco
+  roaddet convert source=[roads,potholes] format=yolo rename.pothole=D40
+
+  source=        VOC, COCO, YOLO, LabelMe or CVAT data, or several as [A,B]
+  format=        voc, coco or yolo
+  classes=       such as [D00,D10], in the order of their ids; by default every
+                 label found
+  rename=        aliases, such as '{pothole:D40,crack:D00}'
+  out=DIR        by default a fresh folder under runs/
+  overwrite=true replace what an earlier convert wrote in out""",
+    "download": """\
+Fetch and unpack an RDD data set (CC BY-SA 4.0). The same command again goes on
+with a broken download, and skips what is unpacked.
+
+  roaddet download data=rdd2022 countries=[Czech,Japan]
+  roaddet download data=rdd2022 archive=RDD2022.zip
+
+  data=          rdd2022 (the default), rdd2020 or rdd2018
+  countries=     by default all, which for rdd2022 is about 13 GB:
+                 China_Drone, China_MotorBike, Czech, India, Japan, Norway,
+                 United_States; rdd2020 has Czech, India and Japan
+  data.root=     where to put it: datasets, or $ROADDET_DATA
+  archive=       a zip or tar file that you have, or several as [A,B]
+  mirror=        the address of another folder that holds the archives""",
     "compare": """\
 Rank the finished runs below a folder. Runs that differ only in their seed are
 grouped, and each gap to the best is set against the noise. Writes
@@ -88,7 +136,7 @@ and RetinaNet, and report their fit. Writes anchors.json and a plot.
 
   roaddet anchors source=roads/train count=7 image_size=512
 
-  source=        Pascal VOC, COCO or YOLO data, or a CSV with w and h columns
+  source=        VOC, COCO, YOLO, LabelMe or CVAT data, or a CSV of w and h
   classes=       such as [D00,D10]; by default every label found
   count=         the number of ratios (7)
   image_size=    the model's input: a side or [height,width] (512)

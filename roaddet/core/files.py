@@ -65,7 +65,9 @@ def usable_path(path: Path) -> Path:
 def read_bytes(path: Path, limit: int) -> bytes:
     try:
         if (size := path.stat().st_size) > limit:
-            raise UserError(f"{path} has {size / 2**20:,.0f} MiB, and such a file may have {limit // 2**20:,}.")
+            raise UserError(
+                f"{path} has {size / 2**20:,.0f} MiB, and such a file may have {limit // 2**20:,}."
+            )
         return path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {first_line(error)}.") from None

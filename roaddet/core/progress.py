@@ -15,7 +15,7 @@ _SECONDS_BETWEEN_LINES = 30
 class ProgressBar:
     """Either `advance` through `total` items, or `show` the share that is done."""
 
-    def __init__(self, title: str, total: int = 1) -> None:
+    def __init__(self, title: str, total: int | None = 1) -> None:
         self._title = title
         self._total = total
         self._done = 0
@@ -23,7 +23,7 @@ class ProgressBar:
         self._bar = Progress(
             TextColumn(title, markup=False),
             BarColumn(20),
-            TaskProgressColumn(),
+            TaskProgressColumn() if total else "",
             TextColumn("{task.description}", markup=False),
             console=console,
             transient=True,
@@ -44,16 +44,22 @@ class ProgressBar:
 
     def advance(self) -> None:
         self._done += 1
+        if self._total is None:  # not known beforehand
+            return self._draw(0, f"{self._done:,} done")
         seconds_each = (time.monotonic() - self._started) / self._done
-        self.show(self._done / self._total, seconds_each * (self._total - self._done), f"{self._done:,} done")
+        return self.show(
+            self._done / self._total, seconds_each * (self._total - self._done), f"{self._done:,} done"
+        )
 
     def show(self, share: float, seconds_left: float, status: str) -> None:
-        text = f"{clock(seconds_left)} left, {status}"
+        self._draw(share, f"{clock(seconds_left)} left, {status}")
+
+    def _draw(self, share: float, text: str) -> None:
         if console.is_terminal:
             self._bar.update(self._task, completed=share, description=text)
         elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            say(f"{self._title} {share:.0%}, {text}")
+            say(f"{self._title} {share:.0%}, {text}" if self._total else f"{self._title}, {text}")
 
 
 def clock(seconds: float) -> str:

@@ -34,7 +34,9 @@ class Labelled:
     def size(self) -> tuple[int, int]:
         if size := self.header.upright_size if self.header else self.annotation.stated_size:
             return size
-        raise UserError(f"{self.annotation.source} gives no size for {self.name}, whose picture was not found.")
+        raise UserError(
+            f"{self.annotation.source} gives no size for {self.name}, whose picture was not found."
+        )
 
     @property
     def example(self) -> str:
@@ -93,7 +95,9 @@ def _in_their_pictures_frames(images: Sequence[Labelled], tally: Tally) -> list[
         for index in indices:
             if were_resized:
                 boxes[index] = boxes[index] * np.tile(np.divide(actual, stated), 2)
-            tally.add(f"images of another size than their labels state, boxes {outcome}", images[index].example)
+            tally.add(
+                f"images of another size than their labels state, boxes {outcome}", images[index].example
+            )
     return boxes
 
 

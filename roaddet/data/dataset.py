@@ -1,7 +1,7 @@
 """A data set: records, their classes, and what reading them changed."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -27,6 +27,9 @@ class Dataset:
     left_out_labels: Counter[str] = field(default_factory=Counter)
     coco: CocoLabels | None = None  # the ids, where one COCO file holds the labels
     left_out_examples: Mapping[str, str] = field(default_factory=dict)  # an image for each of those labels
+    restorations: Mapping[str, Callable[[np.ndarray], np.ndarray]] = field(
+        default_factory=dict
+    )  # by image name
 
     def box_counts(self) -> Counter[str]:
         labels = np.concatenate([np.zeros(0, np.int64), *(record.labels for record in self.records)])
@@ -51,6 +54,10 @@ class Dataset:
         """Labels that get the same name become one class."""
         if new_names.keys().isdisjoint(self.classes):
             return self
+        for old, count in self.box_counts().items():
+            if old in new_names:
+                example = next(record.name for record in self.records if old in record.names)
+                self.tally.add(renaming_reason(old, new_names[old]), example, count)
         names = tuple(new_names.get(name, name) for name in self.classes)
         classes = in_order(names)
         records = [replace(record, classes=names).with_classes(classes) for record in self.records]
@@ -89,6 +96,10 @@ class Dataset:
         ]
         shown = ", ".join(labels[:_LABELS_SHOWN]) + ", and more" * (len(labels) > _LABELS_SHOWN)
         return ([f"boxes left out, not among the classes: {shown}"] if labels else []) + self.tally.lines()
+
+
+def renaming_reason(old: str, new: str) -> str:
+    return f"boxes renamed from {old} to {new}"
 
 
 def in_order(names: Sequence[str]) -> tuple[str, ...]:

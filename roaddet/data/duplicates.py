@@ -1,7 +1,7 @@
 """Pictures that show nearly the same view: copies, re-encodings, mirror images, frames at a standstill."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 import cv2
@@ -13,9 +13,9 @@ from roaddet.core.labelled import Record
 from roaddet.formats.images import read_image
 
 # The correlation of two fingerprints from which their pictures count as near-duplicates.
-NEAR = 0.8
+NEAR = 0.7
 _SIDE = 24
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 512
 # Roboflow names each augmented copy of `a.jpg` like `a_jpg.rf.<32 hex digits>.jpg`.
 _ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9a-f]{32}")
 
@@ -38,27 +38,25 @@ def read_fingerprint(record: Record) -> np.ndarray:
     return fingerprint(read_image(record.path, least_scale=4 * _SIDE / min(record.width, record.height)))
 
 
-def near_duplicates(fingerprints: np.ndarray) -> Iterator[tuple[int, int, float]]:
-    """For each picture that has near-duplicates, a few of the nearest: its index, theirs, the correlation."""
-    flat, mirrored = (prints.reshape(len(prints), -1) for prints in (fingerprints, fingerprints[..., ::-1]))
-    for start in range(0, len(flat), _ROWS_AT_ONCE):
-        rows, stop = slice(start, start + _ROWS_AT_ONCE), start + _ROWS_AT_ONCE
-        likeness = np.maximum(flat[rows] @ flat[:stop].T, mirrored[rows] @ flat[:stop].T)
-        likeness[:, start:] = np.tril(likeness[:, start:], -1)
-        for row in np.flatnonzero(likeness.max(axis=1) >= NEAR).tolist():
-            near = np.flatnonzero(likeness[row] >= NEAR)
-            # Evenly spread ones keep a standstill of thousands of frames from giving millions of pairs.
-            for column in near[:: 1 + len(near) // 16].tolist():
-                yield start + row, column, float(likeness[row, column])
+def likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(N, M) correlations of fingerprints, each as it is or mirrored."""
+    plain, mirrored, others = (
+        prints.reshape(len(prints), -1) for prints in (first, first[..., ::-1], second)
+    )
+    return np.maximum(plain @ others.T, mirrored @ others.T)
 
 
 def duplicate_groups(records: Sequence[Record], fingerprints: np.ndarray) -> np.ndarray:
     """A number for each record, which it shares with its near-duplicates and with theirs."""
-    pairs = [(first, second) for first, second, _ in near_duplicates(fingerprints)]
+    groups = np.arange(len(records))
     first_copy: dict[str, int] = {}
     for index, record in enumerate(records):
         if copy := _ROBOFLOW_COPY.fullmatch(PurePosixPath(record.name).stem):
-            pairs.append((index, first_copy.setdefault(copy[1], index)))
-    rows, columns = np.array(pairs, np.int64).reshape(-1, 2).T
-    graph = coo_array((np.ones(len(pairs), bool), (rows, columns)), shape=(len(records), len(records)))
-    return connected_components(graph, directed=False)[1]
+            groups[index] = first_copy.setdefault(copy[1], index)
+    # Joined block by block, so that a standstill of thousands of frames never holds all its pairs at once.
+    for start in range(0, len(records), _ROWS_AT_ONCE):
+        stop = start + _ROWS_AT_ONCE
+        rows, columns = np.nonzero(likeness(fingerprints[start:stop], fingerprints[:stop]) >= NEAR)
+        links = np.ones(len(rows), bool), (groups[start + rows], groups[columns])
+        groups = connected_components(coo_array(links, shape=(len(records),) * 2), directed=False)[1][groups]
+    return np.unique(groups, return_inverse=True)[1]

@@ -24,7 +24,9 @@ _MOST_ENTRIES = 16
 # A file that was written within one tick of its file system's clock could change again unnoticed.
 _TICK_NS, _WHOLE_SECONDS_TICK_NS = 20_000_000, 2_000_000_000
 # Another version of the readers may make something else of the same files.
-_READERS = [str(file) for name in ("data", "formats") for file in Path(__file__).parents[1].glob(f"{name}/*.py")]
+_READERS = [
+    str(file) for name in ("data", "formats") for file in Path(__file__).parents[1].glob(f"{name}/*.py")
+]
 
 
 class Entry:
@@ -41,7 +43,10 @@ class Entry:
 
     def load(self) -> Dataset | None:
         if self._is_enabled:
-            with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(self._file) as stored:
+            with (
+                suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
+                np.load(self._file) as stored,
+            ):
                 about = json.loads(stored["about"].tobytes())
                 if np.array_equal(_stamps(about["watched"]), stored["stamps"]):
                     return self._dataset(about, stored["boxes"], stored["labels"])

@@ -41,7 +41,9 @@ def list_dataset(folder: Path) -> Listing:
     root, files = folder, list_files(folder, folders)
     stems = {path.stem for path in files if is_image(path)}
     has_images = bool(stems)
-    has_labels = any(p.suffix.lower() in (".xml", ".txt", ".json") and (p.stem in stems or not stems) for p in files)
+    has_labels = any(
+        p.suffix.lower() in (".xml", ".txt", ".json") and (p.stem in stems or not stems) for p in files
+    )
     if has_images != has_labels:
         own, other = (_IMAGE_FOLDERS, _LABEL_FOLDERS) if has_images else (_LABEL_FOLDERS, _IMAGE_FOLDERS)
         for counterpart in _counterparts(folder, own, other):

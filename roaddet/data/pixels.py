@@ -1,6 +1,6 @@
 """The pictures behind records: read once before training, measured, and kept while memory allows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -17,7 +17,14 @@ _SMALLEST_STD = 0.01
 class PixelStore:
     """Pictures no larger than training can use: `zoom` times the size that fits the model's input."""
 
-    def __init__(self, records: Sequence[Record], image_size: tuple[int, int], zoom: float = 1.0) -> None:
+    def __init__(
+        self,
+        records: Sequence[Record],
+        image_size: tuple[int, int],
+        zoom: float = 1.0,
+        restorations: Mapping[str, Callable[[np.ndarray], np.ndarray]] | None = None,
+    ) -> None:
+        self._restorations = restorations or {}
         self.records = records
         self._image_size = image_size
         self._zoom = zoom
@@ -31,7 +38,8 @@ class PixelStore:
         assert record.path is not None
         scale = min(1.0, self._zoom * fit_scale(record.width, record.height, self._image_size))
         pixels = read_image(record.path, least_scale=scale)
-        return rescale(pixels, scale * record.width / pixels.shape[1], quickly=True)[0]
+        pixels = rescale(pixels, scale * record.width / pixels.shape[1], quickly=True)[0]
+        return self._restorations[record.name](pixels) if record.name in self._restorations else pixels
 
     def read(
         self, indices: Sequence[int], cache_bytes: float = 0, on_image: Callable[[], None] = lambda: None

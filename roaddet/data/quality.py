@@ -24,7 +24,9 @@ MEASURED_SIDE = 512
 # In cycles a pixel. Blur empties the fine band first, and the corners of the spectrum hold mostly noise.
 _COARSE_BAND, _FINE_BAND, _NOISE_BAND = (0.03, 0.07), (0.12, 0.18), (0.45, 0.71)
 
-_LEAST_SHARPNESS, _LEAST_CONTRAST, _LEAST_SIGNAL_TO_NOISE = 0.12, 0.35, 0.2  # as shares of the median
+_LEAST_SHARPNESS, _LEAST_CONTRAST, _LEAST_SIGNAL_TO_NOISE = 0.15, 0.35, 0.5  # as shares of the median
+# Gravel is as grainy as noise, so a picture must also have this many times the usual grain.
+_MOST_NOISE = 2.5
 _WIENER_NOISE_SHARE = 0.01
 _CLAHE_CLIP_LIMIT = 4.0
 
@@ -34,7 +36,8 @@ class Quality:
     sharpness: float  # the power of fine detail over that of coarse detail
     contrast: float  # Michelson's ratio, between the 1st and 99th percentile of brightness
     deviation: float  # of brightness, in grey levels
-    signal_to_noise: float  # that deviation over the noise's
+    noise: float  # its deviation, in grey levels
+    signal_to_noise: float  # the ratio of their deviations
 
 
 @dataclass(frozen=True)
@@ -73,11 +76,13 @@ def measure(pixels: np.ndarray) -> Quality:
     window, bands = _window_and_bands(*grey.shape)
     power = abs(fft.rfft2((grey - np.float32(mean)) * window)).ravel() ** 2
     coarse, fine, noise = (float(power[band].mean()) if len(band) else 0.0 for band in bands)
+    noise = max(noise, 1.0)  # under one grey level, it is only rounding
     return Quality(
-        sharpness=max(fine - noise, fine / 10) / max(coarse, 1e-6),
+        sharpness=fine / max(coarse, 1e-6),
         contrast=(bright - dark) / max(bright + dark, 1),
         deviation=deviation,
-        signal_to_noise=deviation / math.sqrt(max(noise, 1.0)),  # under one grey level, noise is rounding
+        noise=math.sqrt(noise),
+        signal_to_noise=math.sqrt(max(deviation**2 - noise, 0) / noise),
     )
 
 
@@ -91,12 +96,11 @@ def faults_of(quality: Quality, usual: Quality) -> tuple[str, ...]:
         own < _LEAST_CONTRAST * median
         for own, median in ((quality.contrast, usual.contrast), (quality.deviation, usual.deviation))
     )
-    noise, usual_noise = (each.deviation / max(each.signal_to_noise, 1e-6) for each in (quality, usual))
     found = {
         "blur": quality.sharpness < _LEAST_SHARPNESS * usual.sharpness,
         "contrast": is_flat,
         "noise": quality.signal_to_noise < _LEAST_SIGNAL_TO_NOISE * usual.signal_to_noise
-        and noise > 2 * usual_noise,
+        and quality.noise > _MOST_NOISE * usual.noise,
     }
     return tuple(fault for fault, is_found in found.items() if is_found)
 
@@ -114,7 +118,7 @@ def judge(record: Record, quality: Quality, usual: Quality) -> Verdict:
 
 
 def estimated_blur(quality: Quality, usual: Quality) -> float:
-    """The sigma, in pixels, of the Gaussian that would take a usual picture's sharpness down to this one's."""
+    """The sigma, in pixels, of the Gaussian that takes the usual sharpness down to this picture's."""
     loss = math.log(usual.sharpness / max(quality.sharpness, usual.sharpness * 1e-4))
     return math.sqrt(max(loss, 0) / (np.mean(_FINE_BAND) ** 2 - np.mean(_COARSE_BAND) ** 2)) / (2 * math.pi)
 
@@ -132,5 +136,8 @@ def _window_and_bands(height: int, width: int) -> tuple[np.ndarray, list[np.ndar
     """The window is scaled so that white noise has its variance as its power."""
     window = np.outer(np.hamming(height), np.hamming(width)).astype(np.float32)
     frequency = np.hypot(fft.fftfreq(height)[:, None], fft.rfftfreq(width)).ravel()
-    bands = [np.flatnonzero((low <= frequency) & (frequency < high)) for low, high in (_COARSE_BAND, _FINE_BAND, _NOISE_BAND)]
+    bands = [
+        np.flatnonzero((low <= frequency) & (frequency < high))
+        for low, high in (_COARSE_BAND, _FINE_BAND, _NOISE_BAND)
+    ]
     return window / np.linalg.norm(window), bands

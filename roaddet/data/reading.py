@@ -23,22 +23,22 @@ def read_dataset(
     classes: Sequence[str] | None = None,
     rename: Mapping[str, str] | None = None,
     part: str | None = None,
-    collect_broken: bool = False,
+    lenient: bool = False,
 ) -> Dataset:
     """Read a folder, a COCO or CVAT file, or a YOLO manifest, of which `part` picks train, val or test.
 
     `classes` defaults to every label found, after `rename`. For YOLO labels without a names file, it names
-    the ids, unless `rename` does. With `collect_broken`, unreadable files go into the tally.
+    the ids, unless `rename` does. With `lenient`, unreadable files go into the tally.
     """
     if not path.exists():
         raise UserError(f"{path} does not exist.")
     rename = rename or {}
     # The audit wants every detail of what is wrong, and the cache does not hold it.
-    entry = index_cache.Entry(path, (classes, rename, part), is_enabled=path.is_dir() and not collect_broken)
+    entry = index_cache.Entry(path, (classes, rename, part), is_enabled=path.is_dir() and not lenient)
     if cached := entry.load():
         return cached
 
-    tally = Tally(broken=[] if collect_broken else None)
+    tally = Tally(broken=[] if lenient else None)
     id_names = None if any(name.isdecimal() for name in rename) else classes
     dataset = _read(path, part, id_names, tally, entry).renamed(rename)
     if classes is None:
@@ -63,17 +63,20 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
     if any(dataset.classes != classes for dataset in datasets):
         classes = in_order([name for dataset in datasets for name in dataset.classes])
     homes = [Path(os.path.abspath(dataset.source)) for dataset in datasets]  # noqa: PTH100 (links stay)
-    root, tally = Path(os.path.commonpath(homes)), Tally(broken=[])
+    broken: list[str] = []
+    root, tally = Path(os.path.commonpath(homes)), Tally(broken=broken)
     records: dict[object, Record] = {}
     for dataset, home in zip(datasets, homes, strict=True):
-        prefix = (home if home.is_dir() else home.with_suffix("")).relative_to(root if home != root else home.parent)
+        prefix = (home if home.is_dir() else home.with_suffix("")).relative_to(
+            root if home != root else home.parent
+        )
         for record in dataset.with_classes(classes).records:
             renamed = replace(record, name=f"{prefix.as_posix()}/{record.name}")
             if records.setdefault(record.path or renamed.name, renamed) is not renamed:
                 tally.add("images left out, as an earlier data set has them", renamed.name)
         tally.remarks += dataset.tally.remarks
         tally.changes += dataset.tally.changes
-        tally.broken = [*(tally.broken or []), *(dataset.tally.broken or [])]
+        broken += dataset.tally.broken or []
     left_out = sum((dataset.left_out_labels for dataset in datasets), Counter[str]())
     examples = {name: image for dataset in datasets for name, image in dataset.left_out_examples.items()}
     return Dataset(root, list(records.values()), classes, tally, left_out, left_out_examples=examples)
@@ -101,7 +104,9 @@ def _read(
         pairs = pair_by_stem(listing, label_files(listing))
         if not any(pairs.values()):
             raise UserError(f"Found no YOLO labels for the images that {path} names.")
-        images = (finder := LabelFinder(listing, None, tally)).yolo(pairs, (names_in(manifest, absolute), path))
+        images = (finder := LabelFinder(listing, None, tally)).yolo(
+            pairs, (names_in(manifest, absolute), path)
+        )
     elif path.suffix.lower() in (".json", ".xml"):
         images = (finder := LabelFinder(_listing_around(absolute), None, tally)).whole_file(path)
     else:
@@ -130,7 +135,9 @@ def _refuse_repeats(records: Iterable[Record], path: Path) -> None:
     seen = set()
     for picture in filter(None, (record.path for record in records)):
         if picture in seen:
-            raise UserError(f"The labels in {path} list {picture} twice. Give one file, with each image once.")
+            raise UserError(
+                f"The labels in {path} list {picture} twice. Give one file, with each image once."
+            )
         seen.add(picture)
 
 

@@ -53,6 +53,8 @@ class LabelFinder:
             return self._all_of(found)
         if has_yolo_labels:
             return self._all_of(self.yolo(pair_by_stem(listing, text_files)))
+        if self._tally.broken:
+            return []
         if not listing.images and (xml_files or any(map(_is_labelme, json_files[:_FILES_TO_PROBE]))):
             read = voc.read if xml_files else labelme.read
             return self._one_file_each(dict.fromkeys(xml_files or json_files), read)
@@ -75,7 +77,9 @@ class LabelFinder:
         else:
             document = read_json(path)
             if isinstance(document, list) and any(_is_label_studio_task(task) for task in document[:1]):
-                raise UserError(f"{path} is in Label Studio's own format. Export as COCO, YOLO or Pascal VOC.")
+                raise UserError(
+                    f"{path} is in Label Studio's own format. Export as COCO, YOLO or Pascal VOC."
+                )
             if coco.is_labels(document) or (must_be_labels and not labelme.is_labels(document)):
                 self.coco_files.append(coco.parse_labels(document, path))
                 self._tally.add("crowd regions left out", path.name, self.coco_files[-1].crowd_regions)
@@ -84,7 +88,9 @@ class LabelFinder:
             raise UserError(f"{path} is not a COCO or CVAT file. For a file for each image, give the folder.")
         return []
 
-    def yolo(self, pairs: dict[Path, Path | None], names: tuple[Sequence[str], Path] | None = None) -> list[Labelled]:
+    def yolo(
+        self, pairs: dict[Path, Path | None], names: tuple[Sequence[str], Path] | None = None
+    ) -> list[Labelled]:
         """`names` are those of the ids, with the file that gave them."""
         id_names, names_file = names or names_of_ids(self._listing, self._classes)
         if id_names:
@@ -118,7 +124,9 @@ class LabelFinder:
                 self._tally.add("images left out, no labels found", image.name)
         return found
 
-    def _one_file_each(self, pairs: dict[Path, Path | None], read: Callable[[Path], Annotation]) -> list[Labelled]:
+    def _one_file_each(
+        self, pairs: dict[Path, Path | None], read: Callable[[Path], Annotation]
+    ) -> list[Labelled]:
         found = []
         for label_file, image in pairs.items():
             if image is None and self._listing.images:

@@ -1,22 +1,41 @@
 """Seeded parts of a data set."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from roaddet.core.errors import UserError
+from roaddet.core.challenge import country_of
+from roaddet.core.errors import UserError, did_you_mean
 from roaddet.data.dataset import Dataset
 
+Parts = tuple[Dataset, Dataset]  # for training and for validation
 
-def split(dataset: Dataset, val_fraction: float, seed: int) -> tuple[Dataset, Dataset]:
-    """Training and validation parts, each with its share of the damaged images."""
-    damaged = np.array([len(record) > 0 for record in dataset.records])
-    if damaged.sum() < 2:
-        raise UserError(f"{dataset.source} has too few images with boxes to split. Give data.val.")
-    rng = np.random.default_rng(seed)
-    held_out = np.zeros(len(damaged), bool)
-    for group, at_least in ((np.flatnonzero(damaged), 1), (np.flatnonzero(~damaged), 0)):
-        count = np.clip(round(len(group) * val_fraction), at_least, len(group) - at_least)
-        held_out[rng.permutation(group)[:count]] = True
-    return _part(dataset, ~held_out), _part(dataset, held_out)
+
+def split(dataset: Dataset, val_fraction: float, seed: int, groups: np.ndarray | None = None) -> Parts:
+    """Each part gets its share of every class and country. Records of one group stay together."""
+    return _parted(dataset, _deal(dataset, [1 - val_fraction, val_fraction], seed, groups) == 1)
+
+
+def fold(dataset: Dataset, number: int, count: int, seed: int, groups: np.ndarray | None = None) -> Parts:
+    """Like `split`. Over the numbers from 0 to `count` - 1, each record is held out once."""
+    return _parted(dataset, _deal(dataset, [1 / count] * count, seed, groups) == number)
+
+
+def leave_out_country(dataset: Dataset, country: str) -> Parts:
+    """`China` stands for both of its cameras."""
+    countries = [country_of(record.name) or "other" for record in dataset.records]
+    held_out = np.array([country.lower() in (name.lower(), name.lower().split("_")[0]) for name in countries])
+    if not held_out.any() or held_out.all():
+        known = sorted(set(countries))
+        raise UserError(
+            f"data.val_country={country} must leave images on both sides. By their RDD file names, those of "
+            f"{dataset.source} are from {', '.join(known)}.{did_you_mean(country, set(known) - {country})}"
+        )
+    return _parted(dataset, held_out)
+
+
+def damaged_group_count(dataset: Dataset, groups: np.ndarray) -> int:
+    return len({group for group, record in zip(groups.tolist(), dataset.records, strict=True) if len(record)})
 
 
 def subsample(dataset: Dataset, fraction: float, seed: int) -> Dataset:
@@ -28,6 +47,45 @@ def subsample(dataset: Dataset, fraction: float, seed: int) -> Dataset:
 def without_images_of(dataset: Dataset, other: Dataset) -> Dataset:
     taken = {record.path.resolve() for record in other.records if record.path}
     return _part(dataset, np.array([not r.path or r.path.resolve() not in taken for r in dataset.records]))
+
+
+def _deal(dataset: Dataset, shares: Sequence[float], seed: int, groups: np.ndarray | None) -> np.ndarray:
+    """The part of each record. Each group goes to the part that is most behind in what the group holds."""
+    groups = np.arange(len(dataset.records)) if groups is None else groups
+    if damaged_group_count(dataset, groups) < len(shares):
+        raise UserError(
+            f"{dataset.source} has too few images with boxes for {len(shares)} parts. Give data.val."
+        )
+    contents = np.zeros((groups.max() + 1, len((features := _features(dataset)).T)))
+    np.add.at(contents, groups, features)
+    totals = contents.sum(axis=0).clip(min=1)
+    weights = contents / totals**2
+    order = np.random.default_rng(seed).permutation(len(contents))
+    # Large groups go first, while small ones are left to even things out.
+    order = order[np.argsort(-np.log2(np.bincount(groups).clip(min=4))[order].astype(int), kind="stable")]
+
+    dealt, part_of = np.zeros((len(shares), len(totals))), np.zeros(len(contents), int)
+    for group in order:
+        part_of[group] = part = ((dealt + contents[group] / 2) @ weights[group] / shares).argmin()
+        dealt[part] += contents[group]
+    damaged = [group for group in order if contents[group, : len(dataset.classes)].any()]
+    for part in set(range(len(shares))).difference(part_of[damaged]):
+        richest = np.bincount(part_of[damaged]).argmax()
+        part_of[next(group for group in damaged[::-1] if part_of[group] == richest)] = part
+    return part_of[groups]
+
+
+def _features(dataset: Dataset) -> np.ndarray:
+    """For each record: its boxes of each class, whether it is undamaged, and its country."""
+    boxes = np.array(
+        [np.bincount(record.labels, minlength=len(dataset.classes)) for record in dataset.records]
+    )
+    countries = np.array([country_of(record.name) or "" for record in dataset.records])
+    return np.column_stack([boxes, ~boxes.any(axis=1), countries[:, None] == np.unique(countries)])
+
+
+def _parted(dataset: Dataset, held_out: np.ndarray) -> Parts:
+    return _part(dataset, ~held_out), _part(dataset, held_out)
 
 
 def _part(dataset: Dataset, chosen: np.ndarray) -> Dataset:

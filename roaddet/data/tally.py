@@ -29,7 +29,12 @@ class Tally:
     broken: list[str] | None = None
 
     def add(
-        self, reason: str, file: str, count: int = 1, picture: Path | None = None, box: list[float] | None = None
+        self,
+        reason: str,
+        file: str,
+        count: int = 1,
+        picture: Path | None = None,
+        box: list[float] | None = None,
     ) -> None:
         if count:
             self.changes.append(Change(reason, file, count, picture, box))

@@ -11,7 +11,15 @@ from roaddet.formats import yolo, yolo_manifest
 from roaddet.formats.images import is_image
 from roaddet.formats.yolo_manifest import Manifest
 
-_NAMES_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names", "classes.names", "_darknet.labels")
+_NAMES_FILES = (
+    "data.yaml",
+    "data.yml",
+    "dataset.yaml",
+    "classes.txt",
+    "obj.names",
+    "classes.names",
+    "_darknet.labels",
+)
 _LEVELS_UP = 2
 
 
@@ -85,7 +93,9 @@ def _listed_pictures(list_file: Path, manifest: Manifest, path: Path) -> set[Pat
 
 def _located(written: str, beside: Path, manifest: Manifest, path: Path) -> Path:
     """What a path means here, though it may be written for another computer or working directory."""
-    for candidate in _candidates(written.replace("\\", "/"), beside, manifest.root.replace("\\", "/"), path.parent):
+    for candidate in _candidates(
+        written.replace("\\", "/"), beside, manifest.root.replace("\\", "/"), path.parent
+    ):
         if os.path.exists(candidate):  # noqa: PTH110 (this is also False for a name that is too long)
             return Path(os.path.abspath(candidate))  # noqa: PTH100 (links stay)
     raise UserError(f"{path} leads to {written}, which is neither there nor anywhere below {path.parent}.")

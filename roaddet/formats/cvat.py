@@ -36,7 +36,9 @@ def parse(root: Element, path: Path) -> CvatLabels:
             else:
                 boxes.append(_box(shape))
                 names.append(str(label).strip())
-        return Annotation.from_names(boxes, names, source=path, file_name=name, stated_size=stated_size(*size))
+        return Annotation.from_names(
+            boxes, names, source=path, file_name=name, stated_size=stated_size(*size)
+        )
 
     try:
         images = [
@@ -50,7 +52,9 @@ def parse(root: Element, path: Path) -> CvatLabels:
         ]
         if not images:
             size = [root.findtext(f"meta//original_size/{side}") for side in ("width", "height")]
-            images = [annotation(f"frame_{frame:06d}", size, shapes) for frame, shapes in _frames(root).items()]
+            images = [
+                annotation(f"frame_{frame:06d}", size, shapes) for frame, shapes in _frames(root).items()
+            ]
     except KeyError as error:
         raise UserError(f"The CVAT file {path} is broken: the attribute {error} is missing.") from None
     except ValueError as error:

@@ -16,7 +16,9 @@ _MAX_BYTES = 2**24
 _LARGEST_FRACTION = 2.0
 
 
-def read(path: Path, names: Sequence[str], width: int, height: int, names_file: Path | None = None) -> Annotation:
+def read(
+    path: Path, names: Sequence[str], width: int, height: int, names_file: Path | None = None
+) -> Annotation:
     """Read one file. An id that `names` does not cover is named by its number, unless a file gave them."""
     boxes, box_names = [], []
     for line_number, line in enumerate(read_text(path, _MAX_BYTES).splitlines(), start=1):
@@ -29,7 +31,9 @@ def read(path: Path, names: Sequence[str], width: int, height: int, names_file: 
         except ValueError as error:
             raise UserError(f"The label file {path} is broken: line {line_number}: {error}.") from None
         if names_file and class_id >= len(names):
-            raise UserError(f"{path} has the id {class_id}, but {names_file} names only 0 to {len(names) - 1}.")
+            raise UserError(
+                f"{path} has the id {class_id}, but {names_file} names only 0 to {len(names) - 1}."
+            )
         boxes.append([left * width, top * height, right * width, bottom * height])
         box_names.append(names[class_id] if 0 <= class_id < len(names) else str(class_id))
     return Annotation.from_names(boxes, box_names, source=path)

@@ -39,7 +39,9 @@ def read(path: Path) -> Manifest:
         for key, value in values.items()
         if key in PART_NAMES and value not in ("", "null", "~", "None", [])
     }
-    if not all(isinstance(paths, list) and all(isinstance(p, str) for p in paths) for paths in parts.values()):
+    if not all(
+        isinstance(paths, list) and all(isinstance(p, str) for p in paths) for paths in parts.values()
+    ):
         raise UserError(f"In {path}, each of train, val and test should be a path or a list of paths.")
     root = values.get("path")
     return Manifest(_names(values.get("names"), path), root if isinstance(root, str) else "", parts)

@@ -13,6 +13,11 @@ from roaddet.core.labelled import Detections, LabelledBoxes
 _COLOURS = ("#E69F00", "#56B4E9", "#F0E442", "#CC79A7", "#009E73", "#D55E00", "#3D9BD9", "#FFFFFF")
 
 
+def colour_of(label: int, on_white: bool = False) -> str:
+    colour = _COLOURS[label % len(_COLOURS)]
+    return "#000000" if on_white and colour == "#FFFFFF" else colour
+
+
 def draw_boxes(pixels: np.ndarray, labelled: LabelledBoxes) -> np.ndarray:
     """A copy of the picture with each box, its class and, for detections, its score."""
     picture = Image.fromarray(pixels)
@@ -26,7 +31,7 @@ def draw_boxes(pixels: np.ndarray, labelled: LabelledBoxes) -> np.ndarray:
     for box, label, caption in reversed(
         list(zip(labelled.boxes.tolist(), labelled.labels, captions, strict=True))
     ):
-        colour = _COLOURS[label % len(_COLOURS)]
+        colour = colour_of(label)
         draw.rectangle(box, outline=colour, width=max(1, round(longer_side / 300)))
         _, _, width, height = draw.textbbox((0, 0), caption, font)
         left, top = max(0, min(box[0], picture.width - width - 4)), max(0, box[1] - height - 3)

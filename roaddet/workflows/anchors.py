@@ -61,7 +61,9 @@ def _read_sides(settings: AnchorsSettings) -> np.ndarray:
             say(f"source: boxes dropped, without area: {without_area:,}")
         box_sides = box_sides[(box_sides > 0).all(axis=1)]
     else:
-        dataset = read_and_tell(settings.source, settings.classes, "source", need_pictures=False)
+        dataset = read_and_tell(
+            settings.source, settings.classes, "source", need_pictures=False, part="train"
+        )
         box_sides = sides_at_input(dataset.records, settings.image_size)
     if not len(box_sides):
         raise UserError(f"source={settings.source} has no usable box.")

@@ -25,7 +25,7 @@ Settings = TypeVar("Settings", bound=Schema)
 
 def to_overrides(arguments: Sequence[str], keywords: Mapping[str, Any], sweeping: bool = False) -> list[str]:
     from_arguments = [grammar.from_argument(argument, sweeping) for argument in arguments]
-    return [*from_arguments, *grammar.from_keywords(keywords, sweeping)]
+    return grammar.with_renamings_joined([*from_arguments, *grammar.from_keywords(keywords, sweeping)])
 
 
 def is_sweep(overrides: Sequence[str]) -> bool:
@@ -53,7 +53,10 @@ def settings_from(config: DictConfig, command: str, schema: type[Settings]) -> S
     try:
         return validated(OmegaConf.to_container(config, resolve=True, throw_on_missing=True), schema)
     except MissingMandatoryValue as error:
-        raise UserError(f"{command} needs {error.full_key}=PATH. See `roaddet {command} --help`.") from None
+        example = "voc, coco or yolo" if error.full_key == "format" else "PATH"
+        raise UserError(
+            f"{command} needs {error.full_key}={example}. See `roaddet {command} --help`."
+        ) from None
     except OmegaConfBaseException as error:
         raise UserError(f"{error.full_key}: {first_line(error)}.") from None
 
@@ -69,7 +72,7 @@ def check_keys(command: str, schema: type[Schema], overrides: Sequence[str], swe
     """Hydra would refuse these too, but without saying what was probably meant."""
     keys = list(_keys_of(schema))
     groups = [key.removesuffix(".name") for key in keys if key.endswith(".name")]
-    groups += ["experiment"] if groups else []
+    groups += ["experiment"] if command == "train" else []
     for override in overrides:
         key, value = grammar.key_of(override), override.partition("=")[2]
         if key.startswith(("hydra.", "hydra/")):

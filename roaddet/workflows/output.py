@@ -6,9 +6,14 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from roaddet.core.console import say
 from roaddet.core.errors import UserError, first_line
 from roaddet.workflows.settings import CommandSettings
+
+# The loader processes of a killed run hold its lock until they notice, within five seconds.
+_SECONDS_FOR_LOCK = 6
 
 
 @contextmanager
@@ -28,6 +33,22 @@ def output_folder(command: str, out: Path | None) -> Iterator[Path]:
         if not existed:
             with suppress(OSError):
                 folder.rmdir()
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / ".lock", timeout=_SECONDS_FOR_LOCK)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UserError(f"Another run is writing to {folder}. Wait for it, or pass another out=.") from None
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder}: {first_line(error)}. Pass another out=.") from None
+    try:
+        yield
+    finally:
+        Path(lock.lock_file).unlink(missing_ok=True)
+        lock.release()
 
 
 def refuse_to_overwrite(settings: CommandSettings, results: Sequence[str]) -> None:

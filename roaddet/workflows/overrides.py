@@ -11,10 +11,12 @@ from roaddet.core.errors import UserError
 
 # Hydra reads spaces, commas, brackets and `${` as syntax. In the values of these keys they are text.
 _PATH_KEYS = frozenset(
-    {"out", "resume", "source", "weights", "truth", "predictions", "runs"}
+    {"out", "resume", "source", "weights", "truth", "predictions", "runs", "val", "archive", "mirror"}
     | {"data.root", "data.train", "data.val", "model.pretrained"}
 )
-_NAME_LIST_KEYS = frozenset({"classes", "data.classes"})
+_NAME_LIST_KEYS = frozenset({"classes", "data.classes", "countries"})
+_PATH_LIST_KEYS = frozenset({"source", "val", "archive", "data.train", "data.val"})
+_RENAME = re.compile(r"((?:data\.)?rename)(?:\.(.+))?")
 
 
 def key_of(override: str) -> str:
@@ -43,9 +45,14 @@ def from_argument(argument: str, sweeping: bool = False) -> str:
         return f"{key.removesuffix('.name')}={value}"
     if value == "null":
         return argument
+    if rename := _RENAME.fullmatch(key):
+        pairs = [[rename[2], _unquoted(value)]] if rename[2] else _pairs(value, key)
+        return f"{rename[1]}={_literal(pairs)}"
     if key in _PATH_KEYS:
         if os.path.lexists(value):
             return path_override(target, value)
+        if key in _PATH_LIST_KEYS and value.startswith("[") and value.endswith("]"):
+            return f"{target}={_literal(_items(value[1:-1]))}"
         paths = _items(value) if sweeping and key != "out" else [_unquoted(value)]
         return f"{target}={','.join(map(_quoted, paths))}"
     if key in _NAME_LIST_KEYS:
@@ -60,7 +67,11 @@ def from_keywords(keywords: Mapping[str, Any], sweeping: bool = False, prefix: s
     """Python values, in which `trainer={"epochs": 3}` means `trainer.epochs=3`."""
     for name, value in keywords.items():
         key = prefix + name
-        if isinstance(value, Mapping):
+        if key in ("rename", "data.rename") and isinstance(value, Mapping):
+            yield f"{key}={_literal([[str(old), str(new)] for old, new in value.items()])}"
+        elif key in _PATH_LIST_KEYS and isinstance(value, list | tuple):
+            yield f"{key}={_literal([str(path) for path in value])}"
+        elif isinstance(value, Mapping):
             yield from from_keywords(value, sweeping, f"{key}.")
         elif key in _PATH_KEYS and value is not None:
             if not isinstance(value, str | os.PathLike):
@@ -72,6 +83,25 @@ def from_keywords(keywords: Mapping[str, Any], sweeping: bool = False, prefix: s
             yield f"{key}={_literal(list(map(str, sorted(value) if isinstance(value, set) else value)))}"
         else:
             yield f"{key}={_literal(value)}"
+
+
+def with_renamings_joined(overrides: list[str]) -> list[str]:
+    """`rename.a=b rename.c=d` has become two lists of pairs, of which Hydra would keep the last."""
+    renamings = [o for o in overrides if _RENAME.fullmatch(key_of(o)) and o.endswith("]]")]
+    if len(renamings) < 2:
+        return overrides
+    pairs = ",".join(renaming.partition("=")[2][1:-1] for renaming in renamings)
+    return [*(o for o in overrides if o not in renamings), f"{key_of(renamings[0])}=[{pairs}]"]
+
+
+def _pairs(text: str, key: str) -> list[list[str]]:
+    """From `{old:new,"old: too":new}`."""
+    name = r"""\s*("[^"]*"|'[^']*'|[^,:{}\s][^,:{}]*?)\s*"""
+    pair = f"{name}:{name}(?:,|$)"
+    inside = text.removeprefix("{").removesuffix("}")
+    if re.sub(pair, "", inside).strip():
+        raise UserError(f"Cannot read {key}={text}. Write '{key}={{OLD:NEW,OLD:NEW}}', with the quotes.")
+    return [list(map(_unquoted, names)) for names in re.findall(pair, inside)]
 
 
 def _items(text: str) -> list[str]:

@@ -4,21 +4,29 @@ from pathlib import Path
 
 from roaddet.core.console import say
 from roaddet.core.errors import UserError, did_you_mean
-from roaddet.data.dataset import Dataset
-from roaddet.data.reading import read_dataset
+from roaddet.data.dataset import Dataset, renaming_reason
+from roaddet.data.reading import merge, read_dataset
+from roaddet.workflows.settings import Renaming, as_tuple
 
 
 def read_and_tell(
-    path: Path,
+    paths: Path | tuple[Path, ...],
     classes: tuple[str, ...] | None,
     key: str,
     need_pictures: bool,
     default: tuple[str, ...] | None = None,
+    rename: Renaming = (),
+    part: str | None = None,
+    lenient: bool = False,
 ) -> Dataset:
-    """`key` is the setting that gave `path`. Unlike `classes`, `default` classes never name YOLO ids."""
-    if not path.exists():
-        raise UserError(f"{key}={path} does not exist.")
-    dataset = read_dataset(path, classes)
+    """`key` is the setting that gave `paths`. Unlike `classes`, `default` classes never name YOLO ids."""
+    if missing := [path for path in as_tuple(paths) if not path.exists()]:
+        raise UserError(f"{key}={missing[0]} does not exist.")
+    dataset = merge([read_dataset(path, classes, dict(rename), part, lenient) for path in as_tuple(paths)])
+    path, labels = dataset.source, [*dataset.box_counts(), *dataset.left_out_labels]
+    for old, new in rename:
+        if not any(change.reason == renaming_reason(old, new) for change in dataset.tally.changes):
+            say(f"{key}: no label is called {old}, so none is renamed.{did_you_mean(old, labels)}")
     if classes is None and default is not None:
         dataset = dataset.with_classes(default)
     if need_pictures:

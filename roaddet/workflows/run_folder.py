@@ -9,21 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import read_text, remove_unfinished_writes, write_text
 from roaddet.core.placement import placement_from_launcher, was_restarted
 from roaddet.workflows.config import validated
-from roaddet.workflows.settings import TrainSettings
+from roaddet.workflows.output import locked
+from roaddet.workflows.settings import TrainSettings, as_tuple
 
 CONFIG, METRICS, BATCH_PICTURE, DEMO_DATA = "config.yaml", "metrics.json", "train_batch.jpg", "synthetic"
 
 _HEADER = "# The settings of this roaddet run.\n"
 _RESULTS = (METRICS, "last.pt", "best.pt", "history.csv")
 _BY_PRODUCTS = (BATCH_PICTURE, "tensorboard", DEMO_DATA)
-# The loader processes of a killed run hold its lock until they notice, within five seconds.
-_SECONDS_FOR_LOCK = 6
 _NOT_STORED = {"out": None, "resume": None, "overwrite": False}
 # These say how a run uses its machine, so they may change when it is resumed.
 # The first group leaves its results alone.
@@ -89,7 +87,8 @@ class RunFolder:
     def _refuse_to_replace_inputs(self) -> None:
         settings = self._settings
         replaced = [(self.path / name).resolve() for name in _RESULTS + _BY_PRODUCTS]
-        for given in filter(None, (settings.model.pretrained_file, settings.data.train, settings.data.val)):
+        inputs = settings.model.pretrained_file, settings.data.train, settings.data.val
+        for given in (path for paths in inputs for path in as_tuple(paths)):
             if any(map(given.resolve().is_relative_to, replaced)):
                 raise UserError(f"This run reads {given}, which it would replace. Pass another out=.")
 
@@ -103,7 +102,7 @@ class RunFolder:
 
 @contextmanager
 def claim(path: Path, settings: TrainSettings) -> Iterator[RunFolder]:
-    with _locked(path):
+    with locked(path):
         remove_unfinished_writes(path)
         folder = RunFolder(path, settings)
         try:
@@ -184,22 +183,6 @@ def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield from _flattened(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / ".lock", timeout=_SECONDS_FOR_LOCK)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise UserError(f"Another run is writing to {folder}. Wait for it, or pass another out=.") from None
-    except OSError as error:
-        raise UserError(f"Cannot write to {folder}: {first_line(error)}. Pass another out=.") from None
-    try:
-        yield
-    finally:
-        Path(lock.lock_file).unlink(missing_ok=True)
-        lock.release()
 
 
 class _Dumper(yaml.SafeDumper):

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from roaddet.core.files import usable_path
 from roaddet.core.metadata import MAX_ANCHOR_RATIOS, AnchorRatios
@@ -32,6 +32,10 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(usable_path(path)))  # noqa: PTH100 (links stay as the user gave them)
 
 
+def as_tuple(paths: Path | tuple[Path, ...] | None) -> tuple[Path, ...]:
+    return (paths,) if isinstance(paths, Path) else paths or ()
+
+
 def _source_or_absolute(pretrained: str) -> str:
     if pretrained.lower() in PRETRAINED_SOURCES:
         return pretrained.lower()
@@ -41,6 +45,9 @@ def _source_or_absolute(pretrained: str) -> str:
 UserPath = Annotated[Path, AfterValidator(usable_path)]
 # A run is resumed from any working directory.
 StoredPath = Annotated[Path, AfterValidator(_absolute)]
+Paths = UserPath | Annotated[tuple[UserPath, ...], Field(min_length=1)]
+StoredPaths = StoredPath | Annotated[tuple[StoredPath, ...], Field(min_length=1)]
+Renaming = tuple[tuple[str, str], ...]  # old and new names
 Classes = Annotated[tuple[str, ...], AfterValidator(_distinct)]
 Threshold = Annotated[float, Field(ge=0.001, le=1)]
 # 2022 and 2024 number their classes as 2020 does.
@@ -92,8 +99,8 @@ class ModelSettings(Schema):
 class DataSettings(Schema):
     name: str
     root: StoredPath
-    train: StoredPath | None
-    val: StoredPath | None
+    train: StoredPaths | None
+    val: StoredPaths | None
     classes: Classes | None
     fraction: Annotated[float, Field(gt=0, le=1)]
     val_fraction: Annotated[float, Field(gt=0, lt=1)]
@@ -102,6 +109,23 @@ class DataSettings(Schema):
     scenes: Count
     default_minutes: Positive | None
     rare_class_power: Share = 0.0
+    rename: Renaming = ()
+    quality: bool = False
+    fold: Annotated[int, Field(ge=0)] | None = None
+    folds: Annotated[int, Field(ge=2, le=100)] = 5
+    val_country: str | None = None
+
+    @model_validator(mode="after")
+    def _one_validation_set(self) -> Self:
+        if sum(choice is not None for choice in (self.val, self.fold, self.val_country)) > 1:
+            raise ValueError("give only one of data.val, data.fold and data.val_country")
+        if (self.fold or 0) >= self.folds:
+            raise ValueError(f"with data.folds={self.folds}, data.fold goes from 0 to {self.folds - 1}")
+        return self
+
+    @property
+    def asks_for_a_split(self) -> bool:
+        return self.fold is not None or self.val_country is not None
 
 
 class AugmentSettings(Schema):
@@ -166,6 +190,7 @@ class EvaluateSettings(CommandSettings):
     weights: UserPath | None
     predictions: UserPath | None
     classes: Classes | None
+    rename: Renaming
     threshold: Threshold | None
     challenge: Year | None
     device: DeviceName
@@ -197,3 +222,31 @@ class AnchorsSettings(CommandSettings):
 class CompareSettings(CommandSettings):
     runs: UserPath
     metric: Literal["AP50", "AP", "AP75", "F1", "F1_top5"]
+
+
+class AuditSettings(CommandSettings):
+    source: Paths
+    val: Paths | None
+    classes: Classes | None
+    rename: Renaming
+    weights: UserPath | None
+    device: DeviceName
+
+
+class ConvertSettings(CommandSettings):
+    source: Paths
+    format: Annotated[Literal["voc", "coco", "yolo"], BeforeValidator(lambda name: str(name).lower())]
+    classes: Classes | None
+    rename: Renaming
+
+
+class PresetSettings(Schema):
+    name: str
+    root: UserPath
+
+
+class DownloadSettings(CommandSettings):
+    data: PresetSettings
+    countries: tuple[str, ...] | None
+    archive: Paths | None
+    mirror: Annotated[str, Field(pattern="^https?://")] | None

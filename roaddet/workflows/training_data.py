@@ -1,15 +1,23 @@
 """The training and validation sets that a run's settings describe."""
 
+from collections import Counter
 from pathlib import Path
 
-from roaddet.core.console import say
+import numpy as np
+
+from roaddet.core.console import counted, say
 from roaddet.core.errors import UserError
+from roaddet.core.parallel import map_ahead
+from roaddet.core.progress import ProgressBar
 from roaddet.data import splits
 from roaddet.data.dataset import Dataset
 from roaddet.data.presets import PRESETS
+from roaddet.data.reading import has_part
 from roaddet.workflows.reading import read_and_tell, require_boxes
 from roaddet.workflows.run_folder import DEMO_DATA
-from roaddet.workflows.settings import DataSettings
+from roaddet.workflows.settings import DataSettings, as_tuple
+
+# The modules that need scipy are imported late here, so that mistakes in labels do not wait for it.
 
 
 def load_training_data(settings: DataSettings, run_folder: Path) -> tuple[Dataset, Dataset]:
@@ -19,19 +27,26 @@ def load_training_data(settings: DataSettings, run_folder: Path) -> tuple[Datase
 
         say(f"Synthetic road scenes go to {run_folder / DEMO_DATA}")
         write_demo_data(run_folder / DEMO_DATA, settings.scenes, settings.seed)
-        train_path, val_path = run_folder / DEMO_DATA / "train", val_path or run_folder / DEMO_DATA / "val"
+        train_path = run_folder / DEMO_DATA / "train"
+        val_path = val_path or (None if settings.asks_for_a_split else run_folder / DEMO_DATA / "val")
     elif train_path is None:
         preset = PRESETS[settings.name]
         train_path, classes = preset.locate(settings.root), classes or preset.classes
+    elif not settings.asks_for_a_split and all(has_part(path, "val") for path in as_tuple(train_path)):
+        val_path = val_path or train_path
 
-    train = require_boxes(read_and_tell(train_path, classes, "data.train", need_pictures=True), "data.train")
+    rename = settings.rename
+    train = read_and_tell(train_path, classes, "data.train", need_pictures=True, rename=rename, part="train")
+    require_boxes(train, "data.train")
     if val_path is None:
-        train, val = splits.split(train, settings.val_fraction, settings.seed)
+        train, val = _split(train, settings)
     else:
-        val = read_and_tell(val_path, classes, "data.val", need_pictures=True, default=train.classes)
+        val = read_and_tell(val_path, classes, "data.val", True, train.classes, rename, part="val")
         train = _without_validation_images(train, require_boxes(val, "data.val"))
     if settings.fraction < 1:
         train = splits.subsample(train, settings.fraction, settings.seed)
+    if settings.quality:
+        train = _with_quality_control(train)
     box_counts = train.box_counts()
     if not box_counts:
         raise UserError("No box is left to train on. Raise data.fraction, or check data.val.")
@@ -39,6 +54,55 @@ def load_training_data(settings: DataSettings, run_folder: Path) -> tuple[Datase
     if lost := [name for name in val.box_counts() if name not in box_counts]:
         say(f"No training image has {', '.join(lost)}, so the model cannot learn it.")
     return train, val
+
+
+def _split(dataset: Dataset, settings: DataSettings) -> splits.Parts:
+    if settings.val_country:
+        train, val = splits.leave_out_country(dataset, settings.val_country)
+        return train, require_boxes(val, "data.val_country")
+    groups = _duplicate_groups(dataset, parts=2 if settings.fold is None else settings.folds)
+    if settings.fold is None:
+        return splits.split(dataset, settings.val_fraction, settings.seed, groups)
+    return splits.fold(dataset, settings.fold, settings.folds, settings.seed, groups)
+
+
+def _duplicate_groups(dataset: Dataset, parts: int) -> np.ndarray | None:
+    from roaddet.data.duplicates import duplicate_groups, read_fingerprint
+
+    fingerprints = []
+    with ProgressBar("Looking for near-duplicates", len(dataset.records)) as bar:
+        for fingerprint in map_ahead(read_fingerprint, dataset.records):
+            fingerprints.append(fingerprint)
+            bar.advance()
+    groups = duplicate_groups(dataset.records, np.stack(fingerprints))
+    sizes = np.bincount(groups)
+    if splits.damaged_group_count(dataset, groups) < parts and sizes.max() > 1:
+        say("data.train: the images are too alike to keep near-duplicates apart, so the scores will flatter.")
+        return None
+    if sizes.max() > 1:
+        in_groups = f"{counted(sizes[sizes > 1].sum(), 'image')} in {counted((sizes > 1).sum(), 'group')}"
+        say(f"data.train: near-duplicates, each group kept on one side of the split: {in_groups}")
+    return groups
+
+
+def _with_quality_control(train: Dataset) -> Dataset:
+    from roaddet.data.inspection import inspect, judge_all
+
+    with ProgressBar("Measuring quality", len(train.records)) as bar:
+        inspection = inspect(train.records, bar.advance)
+    if inspection.unreadable:
+        raise UserError(inspection.unreadable[0])
+    judged = list(zip(inspection.records, judge_all(inspection), strict=True))
+    counts = Counter(verdict.action for _, verdict in judged)
+    dropped = [record for record, verdict in judged if verdict.action == "drop"]
+    lost = f" with {counted(sum(map(len, dropped)), 'box', 'boxes')} ({dropped[0].name})" if dropped else ""
+    say(
+        f"data.quality: kept {counts['keep']:,}, restored {counts['restore']:,}, "
+        f"dropped {len(dropped):,}{lost}"
+    )
+    kept = [record for record, verdict in judged if verdict.action != "drop"]
+    restorations = {r.name: v.restoration for r, v in judged if v.action == "restore" and v.restoration}
+    return Dataset(train.source, kept, train.classes, restorations=restorations)
 
 
 def _without_validation_images(train: Dataset, val: Dataset) -> Dataset:

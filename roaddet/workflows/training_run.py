@@ -127,7 +127,8 @@ def _train(job: Job, team: Team) -> RunState:
 def _read_pictures(job: Job, team: Team) -> tuple[PixelStore, list[list[float]]]:
     """Each rank reads its share, so that a broken picture fails now. Also gives their mean and deviation."""
     settings = job.settings
-    store = PixelStore(job.train.records, settings.model.image_size, zoom=max(1, settings.scale_range[1]))
+    zoom = max(1, settings.scale_range[1])
+    store = PixelStore(job.train.records, settings.model.image_size, zoom, job.train.restorations)
     train, val = (team.share_of(range(len(dataset.records))) for dataset in (job.train, job.val))
     with ProgressBar("Reading images", len(train) + len(val)) as bar:
         moments = store.read(train, settings.data.cache_gb * 2**30 / team.on_this_node, bar.advance)

@@ -24,7 +24,8 @@ def test_help_fits_a_screen_and_its_examples_are_valid(command, capsys):
     examples = re.findall(rf"^  roaddet {command} (.*)", text, re.MULTILINE)
     assert examples
     for example in examples:
-        example = re.sub(r",\S+", "", example.removeprefix("-m "))  # a sweep's first job
+        if example.startswith("-m "):
+            example = re.sub(r",\S+", "", example.removeprefix("-m "))  # a sweep's first job
         load_settings(
             command, getattr(settings, f"{command.title()}Settings"), to_overrides(example.split(), {})
         )
@@ -40,7 +41,7 @@ def test_missing_data_is_explained_in_two_lines(tmp_path):
     with start("train", "model=d7") as process:
         lines = process.communicate()[0].splitlines()
     assert (process.returncode, len(lines)) == (2, 2)
-    assert "github.com/sekilab/RoadDamageDetector" in lines[0]
+    assert "roaddet download data=rdd2022" in lines[0]
     assert "data=demo" in lines[1]
     assert not list(tmp_path.glob("runs/*"))
 

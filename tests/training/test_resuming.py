@@ -70,10 +70,11 @@ def test_a_crash_then_the_same_command_with_muon_mosaics_and_weighted_images(tin
 def test_a_run_whose_config_lacks_the_keys_that_came_later(tiny, tiny_run, tmp_path, monkeypatch):
     crash_between_best_and_last(monkeypatch, *tiny, "trainer.epochs=4")
     config = tmp_path / "run/config.yaml"
-    later = "freeze_stem|rare_class_power|mosaic|lighting|compile|cuda_graphs|largest_cpu_batch"
+    later = "rename|quality|fold|folds|val_country|freeze_stem|rare_class_power|"
+    later += "mosaic|lighting|compile|cuda_graphs|largest_cpu_batch"
     text, count = re.subn(f"  ({later}): .*\n", "", config.read_text())
     config.write_text(text)
-    assert count == 7
+    assert count == 12
     assert_same_run(roaddet.train(*tiny, "trainer.epochs=4", out="run").out, tiny_run.out)
 
 

@@ -125,6 +125,8 @@ def test_class_names_stay_text(text):
         ("model.anchors.scale=3", "roadnet_n has no anchors.*model=d0"),
         ("model.anchors.count=9", "roadnet_n has no anchors.*model=d0"),
         ("model.pretrained=coco", "no COCO weights.*model=d0"),
+        ("data.rename=pothole", "OLD:NEW"),
+        ("data.fold=5", "from 0 to 4"),
         ("seed=1,2", "add -m"),
         ("augment=v0,v1", "add -m"),
         ("hydra/launcher=slurm", "only to a sweep"),
@@ -135,6 +137,19 @@ def test_a_mistake_is_named_with_its_fix(argument, message):
     with pytest.raises(UserError, match=message) as error:
         train_settings(argument)
     assert str(error.value).count("\n") <= 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keywords"),
+    [
+        (["data.rename={Block crack:D20, 0: D00}"], {}),
+        (["data.rename={'Block crack':D20,0:'D00'}"], {}),
+        (["data.rename.Block crack=D20", "+data.rename.0=D00"], {}),
+        ([], {"data": {"rename": {"Block crack": "D20", 0: "D00"}}}),
+    ],
+)
+def test_each_way_to_write_a_renaming(arguments, keywords):
+    assert train_settings(*arguments, **keywords).data.rename == (("Block crack", "D20"), ("0", "D00"))
 
 
 def test_the_api_works_inside_another_hydra_program():

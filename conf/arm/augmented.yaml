@@ -1,0 +1,4 @@
+# @package _global_
+# The model's usual augmentation.
+data:
+  quality: false
