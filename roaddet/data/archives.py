@@ -1,5 +1,6 @@
 """Unpacking zip and tar archives that may hold further ones, and may be hostile."""
 
+import gzip
 import shutil
 import tarfile
 import zipfile
@@ -37,7 +38,14 @@ class Unpacker:
     def unpack_into(self, folder: Path) -> None:
         try:
             self._unpack(self._archive, folder, depth=1)
-        except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError) as error:
+        except (
+            zipfile.BadZipFile,
+            tarfile.TarError,
+            gzip.BadGzipFile,
+            zlib.error,
+            EOFError,
+            RuntimeError,
+        ) as error:
             raise BrokenArchive(
                 f"{self._archive} is damaged, or no zip or tar archive: {first_line(error)}."
             ) from None
@@ -51,9 +59,7 @@ class Unpacker:
             path = self._checked_path(name)
             if not self._wanted(path):
                 continue
-            self._bytes_left, self._files_left = self._bytes_left - size, self._files_left - 1
-            if self._bytes_left < 0 or self._files_left < 0:
-                raise UserError(f"{self._archive} unpacks to far more than a data set of its size could.")
+            self._spend(size)
             require_room(folder, size, f"Unpacking {name}")
             (target := folder / path).parent.mkdir(parents=True, exist_ok=True)
             with target.open("wb") as file:
@@ -80,6 +86,14 @@ class Unpacker:
                     raise UserError(
                         f"{self._archive} holds a link or a device, {member.name}. It is not unpacked."
                     )
+            # gzip checks its CRC at its own end, which lies past the last file.
+            while padding := tar_file.fileobj.read(2**20):
+                self._spend(len(padding))
+
+    def _spend(self, size: int) -> None:
+        self._bytes_left, self._files_left = self._bytes_left - size, self._files_left - 1
+        if self._bytes_left < 0 or self._files_left < 0:
+            raise UserError(f"{self._archive} unpacks to far more than a data set of its size could.")
 
     def _checked_path(self, name: str) -> PurePosixPath:
         path = PurePosixPath(name.replace("\\", "/"))

@@ -27,6 +27,7 @@ class Dataset:
     left_out_labels: Counter[str] = field(default_factory=Counter)
     coco: CocoLabels | None = None  # the ids, where one COCO file holds the labels
     left_out_examples: Mapping[str, str] = field(default_factory=dict)  # an image for each of those labels
+    declared: tuple[str, ...] = ()  # the classes in the order of their ids, where a file lists them
     restorations: Mapping[str, Callable[[np.ndarray], np.ndarray]] = field(
         default_factory=dict
     )  # by image name

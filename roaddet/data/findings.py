@@ -55,7 +55,7 @@ def describe(dataset: Dataset) -> Findings:
 
 
 def describe_pictures(
-    inspection: Inspection, verdicts: Sequence[quality.Verdict], parts: Mapping[Record, str | None]
+    inspection: Inspection, verdicts: Sequence[quality.Verdict], parts: Mapping[Record, set[str]]
 ) -> Findings:
     """`parts` says which records are for training, validation or testing."""
     records, members = inspection.records, defaultdict(list)
@@ -64,10 +64,10 @@ def describe_pictures(
     groups = sorted((group for group in members.values() if len(group) > 1), key=len, reverse=True)
 
     leaks = []
-    for group in groups:
-        if trained := [index for index in group if parts[records[index]] == "train"]:
+    for group in members.values():
+        if trained := [index for index in group if "train" in parts[records[index]]]:
             trained_prints = inspection.fingerprints[trained]
-            for index in (index for index in group if parts[records[index]] in ("val", "test")):
+            for index in (index for index in group if parts[records[index]] - {"train"}):
                 likeness = duplicates.likeness(inspection.fingerprints[[index]], trained_prints)[0]
                 twin = records[trained[likeness.argmax()]]
                 leaks.append(
@@ -79,7 +79,7 @@ def describe_pictures(
                 )
     return {
         "near_duplicates": [[records[index].name for index in group] for group in groups],
-        "parts": dict(Counter(filter(None, parts.values()))),
+        "parts": dict(Counter(part for names in parts.values() for part in sorted(names))),
         "leaks": sorted(leaks, key=lambda leak: leak["likeness"], reverse=True),
         "quality": {
             "median": asdict(quality.typical(inspection.qualities)),

@@ -71,6 +71,7 @@ class Entry:
             "root": str(records[0].path)[: -len(records[0].name)],
             "images": [(record.name, record.width, record.height, len(record)) for record in records],
             "classes": dataset.classes,
+            "declared": dataset.declared,
             "left_out": [dataset.left_out_labels, dataset.left_out_examples],
             "remarks": dataset.tally.remarks,
             "changes": [(change.reason, change.file, change.count) for change in dataset.tally.changes],
@@ -94,7 +95,15 @@ class Entry:
             records.append(Record(boxes[rows], labels[rows], classes, name, root / name, width, height))
         tally = Tally(about["remarks"], [Change(*change) for change in about["changes"]])
         left_out, examples = about["left_out"]
-        return Dataset(self._folder, records, classes, tally, Counter(left_out), left_out_examples=examples)
+        return Dataset(
+            self._folder,
+            records,
+            classes,
+            tally,
+            Counter(left_out),
+            left_out_examples=examples,
+            declared=tuple(about["declared"]),
+        )
 
 
 def _stamps(paths: Iterable[str]) -> np.ndarray:

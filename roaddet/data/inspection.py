@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from roaddet.core.errors import UserError
 from roaddet.core.labelled import Record
 from roaddet.core.parallel import map_ahead
 from roaddet.data import duplicates, quality
-from roaddet.formats.yolo_manifest import PART_NAMES
 
 _SAME_PLACE_IOU = 0.9
 
@@ -61,9 +59,3 @@ def boxes_in_one_place(record: Record) -> Iterator[tuple[int, int]]:
         overlaps = pairwise_iou(record.boxes[later : later + 1], record.boxes[:later])[0]
         if overlaps.max() >= _SAME_PLACE_IOU:
             yield later, int(overlaps.argmax())
-
-
-def part_of(record: Record) -> str | None:
-    """train, val or test, if a folder in the image's name says so."""
-    folders = (folder.lower().rstrip("0123456789") for folder in PurePosixPath(record.name).parts[:-1])
-    return next((PART_NAMES[folder] for folder in folders if folder in PART_NAMES), None)

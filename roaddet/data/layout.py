@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import list_files
+from roaddet.data.tally import Tally
 from roaddet.formats.images import is_image
 
 _IMAGE_FOLDERS = frozenset({"images", "jpegimages", "imgs", "img"})
@@ -52,7 +53,7 @@ def list_dataset(folder: Path) -> Listing:
     return Listing(root, [p for p in files if is_image(p)], [p for p in files if not is_image(p)], folders)
 
 
-def pair_by_stem(listing: Listing, label_files: Sequence[Path]) -> dict[Path, Path | None]:
+def pair_by_stem(listing: Listing, label_files: Sequence[Path], tally: Tally) -> dict[Path, Path | None]:
     """The picture of each label file: the one of its stem in the matching folder.
 
     Only where no folders match does the stem alone decide. Otherwise a label whose picture is missing would
@@ -71,13 +72,14 @@ def pair_by_stem(listing: Listing, label_files: Sequence[Path]) -> dict[Path, Pa
     label_of: dict[Path, Path] = {}
     for label, images in in_place.items():
         images = images if folders_match else by_stem.get(label.stem, [])
-        if len(images) > 1:
-            raise UserError(f"{label} could belong to {images[0]} or {images[1]}. Rename or remove one.")
-        if images and label_of.setdefault(images[0], label) != label:
-            raise UserError(
-                f"{images[0]} has two label files: {label_of[images[0]]} and {label}. Remove one."
-            )
-        pairs[label] = images[0] if images else None
+        with tally.reading():
+            if len(images) > 1:
+                raise UserError(f"{label} could belong to {images[0]} or {images[1]}. Rename or remove one.")
+            if images and label_of.setdefault(images[0], label) != label:
+                raise UserError(
+                    f"{images[0]} has two label files: {label_of[images[0]]} and {label}. Remove one."
+                )
+            pairs[label] = images[0] if images else None
     return pairs
 
 
@@ -105,6 +107,10 @@ def _endings(name: str) -> list[tuple[str, ...]]:
     path = PurePosixPath(name.replace("\\", "/"))
     parts = (*(part for part in path.parts[:-1] if part.lower() not in _IMAGE_FOLDERS), path.name)
     return [parts[start:] for start in range(len(parts))]
+
+
+def is_in_label_folder(name: str) -> bool:
+    return not _LABEL_FOLDERS.isdisjoint(name.lower().split("/")[:-1])
 
 
 def without_kind_folders(name: str) -> PurePosixPath:

@@ -1,8 +1,10 @@
 """Reading a data set in whichever format its path holds."""
 
+import itertools
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,10 +24,10 @@ def read_dataset(
     path: Path,
     classes: Sequence[str] | None = None,
     rename: Mapping[str, str] | None = None,
-    part: str | None = None,
+    parts: Sequence[str] = (),
     lenient: bool = False,
 ) -> Dataset:
-    """Read a folder, a COCO or CVAT file, or a YOLO manifest, of which `part` picks train, val or test.
+    """Read a folder, a COCO or CVAT file, or a YOLO manifest, of which `parts` picks train, val or test.
 
     `classes` defaults to every label found, after `rename`. For YOLO labels without a names file, it names
     the ids, unless `rename` does. With `lenient`, unreadable files go into the tally.
@@ -34,13 +36,13 @@ def read_dataset(
         raise UserError(f"{path} does not exist.")
     rename = rename or {}
     # The audit wants every detail of what is wrong, and the cache does not hold it.
-    entry = index_cache.Entry(path, (classes, rename, part), is_enabled=path.is_dir() and not lenient)
+    entry = index_cache.Entry(path, (classes, rename), is_enabled=path.is_dir() and not lenient)
     if cached := entry.load():
         return cached
 
     tally = Tally(broken=[] if lenient else None)
     id_names = None if any(name.isdecimal() for name in rename) else classes
-    dataset = _read(path, part, id_names, tally, entry).renamed(rename)
+    dataset = _read(path, parts, id_names, tally, entry).renamed(rename)
     if classes is None:
         found = dataset.box_counts()
         classes = [name for name in dataset.classes if name in found and not _is_negative_id(name)]
@@ -62,16 +64,16 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
     classes = datasets[0].classes
     if any(dataset.classes != classes for dataset in datasets):
         classes = in_order([name for dataset in datasets for name in dataset.classes])
-    homes = [Path(os.path.abspath(dataset.source)) for dataset in datasets]  # noqa: PTH100 (links stay)
+    homes = [_absolute(d.source if d.source.is_dir() else d.source.parent) for d in datasets]
+    # As few folders as tell the data sets apart.
+    depth = next(n for n in itertools.count(1) if len({home.parts[-n:] for home in homes}) == len(set(homes)))
     broken: list[str] = []
     root, tally = Path(os.path.commonpath(homes)), Tally(broken=broken)
     records: dict[object, Record] = {}
     for dataset, home in zip(datasets, homes, strict=True):
-        prefix = (home if home.is_dir() else home.with_suffix("")).relative_to(
-            root if home != root else home.parent
-        )
+        prefix = "/".join(home.parts[-depth:]).lstrip("/")
         for record in dataset.with_classes(classes).records:
-            renamed = replace(record, name=f"{prefix.as_posix()}/{record.name}")
+            renamed = replace(record, name=f"{prefix}/{record.name}")
             if records.setdefault(record.path or renamed.name, renamed) is not renamed:
                 tally.add("images left out, as an earlier data set has them", renamed.name)
         tally.remarks += dataset.tally.remarks
@@ -90,18 +92,48 @@ def has_part(path: Path, part: str) -> bool:
     return part in parts and parts[part] != parts.get("train")
 
 
+def parts_of(dataset: Dataset, paths: Sequence[Path]) -> dict[Record, set[str]]:
+    """Whether each record is for train, val or test: by the manifests among `paths`, else by its folders."""
+    listed = defaultdict(set)
+    for path in filter(_is_manifest, paths):
+        manifest, home = yolo_manifest.read(path), _absolute(path)
+        for part in manifest.parts:
+            with suppress(UserError):  # reading the data set has dealt with it
+                for picture in list_parts(manifest, home, [part], Tally()).images:
+                    listed[picture].add(part)
+
+    def by_folder(record: Record) -> set[str]:
+        return set(list(filter(None, map(yolo_manifest.part_named, record.name.split("/")[:-1])))[-1:])
+
+    return {
+        record: (record.path and listed.get(record.path)) or by_folder(record) for record in dataset.records
+    }
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100 (links stay)
+
+
 def _read(
-    path: Path, part: str | None, id_names: Sequence[str] | None, tally: Tally, entry: index_cache.Entry
+    path: Path, parts: Sequence[str], id_names: Sequence[str] | None, tally: Tally, entry: index_cache.Entry
 ) -> Dataset:
-    absolute = Path(os.path.abspath(path))  # noqa: PTH100 (links stay)
+    absolute = _absolute(path)
     if path.is_dir():
         listing = list_dataset(path)
-        entry.watch([*listing.folders, *listing.images, *listing.others, *names_files_above(listing.root)])
+        entry.watch(
+            [
+                listing.root,
+                *listing.folders,
+                *listing.images,
+                *listing.others,
+                *names_files_above(listing.root),
+            ]
+        )
         images = (finder := LabelFinder(listing, id_names, tally)).find()
     elif _is_manifest(path):
         manifest = yolo_manifest.read(absolute)
-        listing = list_parts(manifest, absolute, part if part in manifest.parts or part == "train" else None)
-        pairs = pair_by_stem(listing, label_files(listing))
+        listing = list_parts(manifest, absolute, parts, tally)
+        pairs = pair_by_stem(listing, label_files(listing), tally)
         if not any(pairs.values()):
             raise UserError(f"Found no YOLO labels for the images that {path} names.")
         images = (finder := LabelFinder(listing, None, tally)).yolo(
@@ -119,7 +151,7 @@ def _read(
     records = checked_records(images, tally)
     _refuse_repeats(records, path)
     coco = finder.coco_files[0] if len(finder.coco_files) == 1 else None
-    return Dataset(path, records, records[0].classes, tally, coco=coco)
+    return Dataset(path, records, records[0].classes, tally, coco=coco, declared=finder.declared)
 
 
 def _is_manifest(path: Path) -> bool:

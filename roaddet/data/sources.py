@@ -9,7 +9,7 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import MAX_LABEL_BYTES, read_json
 from roaddet.core.labelled import Annotation
 from roaddet.data.checking import Labelled
-from roaddet.data.layout import Listing, PathIndex, pair_by_stem
+from roaddet.data.layout import Listing, PathIndex, is_in_label_folder, pair_by_stem
 from roaddet.data.tally import Tally
 from roaddet.data.yolo_layout import label_files, names_of_ids
 from roaddet.formats import coco, cvat, labelme, voc, yolo
@@ -31,16 +31,19 @@ class LabelFinder:
         self._tally = tally
         self._seen: set[Path | None] = set()
         self.coco_files: list[coco.CocoLabels] = []
+        self.declared: tuple[str, ...] = ()  # the classes in the order of their ids
 
     def find(self) -> list[Labelled]:
         listing = self._listing
         xml_files, json_files = listing.with_suffix(".xml"), listing.with_suffix(".json")
-        xml_pairs = pair_by_stem(listing, xml_files)
+        xml_pairs = pair_by_stem(listing, xml_files, self._tally)
         if any(xml_pairs.values()):
             return self._all_of(self._one_file_each(xml_pairs, voc.read))
         stems = {image.stem for image in listing.images}
         if any(_is_labelme(path) for path in [p for p in json_files if p.stem in stems][:_FILES_TO_PROBE]):
-            return self._all_of(self._one_file_each(pair_by_stem(listing, json_files), labelme.read))
+            return self._all_of(
+                self._one_file_each(pair_by_stem(listing, json_files, self._tally), labelme.read)
+            )
 
         text_files = label_files(listing)
         has_yolo_labels = any(path.stem in stems for path in text_files)
@@ -52,7 +55,7 @@ class LabelFinder:
         if found or self.coco_files:
             return self._all_of(found)
         if has_yolo_labels:
-            return self._all_of(self.yolo(pair_by_stem(listing, text_files)))
+            return self.yolo(pair_by_stem(listing, text_files, self._tally))
         if self._tally.broken:
             return []
         if not listing.images and (xml_files or any(map(_is_labelme, json_files[:_FILES_TO_PROBE]))):
@@ -82,6 +85,7 @@ class LabelFinder:
                 )
             if coco.is_labels(document) or (must_be_labels and not labelme.is_labels(document)):
                 self.coco_files.append(coco.parse_labels(document, path))
+                self.declared = tuple(dict.fromkeys(self.coco_files[-1].categories.values()))
                 self._tally.add("crowd regions left out", path.name, self.coco_files[-1].crowd_regions)
                 return self._with_pictures(self.coco_files[-1].images.values(), path)
         if must_be_labels:
@@ -93,13 +97,17 @@ class LabelFinder:
     ) -> list[Labelled]:
         """`names` are those of the ids, with the file that gave them."""
         id_names, names_file = names or names_of_ids(self._listing, self._classes)
+        self.declared = tuple(dict.fromkeys(id_names))
         if id_names:
             listed = ", ".join(f"{class_id}={name}" for class_id, name in enumerate(id_names[:_NAMES_SHOWN]))
             self._tally.remarks.append(f"YOLO ids are named by {names_file or 'classes='}: {listed}")
         label_of = {image: label_file for label_file, image in pairs.items() if image}
         label_folders = {label_file.parent for label_file in label_of.values()}
         for label_file, image in pairs.items():
-            if image is None and label_file.parent in label_folders:
+            is_label = label_file.parent in label_folders or is_in_label_folder(
+                self._listing.name_of(label_file)
+            )
+            if image is None and is_label:
                 self._tally.add(_NO_PICTURE, label_file.name)
 
         # YOLO tools write no file for an undamaged image, but a folder without any is simply unlabelled.
@@ -116,7 +124,7 @@ class LabelFinder:
                     annotation = Annotation.from_names([], [], source=image)
                     self._tally.add("images without a label file, taken as undamaged", image.name)
                 found.append(Labelled(annotation, self._listing.name_of(image), image, header))
-        return found
+        return self._all_of(found)
 
     def _all_of(self, found: list[Labelled]) -> list[Labelled]:
         for image in self._listing.images:
@@ -144,7 +152,13 @@ class LabelFinder:
     def _with_pictures(self, annotations: Iterable[Annotation], source: Path) -> list[Labelled]:
         listing, source = self._listing, source.absolute()
         # annotations/instances_val.json means val/0001.jpg, never train/0001.jpg
-        pictures = [i for i in listing.images if source.stem.endswith(f"_{i.parent.name}")] or listing.images
+        folders = {image.parent for image in listing.images}
+        own = {
+            f
+            for f in folders
+            if any(f"_{source.stem}".endswith(f"_{p}") for p in listing.name_of(f).split("/") if p)
+        }
+        pictures = [image for image in listing.images if image.parent in (own or folders)]
         index = PathIndex((listing.name_of(image), image) for image in pictures)
         by_stem: PathIndex[Path] | None = None
         label_folder, found = listing.name_of(source.parent), []

@@ -54,7 +54,7 @@ def _plainly_named(records: Sequence[Record]) -> list[Record]:
 
 def _parts(records: Sequence[Record]) -> dict[str, str]:
     folders = sorted({record.name.partition("/")[0] for record in records})
-    parts = {yolo_manifest.PART_NAMES.get(folder, ""): f"images/{folder}" for folder in folders}
+    parts = {yolo_manifest.part_named(folder) or "": f"images/{folder}" for folder in folders}
     is_split = "train" in parts and "" not in parts and len(parts) == len(folders)
     return parts if is_split else {"train": "images"}
 

@@ -6,7 +6,8 @@ from pathlib import Path, PureWindowsPath
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_text
-from roaddet.data.layout import Listing, list_dataset
+from roaddet.data.layout import Listing, list_dataset, without_kind_folders
+from roaddet.data.tally import Tally
 from roaddet.formats import yolo, yolo_manifest
 from roaddet.formats.images import is_image
 from roaddet.formats.yolo_manifest import Manifest
@@ -40,11 +41,29 @@ def names_of_ids(listing: Listing, classes: Sequence[str] | None) -> tuple[Seque
     if not names_by_file:
         # Numbers as classes pick ids; they do not rename them.
         return classes if classes and not all(name.isdecimal() for name in classes) else [], None
-    (first, names), *others = names_by_file.items()
-    for path, other_names in others:
-        if other_names != names:
-            raise UserError(f"{first} and {path} name the classes differently. Remove the one that is wrong.")
-    return names, first
+    # LabelImg adds to a folder's list as classes turn up, so a shorter one may be the start of a longer.
+    longest = max(names_by_file, key=lambda path: len(names_by_file[path]))
+    names = names_by_file[longest]
+    for path, others in names_by_file.items():
+        if others != names[: len(others)]:
+            raise UserError(
+                f"{longest} and {path} name the classes differently. Remove the one that is wrong."
+            )
+    stems = {image.stem for image in listing.images}
+    labelled = {_collection(listing, path) for path in label_files(listing) if path.stem in stems}
+    named = {_collection(listing, path) for path in inside}
+    if named and named <= labelled and None not in named and (unnamed := labelled - named - {None}):
+        raise UserError(
+            f"{longest} names the ids of its own folder, and nothing names those of {min(map(str, unnamed))}. "
+            f"If they are the same, move it to {listing.root}. If not, list the folders: [A,B]."
+        )
+    return names, longest
+
+
+def _collection(listing: Listing, path: Path) -> str | None:
+    """The file's top folder, unless that only says `labels` or `train`."""
+    folders = without_kind_folders(listing.name_of(path)).parts[:-1]
+    return folders[0] if folders and not yolo_manifest.part_named(folders[0]) else None
 
 
 def names_in(manifest: Manifest, path: Path) -> list[str]:
@@ -53,21 +72,28 @@ def names_in(manifest: Manifest, path: Path) -> list[str]:
     return yolo.read_names(_located(manifest.names, path.parent, manifest, path))
 
 
-def list_parts(manifest: Manifest, path: Path, part: str | None) -> Listing:
-    """The pictures of one part of the manifest at `path`, or of all, with the files beside them."""
-    if not manifest.parts or (part and part not in manifest.parts):
-        raise UserError(f"{path} names no `{part or 'train'}` images. Give the folder that holds them.")
+def list_parts(manifest: Manifest, path: Path, wanted_parts: Sequence[str], tally: Tally) -> Listing:
+    """The pictures of these parts of the manifest at `path`, or of all, with the files beside them."""
+    names = [name for name in manifest.parts if name in wanted_parts or not wanted_parts]
+    if wanted_parts and not names and list(manifest.parts) == ["train"]:
+        tally.remarks.append(f"{path} has no `{wanted_parts[0]}` part, so its `train` images are taken")
+        names = ["train"]
+    if not names:
+        missing = wanted_parts[0] if wanted_parts else "train"
+        raise UserError(f"{path} names no `{missing}` images. Give the folder that holds them.")
     images: dict[Path, None] = {}
     others: dict[Path, None] = {}
-    for name in [part] if part else manifest.parts:
+    written_as: dict[Path, str] = {}
+    for name in names:
         for written in manifest.parts[name]:
-            try:
-                place = _located(written, path.parent, manifest, path)
-            except UserError:
-                if part or name == "train":
-                    raise
+            if name == "test" and not wanted_parts and not _find(written, path.parent, manifest, path):
                 continue  # exports name a test part whether they have one or not
-            listed = None if place.is_dir() else _listed_pictures(place, manifest, path)
+            place = _located(written, path.parent, manifest, path)
+            if written_as.setdefault(place, written) != written:
+                raise UserError(
+                    f"In {path}, both {written_as[place]} and {written} lead to {place}. Mend them."
+                )
+            listed = None if place.is_dir() else _listed_pictures(place, manifest, path, tally)
             for folder in [place] if listed is None else sorted({picture.parent for picture in listed}):
                 listing = list_dataset(folder)
                 wanted = [image for image in listing.images if listed is None or image in listed]
@@ -84,34 +110,43 @@ def _read_names(path: Path) -> list[str]:
     return yolo.read_names(path)
 
 
-def _listed_pictures(list_file: Path, manifest: Manifest, path: Path) -> set[Path]:
+def _listed_pictures(list_file: Path, manifest: Manifest, path: Path, tally: Tally) -> set[Path]:
     lines = [line.strip() for line in read_text(list_file).splitlines() if line.strip()]
     if not all(is_image(Path(line)) for line in lines):
         raise UserError(f"{list_file}, named in {path}, should list pictures, one a line.")
-    return {_located(line, list_file.parent, manifest, path) for line in lines}
+    pictures = {line: _find(line, list_file.parent, manifest, path) for line in lines}
+    for line, picture in pictures.items():
+        tally.add("listed images left out, picture not found", line, picture is None)
+    if not any(pictures.values()):
+        raise UserError(f"None of the pictures that {list_file} lists is there, or below {path.parent}.")
+    return set(filter(None, pictures.values()))
 
 
 def _located(written: str, beside: Path, manifest: Manifest, path: Path) -> Path:
-    """What a path means here, though it may be written for another computer or working directory."""
-    for candidate in _candidates(
-        written.replace("\\", "/"), beside, manifest.root.replace("\\", "/"), path.parent
-    ):
-        if os.path.exists(candidate):  # noqa: PTH110 (this is also False for a name that is too long)
-            return Path(os.path.abspath(candidate))  # noqa: PTH100 (links stay)
+    if found := _find(written, beside, manifest, path):
+        return found
     raise UserError(f"{path} leads to {written}, which is neither there nor anywhere below {path.parent}.")
 
 
+def _find(written: str, beside: Path, manifest: Manifest, path: Path) -> Path | None:
+    """What a path means here, though it may be written for another computer or working directory."""
+    written, root = (text.replace("\\", "/") for text in (written, manifest.root))
+    found = next(filter(os.path.exists, _candidates(written, beside, root, path.parent)), None)
+    return found and Path(os.path.abspath(found))  # noqa: PTH100 (links stay)
+
+
 def _candidates(written: str, beside: Path, root: str, home: Path) -> Iterator[Path]:
-    """What lies with the manifest comes first, so that a copied data set never reads its original."""
     is_absolute = bool(PureWindowsPath(written).anchor)
     parts = [part for part in PureWindowsPath(written).parts[is_absolute:] if part != ".."]
-    if not is_absolute:
+    if is_absolute:
+        yield Path(written)
+    else:
         # Roboflow writes ../train/images for a folder that lies beside its data.yaml.
         yield from (folder.joinpath(*parts) for folder in (beside, home))
         yield home / root / written
         yield from (home.joinpath(*PureWindowsPath(root).parts[-1:], *parts), home.parent.joinpath(*parts))
     # A last name alone, such as `images`, could be another part's.
     yield from (home.joinpath(*parts[start:]) for start in range(len(parts) - 1))
-    yield Path(written) if is_absolute else beside / written
-    if parts and (len(parts) == 1 or parts[-2].lower() not in yolo_manifest.PART_NAMES):
+    yield beside / written
+    if parts and (len(parts) == 1 or not yolo_manifest.part_named(parts[-2])):
         yield home / parts[-1]

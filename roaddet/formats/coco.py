@@ -12,6 +12,7 @@ import numpy as np
 from roaddet.core.boxes import sides
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Annotation, Detections, Record
+from roaddet.formats.names import class_name
 from roaddet.formats.numbers import box_array, finite, finite_array, stated_size
 from roaddet.formats.shapes import hull, rotated
 
@@ -33,9 +34,7 @@ def parse_labels(document: Any, path: Path) -> CocoLabels:
     if not is_labels(document):
         raise UserError(f"{path} is not a COCO label file: it needs images, annotations and categories.")
     with _reading(path):
-        categories = {
-            key: str(entry["name"]).strip() for key, entry in _by_id(document, "categories").items()
-        }
+        categories = {key: class_name(entry["name"]) for key, entry in _by_id(document, "categories").items()}
         images = _by_id(document, "images")
         objects = [entry for entry in document["annotations"] if not _is_crowd(entry)]
         boxes, labels, names = _boxes_and_classes(list(map(_upright, objects)), categories)

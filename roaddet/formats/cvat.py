@@ -8,6 +8,7 @@ from pathlib import Path
 
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Annotation
+from roaddet.formats.names import class_name
 from roaddet.formats.numbers import finite, stated_size, whole
 from roaddet.formats.shapes import hull, rotated
 from roaddet.formats.xml_files import Element
@@ -31,11 +32,9 @@ def parse(root: Element, path: Path) -> CvatLabels:
         for label, shape in shapes:
             if shape.tag not in _BOXED_SHAPES:
                 other_shapes[str(shape.tag)] += 1
-            elif not (label or "").strip():
-                raise ValueError(f"a <{shape.tag}> of {name} has no label")
             else:
                 boxes.append(_box(shape))
-                names.append(str(label).strip())
+                names.append(class_name(label))
         return Annotation.from_names(
             boxes, names, source=path, file_name=name, stated_size=stated_size(*size)
         )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Detections
+from roaddet.formats.names import class_name
 from roaddet.formats.numbers import box_array, finite_array
 
 
@@ -34,7 +35,7 @@ def parse(text: str, path: Path) -> Iterator[tuple[str, Detections]]:
                 raise ValueError("boxes, scores and labels differ in length")
             detections = Detections.from_names(
                 box_array(boxes),
-                [str(label).strip() for label in labels],
+                [class_name(label) for label in labels],
                 scores=finite_array(scores),
             )
             image = str(fields["image"])

@@ -9,6 +9,7 @@ from typing import Any
 from roaddet.core.errors import UserError
 from roaddet.core.files import MAX_IMAGE_LABEL_BYTES, read_json
 from roaddet.core.labelled import Annotation
+from roaddet.formats.names import class_name
 from roaddet.formats.numbers import finite, stated_size
 from roaddet.formats.shapes import hull
 
@@ -22,12 +23,10 @@ def read(path: Path) -> Annotation:
     document = read_json(path, MAX_IMAGE_LABEL_BYTES)
     if not is_labels(document) or not isinstance(document["shapes"], list):
         raise UserError(f"{path} is not a LabelMe file: it has no list of `shapes`.")
-    corners = defaultdict(list)
+    corners: dict[tuple[str, object], list[float]] = defaultdict(list)
     for position, shape in enumerate(document["shapes"], start=1):
         try:
-            if shape["label"] is None or not (name := str(shape["label"]).strip()):
-                raise ValueError("its label is empty")
-            group = shape.get("group_id")
+            name, group = class_name(shape["label"]), shape.get("group_id")
             corners[name, (position,) if group is None else group] += _box(shape)
         except (KeyError, TypeError, ValueError) as error:
             cause = error if isinstance(error, ValueError) else "it needs a label and a list of [x, y] points"

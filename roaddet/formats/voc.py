@@ -7,6 +7,7 @@ from lxml import etree
 from roaddet.core.errors import UserError
 from roaddet.core.files import MAX_IMAGE_LABEL_BYTES, write_text
 from roaddet.core.labelled import Annotation, Record
+from roaddet.formats.names import class_name
 from roaddet.formats.numbers import finite, stated_size
 from roaddet.formats.shapes import hull, rotated
 from roaddet.formats.xml_files import Element, read_root
@@ -22,7 +23,7 @@ def read(path: Path) -> Annotation:
     for position, element in enumerate(root.iter("object"), start=1):
         try:
             fields = _children(element)
-            names.append(_text(fields, "name"))
+            names.append(class_name(_text(fields, "name")))
             boxes.append(_box(fields))
         except ValueError as error:
             raise UserError(f"The label file {path} is broken: object {position}: {error}.") from None

@@ -8,6 +8,7 @@ import numpy as np
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_text
 from roaddet.core.labelled import Annotation, Record
+from roaddet.formats.names import class_name
 from roaddet.formats.numbers import finite, whole
 from roaddet.formats.shapes import hull
 
@@ -47,7 +48,7 @@ def to_text(record: Record) -> str:
 
 def read_names(path: Path) -> list[str]:
     """Class names in id order, one a line."""
-    if names := [line.strip() for line in read_text(path, _MAX_BYTES).splitlines() if line.strip()]:
+    if names := [class_name(line) for line in read_text(path, _MAX_BYTES).splitlines() if line.strip()]:
         return names
     raise UserError(f"{path} is empty. It should name the classes, one a line.")
 

@@ -8,9 +8,10 @@ import yaml
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_text
+from roaddet.formats.names import class_name
 
 SUFFIXES = frozenset({".yaml", ".yml", ".data"})
-PART_NAMES = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+_PARTS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 _MAX_BYTES = 2**20
 
 
@@ -21,6 +22,11 @@ class Manifest:
     names: list[str] | str  # the classes in id order, or the file that lists them
     root: str
     parts: dict[str, list[str]]  # folders of pictures, or text files that list pictures
+
+
+def part_named(folder: str) -> str | None:
+    """train, val or test, for a name such as `Train`, `valid` or `val2017`."""
+    return _PARTS.get(folder.lower().rstrip("0123456789"))
 
 
 def read(path: Path) -> Manifest:
@@ -35,9 +41,9 @@ def read(path: Path) -> Manifest:
             raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split()):.200}") from None
     values = values if isinstance(values, dict) else {}
     parts = {
-        PART_NAMES[key]: [value] if isinstance(value, str) else value
+        part: [value] if isinstance(value, str) else value
         for key, value in values.items()
-        if key in PART_NAMES and value not in ("", "null", "~", "None", [])
+        if (part := _PARTS.get(key.lower())) and value not in ("", "null", "~", "None", [])
     }
     if not all(
         isinstance(paths, list) and all(isinstance(p, str) for p in paths) for paths in parts.values()
@@ -56,6 +62,6 @@ def _names(names: Any, path: Path) -> list[str] | str:
         return names
     if isinstance(names, dict):
         names = [names.get(str(class_id)) for class_id in range(len(names))]
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+    if not isinstance(names, list) or not all(isinstance(name, str) and name.strip() for name in names):
         raise UserError(f"{path} needs `names`: a list of class names, or a mapping from ids 0, 1, 2...")
-    return [name.strip() for name in names]
+    return [class_name(name) for name in names]

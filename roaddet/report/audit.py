@@ -81,7 +81,7 @@ def write_audit_page(
     write_page(
         path,
         "audit.html",
-        name=dataset.source.absolute().name,
+        name=dataset.source.absolute().name or "several data sets",
         audit=findings,
         remarks=dataset.tally.remarks,
         galleries=galleries,

@@ -11,8 +11,8 @@ from roaddet.core.labelled import Record
 from roaddet.core.progress import ProgressBar
 from roaddet.data.dataset import Dataset
 from roaddet.data.findings import Findings, describe, describe_pictures
-from roaddet.data.inspection import inspect, judge_all, part_of
-from roaddet.data.reading import has_part, merge, read_dataset
+from roaddet.data.inspection import inspect, judge_all
+from roaddet.data.reading import merge, parts_of
 from roaddet.inference.predictor import Predictor
 from roaddet.metrics.label_errors import rank_suspects
 from roaddet.workflows.config import load_settings, to_overrides
@@ -53,31 +53,35 @@ def audit(*arguments: str, **keywords: Any) -> AuditResult:
         write_audit_page(folder / _RESULTS[1], dataset, findings, tried)
         write_json(folder / _RESULTS[0], findings)
     _summarise(dataset, findings)
-    sign_off(folder, _RESULTS, "train", **{"data.train": as_tuple(settings.source)[0]})
+    renaming = ",".join(f"{old}:{new}" for old, new in settings.rename)
+    keys = {
+        "data.train": _as_typed(as_tuple(settings.source)),
+        "data.val": _as_typed(as_tuple(settings.val)),
+        "data.classes": _as_typed(settings.classes or ()),
+        "data.rename": renaming and f"{{{renaming}}}",
+    }
+    sign_off(folder, _RESULTS, "train", **{key: value for key, value in keys.items() if value})
     return AuditResult(folder, findings)
 
 
-def _read(settings: AuditSettings) -> tuple[Dataset, dict[Record, str | None]]:
-    """All images, and the part that each is in."""
+def _as_typed(values: tuple[object, ...]) -> str:
+    joined = ",".join(map(str, values))
+    return f"[{joined}]" if len(values) > 1 else joined
 
-    def read(path: Path | tuple[Path, ...], key: str, part: str | None = None) -> Dataset:
-        return read_and_tell(
-            path, settings.classes, key, False, rename=settings.rename, part=part, lenient=True
-        )
 
-    if settings.val:
-        source, val = read(settings.source, "source", "train"), read(settings.val, "val", "val")
-        dataset, held_out = merge([val, source]), {record.path for record in val.records}
-    else:
+def _read(settings: AuditSettings) -> tuple[Dataset, dict[Record, set[str]]]:
+    """All images, and the parts that each is in."""
+
+    def read(path: Path | tuple[Path, ...], key: str, *parts: str) -> Dataset:
+        return read_and_tell(path, settings.classes, key, False, None, settings.rename, parts, lenient=True)
+
+    if not settings.val:
         dataset = read(settings.source, "source")
-        manifests = [path for path in as_tuple(settings.source) if has_part(path, "val")]
-        if not manifests:
-            return dataset, {record: part_of(record) for record in dataset.records}
-        trained = {
-            r.path for path in manifests for r in read_dataset(path, part="train", lenient=True).records
-        }
-        held_out = {record.path for record in dataset.records} - trained
-    return dataset, {record: "val" if record.path in held_out else "train" for record in dataset.records}
+        return dataset, parts_of(dataset, as_tuple(settings.source))
+    halves = {"train": read(settings.source, "source", "train"), "val": read(settings.val, "val", "val")}
+    pictures = {part: {record.path for record in half.records} for part, half in halves.items()}
+    dataset = merge(list(halves.values()))
+    return dataset, {r: {part for part in pictures if r.path in pictures[part]} for r in dataset.records}
 
 
 def _predictor_for(dataset: Dataset, settings: AuditSettings) -> Predictor | None:

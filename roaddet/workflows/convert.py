@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,10 @@ from roaddet.core.console import say
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.progress import ProgressBar
 from roaddet.data.dataset import Dataset
+from roaddet.data.layout import without_kind_folders
+from roaddet.data.reading import parts_of
 from roaddet.data.writing import ENTRIES, write_dataset
+from roaddet.formats.yolo_manifest import part_named
 from roaddet.workflows.config import load_settings, to_overrides
 from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
 from roaddet.workflows.reading import read_and_tell
@@ -36,6 +39,7 @@ def convert(*arguments: str, **keywords: Any) -> ConvertResult:
     dataset = read_and_tell(
         settings.source, settings.classes, "source", need_pictures, rename=settings.rename
     )
+    dataset = _as_the_source_has_it(dataset, settings)
     with output_folder("convert", settings.out) as folder:
         _refuse_to_harm(settings, dataset, folder)
         try:
@@ -47,6 +51,20 @@ def convert(*arguments: str, **keywords: Any) -> ConvertResult:
         say(f"Labels without a picture: {missing:,}")
     sign_off(folder, written, "train", **{"data.train": folder / "data.yaml" if need_pictures else folder})
     return ConvertResult(folder, len(dataset.records), dataset.box_counts().total())
+
+
+def _as_the_source_has_it(dataset: Dataset, settings: ConvertSettings) -> Dataset:
+    """With the source's order of ids, and with each of its parts in a top folder."""
+    if not settings.classes and not settings.rename and set(dataset.classes) <= set(dataset.declared):
+        dataset = dataset.with_classes(dataset.declared)
+    parts = parts_of(dataset, as_tuple(settings.source))
+    if not all(parts.values()) or len(set().union(*parts.values())) < 2:
+        return dataset
+    records = []
+    for record in dataset.records:
+        part, top = min(parts[record]), without_kind_folders(record.name).parts[0]
+        records.append(record if part_named(top) == part else replace(record, name=f"{part}/{record.name}"))
+    return replace(dataset, records=records)
 
 
 def _refuse_to_harm(settings: ConvertSettings, dataset: Dataset, folder: Path) -> None:

@@ -48,11 +48,16 @@ def download(*arguments: str, **keywords: Any) -> DownloadResult:
         for archive in own_archives:
             added += _install(archive, preset, countries, home)
         for name, folders in ({} if own_archives else _archives_for(preset, countries)).items():
-            if all(any(path.is_dir() for path in home.glob(_visible(folder))) for folder in folders):
+            if all(_is_there(folder, preset, home) for folder in folders):
                 say(f"{name} is unpacked already.")
             else:
                 url = f"{(settings.mirror or preset.address).rstrip('/')}/{name}"
                 added += _download_and_install(url, preset, countries, home)
+        if settings.countries and own_archives:
+            for country in countries:
+                first_folder = next(iter(_archives_for(preset, [country]).values()))[0]
+                if not _is_there(first_folder, preset, home):
+                    say(f"The archive has no training images from {country}.")
         write_text(home / _CREDIT, credit + "\n")
     sign_off(home, [*added, _CREDIT], "train", data=settings.data.name, **{"data.root": root})
     return DownloadResult(home, added)
@@ -67,8 +72,8 @@ def _archives_for(preset: Preset, countries: Sequence[str]) -> dict[str, list[st
     return archives
 
 
-def _visible(pattern: str) -> str:
-    return pattern.replace("*", "[!.]*")
+def _is_there(folder: str, preset: Preset, home: Path) -> bool:
+    return any(home.glob(f"{folder}/{preset.pictures}"))
 
 
 def _download_and_install(url: str, preset: Preset, countries: Sequence[str], home: Path) -> list[str]:
@@ -117,7 +122,7 @@ def _install(archive: Path, preset: Preset, countries: Sequence[str], home: Path
         folders = _folders_in(Path(scratch), preset, countries)
         if not folders:
             raise UserError(f"{archive} holds nothing of {preset.name} from {', '.join(countries)}.")
-        added = [name for name in folders if not (home / name).exists()]
+        added = [name for name in folders if not any((home / name).glob("*"))]
         for name in folders:
             if name in added:
                 (home / name).parent.mkdir(exist_ok=True)

@@ -60,7 +60,7 @@ def evaluate(*arguments: str, **keywords: Any) -> EvaluateResult:
 def _score_weights(settings: EvaluateSettings, weights: Path) -> Metrics:
     predictor = load(weights, settings.device)
     truth = read_and_tell(
-        settings.truth, settings.classes, "truth", True, predictor.classes, settings.rename, part="val"
+        settings.truth, settings.classes, "truth", True, predictor.classes, settings.rename, parts=("val",)
     )
     if unknown := [name for name in truth.classes if name not in predictor.classes]:
         say(f"The model does not know {', '.join(unknown)}, so those boxes count as missed.")
@@ -74,7 +74,7 @@ def _score_weights(settings: EvaluateSettings, weights: Path) -> Metrics:
 def _score_file(settings: EvaluateSettings, path: Path) -> Metrics:
     kind = predictions.kind_of(path)
     truth = read_and_tell(
-        settings.truth, settings.classes, "truth", False, rename=settings.rename, part="val"
+        settings.truth, settings.classes, "truth", False, rename=settings.rename, parts=("val",)
     )
     year = settings.challenge or challenge.infer_year(truth.classes)
     if kind == "submission":

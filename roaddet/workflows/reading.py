@@ -16,13 +16,13 @@ def read_and_tell(
     need_pictures: bool,
     default: tuple[str, ...] | None = None,
     rename: Renaming = (),
-    part: str | None = None,
+    parts: tuple[str, ...] = (),
     lenient: bool = False,
 ) -> Dataset:
     """`key` is the setting that gave `paths`. Unlike `classes`, `default` classes never name YOLO ids."""
     if missing := [path for path in as_tuple(paths) if not path.exists()]:
         raise UserError(f"{key}={missing[0]} does not exist.")
-    dataset = merge([read_dataset(path, classes, dict(rename), part, lenient) for path in as_tuple(paths)])
+    dataset = merge([read_dataset(path, classes, dict(rename), parts, lenient) for path in as_tuple(paths)])
     path, labels = dataset.source, [*dataset.box_counts(), *dataset.left_out_labels]
     for old, new in rename:
         if not any(change.reason == renaming_reason(old, new) for change in dataset.tally.changes):
@@ -40,7 +40,11 @@ def read_and_tell(
                 raise UserError(f"{path} has no class {name}. Did you mean {meant[0]}?")
             notes.append(f"no box has the class {name}.{did_you_mean(name, others)}")
     if others and not counts:
-        advice = " Name these ids in order with classes=[...]." if any(map(str.isdecimal, others)) else ""
+        advice = (
+            " Name these ids in order with classes=[...], or with rename={0:D00}."
+            if any(map(str.isdecimal, others))
+            else ""
+        )
         raise UserError(
             f"{path} has no box of {', '.join(dataset.classes) or 'any class'}. "
             f"Its labels are {', '.join(others[:20])}.{advice}"

@@ -35,13 +35,14 @@ def load_training_data(settings: DataSettings, run_folder: Path) -> tuple[Datase
     elif not settings.asks_for_a_split and all(has_part(path, "val") for path in as_tuple(train_path)):
         val_path = val_path or train_path
 
-    rename = settings.rename
-    train = read_and_tell(train_path, classes, "data.train", need_pictures=True, rename=rename, part="train")
+    # Where roaddet makes the split, a manifest's own is pooled, as a folder's is.
+    rename, parts = settings.rename, ("train",) if val_path else ("train", "val")
+    train = read_and_tell(train_path, classes, "data.train", need_pictures=True, rename=rename, parts=parts)
     require_boxes(train, "data.train")
     if val_path is None:
         train, val = _split(train, settings)
     else:
-        val = read_and_tell(val_path, classes, "data.val", True, train.classes, rename, part="val")
+        val = read_and_tell(val_path, classes, "data.val", True, train.classes, rename, parts=("val",))
         train = _without_validation_images(train, require_boxes(val, "data.val"))
     if settings.fraction < 1:
         train = splits.subsample(train, settings.fraction, settings.seed)

@@ -78,9 +78,10 @@ def test_crowd_regions_are_counted(tmp_path):
         (labels(category_id=3), "category_id 3"),
         (labels(bbox=[1, 2, 3]), "four numbers"),
         ('{"images": [], "categories": []}', "'annotations' is missing"),
+        (labels().replace('"D20"', "null"), "class name is missing"),
         ("[" * 100_000, "not valid JSON"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_broken_file_is_named(tmp_path, text, cause):
     with pytest.raises(UserError, match=f"labels.json.*{cause}"):

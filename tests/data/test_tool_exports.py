@@ -124,7 +124,7 @@ def test_label_studios_own_json_is_named(tmp_path):
         ("{}/{}", "train: /content/roads-2/train/images\nval: /content/roads-2/valid/images"),
         ("{1}/{0}", "path: ../datasets/roads\ntrain: images/train\nval: [images/valid]\ntest:"),
         ("{1}/{0}", "train: D:\\work\\roads\\images\\train\nval: D:\\work\\roads\\images\\valid\\"),
-        ("{1}/{0}", "path: .\ntrain: train.txt\nval: valid.txt"),
+        ("{1}/{0}", "path: .\nTrain: train.txt\nValidation: valid.txt"),
     ],
 )
 def test_a_data_yaml_from_another_computer(tmp_path, layout, paths):
@@ -135,8 +135,8 @@ def test_a_data_yaml_from_another_computer(tmp_path, layout, paths):
     write_image(tmp_path / "train/images/another_data_set.jpg")
     manifest = write(tmp_path / "roads/roads.yaml", f"{paths}\nnames: [a, b]")
     assert has_part(manifest, "val")
-    assert contents(manifest, part="train") == {"train1": [("b", BOX)]}
-    assert contents(manifest, part="val") == {"valid1": [("b", BOX)]}
+    assert contents(manifest, parts=["train"]) == {"train1": [("b", BOX)]}
+    assert contents(manifest, parts=["val"]) == {"valid1": [("b", BOX)]}
     assert list(contents(manifest)) == ["train1", "valid1"]
 
 
@@ -148,8 +148,8 @@ def test_darknet_lists_its_parts_within_one_folder(tmp_path):
     write(tmp_path / "roads.names", "x\ny\n")
     keys = "classes = 2\ntrain = data/train.txt\nvalid = data/test.txt\nnames = data/roads.names\n"
     manifest = write(tmp_path / "obj.data", keys)
-    assert contents(manifest, part="val") == {"b": [("y", BOX)]}
-    assert read_dataset(manifest, part="val").tally.changes == []
+    assert contents(manifest, parts=["val"]) == {"b": [("y", BOX)]}
+    assert read_dataset(manifest, parts=["val"]).tally.changes == []
     assert contents(tmp_path) == {"a": [("y", BOX)], "b": [("y", BOX)]}
 
 
@@ -221,3 +221,41 @@ def test_data_sets_merge_by_name_after_renaming(tmp_path):
     }
     with pytest.raises(UserError, match="two has class ids but no names"):
         merge([read_dataset(path) for path in paths])
+
+
+def write_yolo(folder, *stems):
+    for stem in stems:
+        write_image(folder / "images" / f"{stem}.jpg")
+        write(folder / "labels" / f"{stem}.txt", ROW)
+
+
+def test_a_manifest_may_name_another_data_set_and_counts_what_it_leaves_out(tmp_path):
+    write_yolo(tmp_path / "a", "train/1")
+    write_yolo(tmp_path / "b", "train/2")
+    write_image(tmp_path / "a/images/train/unlabelled/3.jpg")
+    write(tmp_path / "a/val.txt", "images/train/1.jpg\nimages/train/gone.jpg")
+    text = f"train: [{tmp_path}/a/images/train, {tmp_path}/b/images/train]\nval: val.txt\nnames: [x, y]"
+    dataset = read_dataset(write(tmp_path / "a/data.yaml", text))
+    assert [record.path.stem for record in dataset.records] == ["1", "2"]
+    assert [change.file for change in dataset.tally.changes] == ["images/train/gone.jpg", "3.jpg"]
+    with pytest.raises(UserError, match="no `val` images"):
+        read_dataset(
+            write(tmp_path / "a/x.yaml", "train: images\ntest: val.txt\nnames: [x, y]"), parts=["val"]
+        )
+
+
+def test_a_names_file_covers_its_own_parts_but_not_another_collection(tmp_path):
+    write_yolo(tmp_path / "one", "train/1", "val/2")
+    write(tmp_path / "one/labels/train/classes.txt", "x\ny")
+    write(tmp_path / "one/labels/val/classes.txt", "x")
+    assert contents(tmp_path / "one") == {"1": [("y", BOX)], "2": [("y", BOX)]}
+    write_yolo(tmp_path / "two", "3")
+    with pytest.raises(UserError, match="nothing names those of two"):
+        read_dataset(tmp_path)
+
+
+def test_a_coco_file_finds_its_parts_pictures_in_subfolders(tmp_path):
+    for name in ("train/a.jpg", "train/day2/b.jpg", "val/a.jpg"):
+        write_image(tmp_path / "images" / name)
+    path = write(tmp_path / "annotations/train.json", coco_labels(["a.jpg", "day2/b.jpg"]))
+    assert [r.name for r in read_dataset(path).records] == ["images/train/a.jpg", "images/train/day2/b.jpg"]

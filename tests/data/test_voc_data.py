@@ -148,3 +148,8 @@ def test_a_label_without_its_picture_never_lands_on_a_namesake(tmp_path):
 def test_folders_of_any_name_pair_by_stem(tmp_path):
     write_voc(tmp_path, "a", ("D00", BOX), images="photos", labels="boxes")
     assert [r.name for r in read_dataset(tmp_path).records] == ["photos/a.jpg"]
+
+
+def test_names_that_differ_only_in_their_spaces_are_one_class(tmp_path):
+    write_voc(tmp_path, "a", ("Block crack", BOX), (" Block\u00a0 crack", BOX))
+    assert read_dataset(tmp_path).box_counts() == {"Block crack": 2}

@@ -127,3 +127,9 @@ def test_the_ablation_runs_three_arms_that_compare_tells_apart(roads):
         (0.5, True),
     ]
     assert (roaddet.compare(runs="arms").out / "comparison.csv").read_text().count("\n") == 4
+
+
+def test_folds_of_a_data_yaml_take_in_its_validation_part(roads, tmp_path):
+    roaddet.convert(source=roads, format="yolo", out="yolo")
+    parts = training_data(tmp_path, "data.train=yolo/data.yaml", "data.fold=0", "data.folds=3")
+    assert [len(part.records) for part in parts] == [8, 4]

@@ -13,7 +13,7 @@ from roaddet.core.labelled import Record
 from roaddet.data.dataset import Dataset
 from roaddet.data.reading import read_dataset
 from roaddet.data.writing import write_dataset
-from tests.helpers import objects_of, write_image, write_voc
+from tests.helpers import objects_of, write, write_image, write_voc
 
 BOX = [10, 20, 30, 40]
 NAMES = ["D00", "Block crack", "道路", "no", "007", "<b>&amp;", "a: b", "#1"]
@@ -46,8 +46,8 @@ def test_namesakes_stay_apart_and_parts_stay_parts(tmp_path):
     for part, images, label in (("train", "images", "a"), ("valid", "images", "b")):
         write_voc(tmp_path / "roads" / part, "x", (label, BOX), images=images)
     out = roaddet.convert(source="roads", format="yolo", rename={"a": "z"}).out
-    assert objects_of(read_dataset(out / "data.yaml", part="train").records[0]) == [("z", BOX)]
-    assert objects_of(read_dataset(out / "data.yaml", part="val").records[0]) == [("b", BOX)]
+    assert objects_of(read_dataset(out / "data.yaml", parts=["train"]).records[0]) == [("z", BOX)]
+    assert objects_of(read_dataset(out / "data.yaml", parts=["val"]).records[0]) == [("b", BOX)]
 
     names = ["a.jpg", "a.png", "A.jpg", "classes.jpg", "../../up.jpg"]
     picture = tmp_path / "roads/train/images/x.jpg"
@@ -80,3 +80,21 @@ def test_pycocotools_reads_real_japan_as_we_convert_it(real_data):
     coco = COCO(out / "annotations.json")
     counts = {entry["name"]: len(coco.getAnnIds(catIds=[key])) for key, entry in coco.cats.items()}
     assert (len(coco.imgs), counts) == (300, {"D00": 121, "D10": 115, "D20": 169, "D40": 77})
+
+
+def test_listed_parts_and_the_order_of_ids_survive_and_an_image_in_two_parts_is_a_leak(tmp_path):
+    for stem in "ab":
+        write_image(
+            tmp_path / f"roads/{stem}.jpg", bright_box=(5, 5, 20, 20) if stem == "a" else (40, 50, 70, 79)
+        )
+        write(tmp_path / f"roads/{stem}.txt", "2 0.5 0.5 0.2 0.2\n")
+        write(tmp_path / f"roads/list_{stem}.txt", f"./{stem}.jpg")
+    names = "names: [pothole, unused, alligator]"
+    manifest = write(tmp_path / "roads/data.yaml", f"train: list_a.txt\nval: list_b.txt\n{names}")
+    out = roaddet.convert(source=manifest, format="yolo").out
+    assert (out / "labels/val/b.txt").read_text() == "2 0.5 0.5 0.2 0.2\n"
+    assert "val: images/val\n" in (out / "data.yaml").read_text()
+    write(manifest, f"train: [list_a.txt, list_b.txt]\nval: list_b.txt\n{names}")
+    assert roaddet.audit(source=manifest).findings["leaks"] == [
+        {"image": "b.jpg", "train": "b.jpg", "likeness": 1}
+    ]

@@ -147,6 +147,10 @@ def test_an_own_archive_of_archives_gives_the_chosen_countries_and_stays(labelle
         (lambda: zipped({"a.zip": zipped({"b.zip": zipped({"c.zip": zipped({})})})}), "nested more than 3"),
         (lambda: zipped({"zeros": bytes(2**26 + 1)}), "far more"),
         (lambda: zipped({"Czech/train/images/a.jpg": b"x" * 99})[:-30], "damaged"),
+        (
+            lambda: (whole := tarred({"Czech/train/images/a.jpg": b"x"}))[:-8] + b"crc!" + whole[-4:],
+            "damaged",
+        ),
         (lambda: zipped({"readme.txt": b"x"}), "holds nothing of RDD2022"),
     ],
 )
