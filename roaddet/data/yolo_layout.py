@@ -54,7 +54,7 @@ def names_of_ids(listing: Listing, classes: Sequence[str] | None) -> tuple[Seque
     named = {_collection(listing, path) for path in inside}
     if named and named <= labelled and None not in named and (unnamed := labelled - named - {None}):
         raise UserError(
-            f"{longest} names the ids of its own folder, and nothing names those of {min(map(str, unnamed))}. "
+            f"{longest} names its own folder's ids, and nothing names those of {min(map(str, unnamed))}. "
             f"If they are the same, move it to {listing.root}. If not, list the folders: [A,B]."
         )
     return names, longest
