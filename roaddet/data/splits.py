@@ -50,7 +50,7 @@ def without_images_of(dataset: Dataset, other: Dataset) -> Dataset:
 
 
 def _deal(dataset: Dataset, shares: Sequence[float], seed: int, groups: np.ndarray | None) -> np.ndarray:
-    """The part of each record. Each group goes to the part that is most behind in what the group holds."""
+    """The part of each record. A group goes where it has room, and its contents are most lacking."""
     groups = np.arange(len(dataset.records)) if groups is None else groups
     if damaged_group_count(dataset, groups) < len(shares):
         raise UserError(
@@ -60,14 +60,17 @@ def _deal(dataset: Dataset, shares: Sequence[float], seed: int, groups: np.ndarr
     np.add.at(contents, groups, features)
     totals = contents.sum(axis=0).clip(min=1)
     weights = contents / totals**2
+    sizes, room = np.bincount(groups), np.multiply(shares, len(groups)).round()
     order = np.random.default_rng(seed).permutation(len(contents))
     # Large groups go first, while small ones are left to even things out.
-    order = order[np.argsort(-np.log2(np.bincount(groups).clip(min=4))[order].astype(int), kind="stable")]
+    order = order[np.argsort(-np.log2(sizes.clip(min=4))[order].astype(int), kind="stable")]
 
     dealt, part_of = np.zeros((len(shares), len(totals))), np.zeros(len(contents), int)
     for group in order:
-        part_of[group] = part = ((dealt + contents[group] / 2) @ weights[group] / shares).argmin()
+        fullness = (dealt + contents[group] / 2) @ weights[group] / shares
+        part_of[group] = part = np.lexsort([fullness, (sizes[group] - room).clip(min=0)])[0]
         dealt[part] += contents[group]
+        room[part] -= sizes[group]
     damaged = [group for group in order if contents[group, : len(dataset.classes)].any()]
     for part in set(range(len(shares))).difference(part_of[damaged]):
         richest = np.bincount(part_of[damaged]).argmax()
