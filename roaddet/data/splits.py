@@ -62,8 +62,9 @@ def _deal(dataset: Dataset, shares: Sequence[float], seed: int, groups: np.ndarr
     weights = contents / totals**2
     sizes, room = np.bincount(groups), np.multiply(shares, len(groups)).round()
     order = np.random.default_rng(seed).permutation(len(contents))
-    # Large groups go first, while small ones are left to even things out.
-    order = order[np.argsort(-np.log2(sizes.clip(min=4))[order].astype(int), kind="stable")]
+    # Large groups and rare classes go first, while every part has room and the rest can even things out.
+    rarest = np.where(contents > 0, totals, np.inf).min(axis=1)
+    order = order[np.lexsort([rarest[order], -np.log2(sizes.clip(min=4)).astype(int)[order]])]
 
     dealt, part_of = np.zeros((len(shares), len(totals))), np.zeros(len(contents), int)
     for group in order:
