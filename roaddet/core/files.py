@@ -62,6 +62,11 @@ def usable_path(path: Path) -> Path:
     return path
 
 
+def absolute_path(path: Path) -> Path:
+    """Without following links: `resolve` would take a linked images folder away from its labels."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
 def read_bytes(path: Path, limit: int) -> bytes:
     try:
         if (size := path.stat().st_size) > limit:

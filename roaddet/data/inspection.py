@@ -46,10 +46,8 @@ def inspect(records: Sequence[Record], on_image: Callable[[], None]) -> Inspecti
 
 
 def judge_all(inspection: Inspection) -> list[quality.Verdict]:
-    usual, pairs = (
-        quality.typical(inspection.qualities),
-        zip(inspection.records, inspection.qualities, strict=True),
-    )
+    usual = quality.typical(inspection.qualities)
+    pairs = zip(inspection.records, inspection.qualities, strict=True)
     return list(map_ahead(lambda pair: quality.judge(*pair, usual), pairs))
 
 

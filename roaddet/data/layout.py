@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Generic, TypeVar
 
 from roaddet.core.errors import UserError
-from roaddet.core.files import list_files
+from roaddet.core.files import absolute_path, list_files
 from roaddet.data.tally import Tally
 from roaddet.formats.images import is_image
 
@@ -37,7 +37,7 @@ class Listing:
 
 def list_dataset(folder: Path) -> Listing:
     """The files in `folder`. Given only the pictures or only the labels, it finds the other half beside."""
-    folder = Path(os.path.abspath(folder))  # noqa: PTH100 (`resolve` would follow a linked images folder away)
+    folder = absolute_path(folder)
     folders: list[Path] = []
     root, files = folder, list_files(folder, folders)
     stems = {path.stem for path in files if is_image(path)}

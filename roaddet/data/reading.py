@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from roaddet.core.errors import UserError
+from roaddet.core.files import absolute_path
 from roaddet.core.labelled import Record
 from roaddet.data import index_cache
 from roaddet.data.checking import checked_records
@@ -64,7 +65,7 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
     classes = datasets[0].classes
     if any(dataset.classes != classes for dataset in datasets):
         classes = in_order([name for dataset in datasets for name in dataset.classes])
-    homes = [_absolute(d.source if d.source.is_dir() else d.source.parent) for d in datasets]
+    homes = [absolute_path(d.source if d.source.is_dir() else d.source.parent) for d in datasets]
     # As few folders as tell the data sets apart.
     depth = next(n for n in itertools.count(1) if len({home.parts[-n:] for home in homes}) == len(set(homes)))
     broken: list[str] = []
@@ -96,7 +97,7 @@ def parts_of(dataset: Dataset, paths: Sequence[Path]) -> dict[Record, set[str]]:
     """Whether each record is for train, val or test: by the manifests among `paths`, else by its folders."""
     listed = defaultdict(set)
     for path in filter(_is_manifest, paths):
-        manifest, home = yolo_manifest.read(path), _absolute(path)
+        manifest, home = yolo_manifest.read(path), absolute_path(path)
         for part in manifest.parts:
             with suppress(UserError):  # reading the data set has dealt with it
                 for picture in list_parts(manifest, home, [part], Tally()).images:
@@ -110,14 +111,10 @@ def parts_of(dataset: Dataset, paths: Sequence[Path]) -> dict[Record, set[str]]:
     }
 
 
-def _absolute(path: Path) -> Path:
-    return Path(os.path.abspath(path))  # noqa: PTH100 (links stay)
-
-
 def _read(
     path: Path, parts: Sequence[str], id_names: Sequence[str] | None, tally: Tally, entry: index_cache.Entry
 ) -> Dataset:
-    absolute = _absolute(path)
+    absolute = absolute_path(path)
     if path.is_dir():
         listing = list_dataset(path)
         entry.watch(

@@ -103,11 +103,8 @@ class LabelFinder:
             self._tally.remarks.append(f"YOLO ids are named by {names_file or 'classes='}: {listed}")
         label_of = {image: label_file for label_file, image in pairs.items() if image}
         label_folders = {label_file.parent for label_file in label_of.values()}
-        for label_file, image in pairs.items():
-            is_label = label_file.parent in label_folders or is_in_label_folder(
-                self._listing.name_of(label_file)
-            )
-            if image is None and is_label:
+        for label_file in (label_file for label_file, image in pairs.items() if image is None):
+            if label_file.parent in label_folders or is_in_label_folder(self._listing.name_of(label_file)):
                 self._tally.add(_NO_PICTURE, label_file.name)
 
         # YOLO tools write no file for an undamaged image, but a folder without any is simply unlabelled.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 
 from roaddet.core.errors import UserError
-from roaddet.core.files import read_text
+from roaddet.core.files import absolute_path, read_text
 from roaddet.data.layout import Listing, list_dataset, without_kind_folders
 from roaddet.data.tally import Tally
 from roaddet.formats import yolo, yolo_manifest
@@ -132,7 +132,7 @@ def _find(written: str, beside: Path, manifest: Manifest, path: Path) -> Path | 
     """What a path means here, though it may be written for another computer or working directory."""
     written, root = (text.replace("\\", "/") for text in (written, manifest.root))
     found = next(filter(os.path.exists, _candidates(written, beside, root, path.parent)), None)
-    return found and Path(os.path.abspath(found))  # noqa: PTH100 (links stay)
+    return found and absolute_path(found)
 
 
 def _candidates(written: str, beside: Path, root: str, home: Path) -> Iterator[Path]:

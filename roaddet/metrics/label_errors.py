@@ -35,14 +35,14 @@ def _suspects_in(record: Record, found: Detections) -> Iterator[Suspect]:
     known = set(found.classes)
     found = found.with_classes(record.classes).best()
     overlaps = pairwise_iou(found.boxes, record.boxes)
+    # A box that a label of its own class explains is no evidence against another label.
+    is_explained = ((overlaps >= _SAME_OBJECT_IOU) & (found.labels[:, None] == record.labels)).any(axis=1)
     for truth, (box, name) in enumerate(zip(record.boxes.tolist(), record.names, strict=True)):
         if name not in known:
             continue
         is_here = overlaps[:, truth] >= _SAME_OBJECT_IOU
         agrees = found.labels == record.labels[truth]
         support = found.scores[is_here & agrees].max(initial=0)
-        # A box that another label of its own class explains is no evidence against this one.
-        is_explained = ((overlaps >= _SAME_OBJECT_IOU) & (found.labels[:, None] == record.labels)).any(axis=1)
         rivals = found.scores * (is_here & ~agrees & ~is_explained)
         unseen = _UNSEEN_WEIGHT * max(0, 1 - support / _UNSEEN_WEIGHT)
         if rivals.max(initial=0) > support and rivals.max() - support >= unseen / 2:

@@ -11,11 +11,11 @@ from roaddet.core.errors import first_line
 _MOST_VARIANTS = 512
 
 
-def compile_segments(segments: Sequence[nn.Module], backend: str = "inductor") -> None:
+def compile_segments(segments: Sequence[nn.Module]) -> None:
     """Their parameters keep their names."""
     torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = _MOST_VARIANTS
     for segment in segments:
-        segment.forward = torch.compile(segment.forward, dynamic=False, backend=backend)
+        segment.forward = torch.compile(segment.forward, dynamic=False)
 
 
 def compiler_problem(device: torch.device) -> str | None:

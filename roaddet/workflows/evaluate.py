@@ -17,7 +17,7 @@ from roaddet.report.tables import print_scores
 from roaddet.workflows.config import load_settings, to_overrides
 from roaddet.workflows.load import load
 from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
-from roaddet.workflows.reading import read_and_tell
+from roaddet.workflows.reading import read_and_tell, require_existing
 from roaddet.workflows.run_folder import is_run
 from roaddet.workflows.settings import EvaluateSettings
 
@@ -39,8 +39,7 @@ def evaluate(*arguments: str, **keywords: Any) -> EvaluateResult:
             f"{settings.out} is a training run, whose metrics.json is its own. Pass another out=."
         )
     refuse_to_overwrite(settings, ["metrics.json"])
-    if not settings.truth.exists():
-        raise UserError(f"truth={settings.truth} does not exist.")
+    require_existing(settings.truth, "truth")
     with output_folder("evaluate", settings.out) as folder:
         if settings.weights:
             metrics = _score_weights(settings, settings.weights)

@@ -65,10 +65,8 @@ def plan_execution(
     trainer = settings.trainer
     if batch_size < team.size:
         raise UserError(f"A batch of {batch_size} cannot be shared by {team.size} processes. Use fewer.")
-    image, share = (
-        torch.zeros(1, *detector.metadata.image_size, 3, device=detector.device),
-        batch_size / team.size,
-    )
+    image = torch.zeros(1, *detector.metadata.image_size, 3, device=detector.device)
+    share = batch_size / team.size
     needs = memory.measure_activations(detector, detector.segments(), image, dtype)
     room = min(team.gather(memory.room_for_activations(detector, team.device, team.on_this_device)))
     pieces, checkpointing = memory.fit_batch(

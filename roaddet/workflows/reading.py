@@ -20,8 +20,7 @@ def read_and_tell(
     lenient: bool = False,
 ) -> Dataset:
     """`key` is the setting that gave `paths`. Unlike `classes`, `default` classes never name YOLO ids."""
-    if missing := [path for path in as_tuple(paths) if not path.exists()]:
-        raise UserError(f"{key}={missing[0]} does not exist.")
+    require_existing(paths, key)
     dataset = merge([read_dataset(path, classes, dict(rename), parts, lenient) for path in as_tuple(paths)])
     path, labels = dataset.source, [*dataset.box_counts(), *dataset.left_out_labels]
     for old, new in rename:
@@ -52,6 +51,11 @@ def read_and_tell(
     for note in notes:
         say(f"{key}: {note}")
     return dataset
+
+
+def require_existing(paths: Path | tuple[Path, ...] | None, key: str) -> None:
+    if missing := [path for path in as_tuple(paths) if not path.exists()]:
+        raise UserError(f"{key}={missing[0]} does not exist.")
 
 
 def require_boxes(dataset: Dataset, key: str) -> Dataset:

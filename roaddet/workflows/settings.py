@@ -3,13 +3,12 @@
 A default here is for the config.yaml of a run that began before the key existed.
 """
 
-import os
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from roaddet.core.files import usable_path
+from roaddet.core.files import absolute_path, usable_path
 from roaddet.core.metadata import MAX_ANCHOR_RATIOS, AnchorRatios
 from roaddet.core.schema import Count, DeviceName, ImageSize, NonNegative, Positive, Schema, Seed, Share
 from roaddet.training.settings import Auto, OptimSettings, Rising, TrainerSettings
@@ -29,7 +28,7 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _absolute(path: Path) -> Path:
-    return Path(os.path.abspath(usable_path(path)))  # noqa: PTH100 (links stay as the user gave them)
+    return absolute_path(usable_path(path))
 
 
 def as_tuple(paths: Path | tuple[Path, ...] | None) -> tuple[Path, ...]:

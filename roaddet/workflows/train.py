@@ -18,7 +18,8 @@ from roaddet.workflows.job import Job
 from roaddet.workflows.output import output_folder, sign_off
 from roaddet.workflows.overrides import key_of
 from roaddet.workflows.processes import run_in_processes
-from roaddet.workflows.settings import PRETRAINED_SOURCES, TrainSettings, as_tuple
+from roaddet.workflows.reading import require_existing
+from roaddet.workflows.settings import PRETRAINED_SOURCES, TrainSettings
 from roaddet.workflows.training_data import load_training_data
 
 # Modules that need torch are imported late here, so that mistakes in keys and labels do not wait for it.
@@ -117,9 +118,8 @@ def _check_paths(settings: TrainSettings) -> None:
     data = settings.data
     if data.train is None and data.name in PRESETS:
         PRESETS[data.name].locate(data.root)
-    for key, paths in (("data.train", data.train), ("data.val", data.val)):
-        if missing := [path for path in as_tuple(paths) if not path.exists()]:
-            raise UserError(f"{key}={missing[0]} does not exist.")
+    require_existing(data.train, "data.train")
+    require_existing(data.val, "data.val")
     if (file := settings.model.pretrained_file) and not file.is_file():
         raise UserError(
             f"model.pretrained={file} is not a file, nor one of {', '.join(PRETRAINED_SOURCES)}."
