@@ -47,7 +47,7 @@ def _figures(model: str, path: Path, device: str) -> tuple[str, ...]:
 
     latency = seconds_an_image(1)
     throughput = 1 / (seconds_an_image(runtime.batch_size) if runtime.batch_size > 1 else latency)
-    parameters = sum(parameter.numel() for parameter in runtime.detector.parameters())
+    parameters = sum(parameter.numel() for parameter in runtime.model.parameters())
     return (
         str(size[0]),
         f"{parameters / 1e6:.1f} M",

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from roaddet.workflows.convert import convert
     from roaddet.workflows.download import download
     from roaddet.workflows.evaluate import evaluate
+    from roaddet.workflows.export import export
     from roaddet.workflows.load import load
     from roaddet.workflows.predict import predict
     from roaddet.workflows.sweep import sweep
@@ -31,6 +32,7 @@ __all__ = [
     "convert",
     "download",
     "evaluate",
+    "export",
     "load",
     "predict",
     "sweep",

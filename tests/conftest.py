@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from roaddet.data import index_cache
+from roaddet.core import cache
 from tests.helpers import TINY_RUN
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -22,7 +22,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def _work_in_a_scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(index_cache, "user_cache_path", lambda _: tmp_path_factory.getbasetemp() / "cache")
+    monkeypatch.setattr(cache, "user_cache_path", lambda _: tmp_path_factory.getbasetemp() / "cache")
     for name in [name for name in os.environ if name.startswith(("SLURM_", "ROADDET_DATA"))]:
         monkeypatch.delenv(name)
 

@@ -32,7 +32,7 @@ def train_and_detect(bench: Bench, set_up: str, minutes: float, side: int) -> tu
     if process.returncode:
         raise RuntimeError(f"Ultralytics failed:\n{process.stderr[-3000:]}")
     path = folder / "detections.jsonl"
-    by_name = dict(detections_jsonl.parse(read_text(path), path))
+    by_name = {line.image: line.detections for line in detections_jsonl.parse(read_text(path), path)}
     detections = [by_name[record.path.name].with_classes(CLASSES) for record in bench.records("val")]
     return detections, float(read_text(folder / "epochs.txt"))
 

@@ -5,7 +5,8 @@ roaddet trains, scores and deploys road-damage detectors.
 
   roaddet train      train a detector
   roaddet evaluate   score weights, detections or a challenge submission
-  roaddet predict    find damage in images, and write a submission
+  roaddet predict    find damage in images or video, and write a submission
+  roaddet export     write a model as ONNX or OpenVINO, in float or int8
   roaddet audit      find what is wrong with a data set
   roaddet convert    write a data set as Pascal VOC, COCO or YOLO
   roaddet download   fetch an RDD data set
@@ -43,34 +44,57 @@ Train a detector. The same command again resumes it, or skips it if finished.
 
 `--cfg job` shows every key; docs/training.md explains them.""",
     "evaluate": """\
-Score weights, or a file of predictions, against labelled images.
+Score weights, or a file of predictions, against labelled images. Writes
+metrics.json, and a report.html that explains the errors.
 
   roaddet evaluate weights=runs/first/best.pt truth=roads/val
+  roaddet evaluate weights=[a.pt,b.pt] tta=true fit_thresholds=true truth=val
   roaddet evaluate predictions=submission.csv truth=roads/val challenge=2020
 
   truth=         VOC, COCO, YOLO, LabelMe or CVAT data
-  weights=       a run's best.pt, or
+  weights=       as for `predict`, with its tta=, tile=, runtime= and device=
   predictions=   detections.jsonl, a COCO results file or a submission
   classes=       such as [D00,D10]; by default the model's, or all found;
                  for YOLO labels without a names file, the names in id order
   threshold=     one score threshold for F1, in place of the stored ones
+  fit_thresholds=true   fit them on truth, and write combination.json, which
+                 is valid as weights=
   challenge=     2018 or 2020, where the classes do not settle the numbering
-  device=        auto, cpu, cuda or cuda:N
-  out=DIR        for metrics.json; by default a fresh folder under runs/
+  report=false   write metrics.json alone
+  out=DIR        by default a fresh folder under runs/
   overwrite=true replace an earlier result in out""",
     "predict": """\
-Find damage in images. Writes detections.jsonl, and submission.csv if the model
-has the challenge's classes.
+Find damage in images or video. Writes detections.jsonl, and submission.csv if
+the model has the challenge's classes.
 
   roaddet predict weights=runs/first/best.pt source=roads/test
-  roaddet predict weights=best.pt source=road.jpg draw=true threshold=0.2
+  roaddet predict weights=model.onnx source=drive.mp4 draw=true
+  roaddet predict weights=[a.pt,b.pt] source=norway tta=true tile=true
+
+  weights=       best.pt, an export, combination.json, or an ensemble as [A,B]
+  source=        an image, a video, a folder, a quoted glob or a .txt list
+  threshold=     from 0.001 to 1, in place of the stored per-class thresholds
+  draw=true      also save each image or video with its boxes
+  tta=           true: also look mirrored and shrunk; flip: mirrored only
+  tile=          for very large frames: true, or a tile's side in pixels
+  fps=           frames a second to take from a video; by default all
+  challenge=     2018 or 2020, where the classes do not settle the numbering
+  runtime=       auto, torch, onnx or openvino
+  device=        auto, cpu, cuda or cuda:N
+  out=DIR        by default a fresh folder under runs/
+  overwrite=true replace an earlier result in out""",
+    "export": """\
+Write a model as model.onnx or model.xml, with its classes, thresholds and
+preprocessing. The file is checked against its source, takes any batch size,
+and is valid as weights= without torch.
+
+  roaddet export weights=runs/first/best.pt format=onnx
+  roaddet export weights=best.pt format=openvino int8=true source=roads/train
 
   weights=       a run's best.pt
-  source=        an image, or a folder with images at any depth
-  threshold=     from 0.001 to 1, in place of the stored per-class thresholds
-  draw=true      also save each image with its boxes
-  challenge=     2018 or 2020, where the classes do not settle the numbering
-  device=        auto, cpu, cuda or cuda:N
+  format=        onnx (the default) or openvino
+  int8=true      smaller and faster; needs source=
+  source=        real images or a video, to calibrate and check on
   out=DIR        by default a fresh folder under runs/
   overwrite=true replace an earlier result in out""",
     "audit": """\
@@ -97,7 +121,8 @@ pictures are copied.
   roaddet convert source=roads format=coco out=roads-coco
   roaddet convert source=[roads,potholes] format=yolo rename.pothole=D40
 
-  source=        VOC, COCO, YOLO, LabelMe or CVAT data, or several as [A,B]
+  source=        VOC, COCO, YOLO, LabelMe or CVAT data, the detections.jsonl
+                 of `predict`, or several as [A,B]
   format=        voc, coco or yolo
   classes=       such as [D00,D10], in the order of their ids; by default every
                  label found

@@ -22,12 +22,20 @@ def clip(boxes: np.ndarray, width: float, height: float) -> np.ndarray:
 
 def pairwise_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """(N, M) intersection over union; 0 where a box has no area."""
+    intersection = _intersections(first, second)
+    return intersection / np.maximum(areas(first)[:, None] + areas(second) - intersection, 1e-12)
+
+
+def share_inside(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(N, M) how much of each of the first boxes lies in each of the second."""
+    return _intersections(first, second) / np.maximum(areas(first), 1e-12)[:, None]
+
+
+def _intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     corner_min = np.maximum(first[:, None, :2], second[:, :2])
     corner_max = np.minimum(first[:, None, 2:], second[:, 2:])
-    overlap = (corner_max - corner_min).clip(min=0)
-    intersection = overlap[..., 0] * overlap[..., 1]
-    union = areas(first)[:, None] + areas(second) - intersection
-    return intersection / np.maximum(union, 1e-12)
+    overlap = np.maximum(corner_max - corner_min, 0)
+    return overlap[..., 0] * overlap[..., 1]
 
 
 def transform(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:

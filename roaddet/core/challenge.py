@@ -1,6 +1,7 @@
 """The rules of the road damage detection challenges."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -48,3 +49,11 @@ def country_of(image_name: str) -> str | None:
     if match := _COUNTRY.match(file_name):
         return match[1]
     return "Japan" if _CITY_OF_2018.match(file_name) else None
+
+
+def by_country(image_names: Iterable[str]) -> dict[str, list[int]]:
+    """The positions of each country's images, and of the rest as `other`. Empty if none names a country."""
+    positions = defaultdict(list)
+    for index, name in enumerate(image_names):
+        positions[country_of(name) or "other"].append(index)
+    return {} if set(positions) == {"other"} else dict(sorted(positions.items()))

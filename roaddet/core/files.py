@@ -1,5 +1,6 @@
 """Reading, listing and atomically writing files."""
 
+import hashlib
 import io
 import json
 import os
@@ -97,32 +98,42 @@ def read_json(path: Path, limit: int = MAX_LABEL_BYTES) -> Any:
         raise UserError(f"{path} is not valid JSON: {first_line(error)}.") from None
 
 
-def list_files(folder: Path, visited: list[Path] | None = None) -> list[Path]:
+def file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {first_line(error)}.") from None
+
+
+def walk_files(folder: Path, visited: list[Path] | None = None) -> Iterator[Path]:
     """Every file below `folder` in name order, hidden ones aside. Follows links, but not in circles.
 
     The folders on the way are added to `visited`.
     """
-    files: list[Path] = []
 
-    def visit(current: Path, ancestors: frozenset[Path]) -> None:
+    def visit(current: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
         real = current.resolve()
         if real in ancestors:
             return
         if len(ancestors) > _DEEPEST_FOLDER:
             raise UserError(f"{folder} has folders nested more than {_DEEPEST_FOLDER} deep.")
         try:
-            entries = sorted(os.scandir(current), key=lambda entry: entry.name)
+            entries = sorted((entry.name, entry.is_dir()) for entry in os.scandir(current))
         except OSError as error:
             raise UserError(f"Cannot list {current}: {first_line(error)}.") from None
         if visited is not None:
             visited.append(current)
-        for entry in entries:
-            if entry.name.startswith(".") or entry.name == "__MACOSX":
+        for name, is_folder in entries:
+            if name.startswith(".") or name == "__MACOSX":
                 continue
-            if entry.is_dir():
-                visit(current / entry.name, ancestors | {real})
+            if is_folder:
+                yield from visit(current / name, ancestors | {real})
             else:
-                files.append(current / entry.name)
+                yield current / name
 
-    visit(folder, frozenset())
-    return files
+    return visit(folder, frozenset())
+
+
+def list_files(folder: Path, visited: list[Path] | None = None) -> list[Path]:
+    return list(walk_files(folder, visited))

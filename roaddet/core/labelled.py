@@ -66,6 +66,7 @@ class Record(LabelledBoxes):
     path: Path | None
     width: int
     height: int
+    left_out: tuple[tuple[str, Sequence[float]], ...] = ()  # the name and box of each label of another class
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +80,12 @@ class Detections(LabelledBoxes):
     @classmethod
     def empty(cls, classes: Sequence[str] = ()) -> Self:
         return cls(np.zeros((0, 4)), np.zeros(0, np.int64), tuple(classes), np.zeros(0))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The boxes of all `parts`, which share their classes."""
+        columns = {field: np.concatenate([getattr(part, field) for part in parts]) for field in cls._per_box}
+        return cls(classes=parts[0].classes, **columns)
 
     def best(self, count: int | None = None) -> Self:
         """The `count` highest-scoring boxes (all by default), best first. Ties keep their order."""

@@ -1,11 +1,16 @@
 """What a weights file says about itself."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
-from roaddet.core.schema import ImageSize, Positive, Schema
+from roaddet.core.errors import UserError
+from roaddet.core.schema import ImageSize, Positive, Schema, explain
 
+# Of weights and exported graphs. Each version only adds fields, so all earlier ones open as they are.
+FORMAT_VERSION = 2
+MAX_GRAPH_BYTES = 2**31 - 1  # protobuf's own limit
 MAX_ANCHOR_RATIOS = 32
 UNFITTED_THRESHOLD = 0.5
 
@@ -32,8 +37,29 @@ class ModelMetadata(Schema):
     std: tuple[Positive, Positive, Positive]
     anchors: AnchorShapes | None  # None for an anchor-free model
     thresholds: dict[str, float] = Field(default_factory=dict)
+    training_scale: Positive | None = None  # the median factor from a training image to the input
+
+    @property
+    def pixels(self) -> int:
+        return self.image_size[0] * self.image_size[1]
+
+    @property
+    def all_thresholds(self) -> dict[str, float]:
+        return {name: self.thresholds.get(name, UNFITTED_THRESHOLD) for name in self.classes}
 
     @property
     def padding_colour(self) -> tuple[int, ...]:
         """The mean as 8-bit RGB, which normalises to zero."""
         return tuple(round(255 * channel) for channel in self.mean)
+
+
+def stored_metadata(fields: Any, version: object, path: Path) -> ModelMetadata:
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise UserError(
+            f"{path} has format version {version}, and this roaddet reads up to version {FORMAT_VERSION}. "
+            "Upgrade roaddet."
+        )
+    try:
+        return ModelMetadata.model_validate(fields)
+    except ValidationError as error:
+        raise UserError(f"{path} is damaged: {explain(error, fields)}.") from None

@@ -17,9 +17,11 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 32) -> Iterator[Result]:
+def map_ahead(
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 32, threads: int | None = None
+) -> Iterator[Result]:
     """`map` on threads, in order, holding at most `ahead` results that were not yet asked for."""
-    with ThreadPoolExecutor(min(usable_cores(), _MAX_THREADS)) as pool:
+    with ThreadPoolExecutor(threads or min(usable_cores(), _MAX_THREADS)) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(pool.submit(function, item))
@@ -27,3 +29,22 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], ahead: 
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def fork(items: Iterable[Item]) -> tuple[Iterator[Item], Iterator[Item]]:
+    """`itertools.tee` for large items, of which that one would hold on to dozens."""
+    source = iter(items)
+    queues: tuple[deque[Item], ...] = deque(), deque()
+
+    def branch(own: deque[Item], other: deque[Item]) -> Iterator[Item]:
+        while True:
+            if own:
+                yield own.popleft()
+                continue
+            try:
+                other.append(next(source))
+            except StopIteration:
+                return
+            yield other[-1]
+
+    return branch(*queues), branch(*reversed(queues))

@@ -48,7 +48,9 @@ class ProgressBar:
             return self._draw(0, f"{self._done:,} done")
         seconds_each = (time.monotonic() - self._started) / self._done
         return self.show(
-            self._done / self._total, seconds_each * (self._total - self._done), f"{self._done:,} done"
+            min(1, self._done / self._total),
+            seconds_each * (self._total - self._done),
+            f"{self._done:,} done",
         )
 
     def show(self, share: float, seconds_left: float, status: str) -> None:

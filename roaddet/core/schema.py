@@ -1,12 +1,13 @@
 """The base of all validated values: settings, and the metadata in a weights file."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 SIZE_MULTIPLE = 128  # the stride of the coarsest pyramid level
 MAX_INPUT_SIDE = 8192
+_SMALLEST_TILE = 64
 DEVICE_NAMES = r"auto|cpu|cuda(:(0|[1-9]\d?))?"
 
 Positive = Annotated[float, Field(gt=0)]
@@ -43,6 +44,20 @@ def _device_name(value: Any) -> Any:
     return value
 
 
+def _tta(value: Any) -> Any:
+    if not isinstance(value, bool) and value != "flip":
+        raise ValueError("should be true (mirrored and shrunk), flip or false")
+    return value
+
+
+def _tile(value: Any) -> Any:
+    if not isinstance(value, bool) and not (isinstance(value, int) and value >= _SMALLEST_TILE):
+        raise ValueError(f"should be true, false, or a tile's side from {_SMALLEST_TILE} pixels")
+    return value
+
+
+Tta = Annotated[bool | Literal["flip"], BeforeValidator(_tta)]
+Tile = Annotated[bool | int, BeforeValidator(_tile)]
 ImageSize = Annotated[tuple[int, int], BeforeValidator(_height_and_width)]
 DeviceName = Annotated[str, BeforeValidator(_device_name)]
 

@@ -45,7 +45,7 @@ class Dataset:
         examples = {name: r.name for r in self.records[::-1] for name in r.names if name in others}
         return replace(
             self,
-            records=[record.with_classes(classes) for record in self.records],
+            records=[_with_classes(record, classes) for record in self.records],
             classes=tuple(classes),
             left_out_labels=self.left_out_labels + others,
             left_out_examples={**self.left_out_examples, **examples},
@@ -97,6 +97,14 @@ class Dataset:
         ]
         shown = ", ".join(labels[:_LABELS_SHOWN]) + ", and more" * (len(labels) > _LABELS_SHOWN)
         return ([f"boxes left out, not among the classes: {shown}"] if labels else []) + self.tally.lines()
+
+
+def _with_classes(record: Record, classes: Sequence[str]) -> Record:
+    kept = record.with_classes(classes)
+    if len(kept) == len(record):
+        return kept
+    objects = zip(record.names, record.boxes.tolist(), strict=True)
+    return replace(kept, left_out=(*record.left_out, *(each for each in objects if each[0] not in classes)))
 
 
 def renaming_reason(old: str, new: str) -> str:

@@ -1,6 +1,5 @@
 """Remembering a large folder's records, for as long as none of its files changes."""
 
-import hashlib
 import json
 import os
 import time
@@ -11,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 
+from roaddet.core.cache import cache_file, keep_newest
 from roaddet.core.errors import UserError
 from roaddet.core.files import atomic_write
 from roaddet.core.labelled import Record
@@ -35,7 +34,7 @@ class Entry:
     def __init__(self, folder: Path, options: object, is_enabled: bool) -> None:
         self._folder = folder
         key = json.dumps([str(folder.absolute()), options])
-        self._file = user_cache_path("roaddet") / "index" / f"{hashlib.sha256(key.encode()).hexdigest()}.npz"
+        self._file = cache_file("index", key, ".npz")
         self._is_enabled = is_enabled
         self._watched: list[str] = []
         self._stamps = np.zeros(0)
@@ -69,7 +68,7 @@ class Entry:
         about = {
             "watched": self._watched,
             "root": str(records[0].path)[: -len(records[0].name)],
-            "images": [(record.name, record.width, record.height, len(record)) for record in records],
+            "images": [(r.name, r.width, r.height, len(r), r.left_out) for r in records],
             "classes": dataset.classes,
             "declared": dataset.declared,
             "left_out": [dataset.left_out_labels, dataset.left_out_examples],
@@ -85,14 +84,16 @@ class Entry:
                     boxes=np.concatenate([record.boxes for record in records]),
                     labels=np.concatenate([record.labels for record in records]),
                 )
-            for stale in sorted(self._file.parent.glob("*.npz"), key=os.path.getmtime)[:-_MOST_ENTRIES]:
-                stale.unlink()
+            keep_newest(self._file, _MOST_ENTRIES)
 
     def _dataset(self, about: dict, boxes: np.ndarray, labels: np.ndarray) -> Dataset:
         classes, root, records, start = tuple(about["classes"]), Path(about["root"]), [], 0
-        for name, width, height, count in about["images"]:
+        for name, width, height, count, others in about["images"]:
             rows, start = slice(start, start + count), start + count
-            records.append(Record(boxes[rows], labels[rows], classes, name, root / name, width, height))
+            left_out = tuple(map(tuple, others)) if others else ()
+            records.append(
+                Record(boxes[rows], labels[rows], classes, name, root / name, width, height, left_out)
+            )
         tally = Tally(about["remarks"], [Change(*change) for change in about["changes"]])
         left_out, examples = about["left_out"]
         return Dataset(

@@ -34,7 +34,8 @@ def kind_of(path: Path) -> Kind:
 
 def read_detections(path: Path, truth: Dataset) -> list[Detections | None]:
     """Like the readers below, one entry for each record of `truth`; None where the file has no line."""
-    return _line_up(detections_jsonl.parse(read_text(path), path), path, truth)
+    lines = detections_jsonl.parse(read_text(path), path)
+    return _line_up(((line.image, line.detections) for line in lines), path, truth)
 
 
 def read_submission(path: Path, truth: Dataset, year: int) -> list[Detections | None]:

@@ -15,6 +15,7 @@ from roaddet.data import index_cache
 from roaddet.data.checking import checked_records
 from roaddet.data.dataset import Dataset, in_order
 from roaddet.data.layout import Listing, list_dataset, pair_by_stem
+from roaddet.data.pseudo_labels import read_pseudo_labels
 from roaddet.data.sources import LabelFinder
 from roaddet.data.tally import Tally
 from roaddet.data.yolo_layout import label_files, list_parts, names_files_above, names_in
@@ -28,7 +29,7 @@ def read_dataset(
     parts: Sequence[str] = (),
     lenient: bool = False,
 ) -> Dataset:
-    """Read a folder, a COCO or CVAT file, or a YOLO manifest, of which `parts` picks train, val or test.
+    """Read a folder, a COCO or CVAT file, detections, or a YOLO manifest, whose `parts` are chosen.
 
     `classes` defaults to every label found, after `rename`. For YOLO labels without a names file, it names
     the ids, unless `rename` does. With `lenient`, unreadable files go into the tally.
@@ -114,7 +115,7 @@ def parts_of(dataset: Dataset, paths: Sequence[Path]) -> dict[Record, set[str]]:
 def _read(
     path: Path, parts: Sequence[str], id_names: Sequence[str] | None, tally: Tally, entry: index_cache.Entry
 ) -> Dataset:
-    absolute = absolute_path(path)
+    absolute, finder = absolute_path(path), None
     if path.is_dir():
         listing = list_dataset(path)
         entry.watch(
@@ -138,15 +139,19 @@ def _read(
         )
     elif path.suffix.lower() in (".json", ".xml"):
         images = (finder := LabelFinder(_listing_around(absolute), None, tally)).whole_file(path)
+    elif path.suffix.lower() == ".jsonl":
+        images = read_pseudo_labels(path, tally)
     else:
         raise UserError(
-            f"{path} is not a data set. Give a folder of images and labels, a COCO or CVAT file, or a "
-            "data.yaml. Unpack an archive first."
+            f"{path} is not a data set. Give a folder of images and labels, a COCO or CVAT file, a data.yaml "
+            "or a detections.jsonl. Unpack an archive first."
         )
     if not images:
         raise UserError(tally.broken[0] if tally.broken else f"{path} lists no images.")
     records = checked_records(images, tally)
     _refuse_repeats(records, path)
+    if finder is None:
+        return Dataset(path, records, records[0].classes, tally)
     coco = finder.coco_files[0] if len(finder.coco_files) == 1 else None
     return Dataset(path, records, records[0].classes, tally, coco=coco, declared=finder.declared)
 

@@ -1,25 +1,31 @@
-"""The one path from pixels to boxes, shared by validation, `evaluate` and `predict`."""
+"""The one path from pixels to boxes, for one model or several, in any runtime."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import cast
+from statistics import fmean
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
-from PIL import Image, ImageOps
 
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Detections, Record
-from roaddet.core.metadata import UNFITTED_THRESHOLD, ModelMetadata
-from roaddet.core.parallel import map_ahead
-from roaddet.core.resizing import fit_scale, place, rescale
-from roaddet.formats.images import read_image, to_rgb
-from roaddet.inference.runtime import Runtime
+from roaddet.core.metadata import ModelMetadata
+from roaddet.core.parallel import fork
+from roaddet.inference.fusion import fuse
+from roaddet.inference.pictures import ImageSource, open_picture
+from roaddet.inference.runtime import Outputs, Runtime
+from roaddet.inference.streaming import job_length, stream
 from roaddet.inference.suppression import LOWEST_SCORE, suppress
+from roaddet.inference.views import Sheet, View, Viewing
 
-ImageSource = str | os.PathLike[str] | np.ndarray | Image.Image
+if TYPE_CHECKING:
+    from roaddet.formats.video import Frame
+
+_TYPICAL_TILES = 12
 
 
 @dataclass(frozen=True)
@@ -33,37 +39,49 @@ class Prediction:
 
 @dataclass(frozen=True)
 class _Input:
-    pixels: np.ndarray  # at the model's input size
-    factors: np.ndarray  # from the image's boxes to the input's
+    views: list[list[View]]  # for each model
     width: int
     height: int
 
 
 class Predictor:
-    """A trained detector, ready for images: files, PIL images, or (H, W, 3) uint8 RGB arrays."""
+    """Trained detectors, ready for images: files, PIL images, or (H, W, 3) uint8 RGB arrays."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(
+        self, *runtimes: Runtime, viewing: Viewing | None = None, fitted: Mapping[str, float] | None = None
+    ) -> None:
+        """`fitted` are thresholds for this very combination."""
+        self.runtimes = runtimes
+        self.viewing = viewing or Viewing()
+        self.classes = tuple(dict.fromkeys(name for each in runtimes for name in each.metadata.classes))
+        stored = [runtime.metadata.all_thresholds for runtime in runtimes]
+        means = {name: fmean(each[name] for each in stored if name in each) for name in self.classes}
+        self._thresholds = means | {name: value for name, value in (fitted or {}).items() if name in means}
 
     @property
     def metadata(self) -> ModelMetadata:
-        return self._runtime.metadata
+        """Of the first model."""
+        return self.runtimes[0].metadata
 
     @property
-    def classes(self) -> tuple[str, ...]:
-        return self.metadata.classes
+    def is_plain(self) -> bool:
+        """Whether one model looks once."""
+        return len(self.runtimes) == 1 and self.viewing == Viewing()
 
     def thresholds(self, threshold: float | None = None) -> Mapping[str, float]:
         """The stored per-class thresholds, or `threshold` for every class."""
         if threshold is None:
-            return dict.fromkeys(self.classes, UNFITTED_THRESHOLD) | self.metadata.thresholds
+            return dict(self._thresholds)
         if not isinstance(threshold, int | float | np.floating) or not LOWEST_SCORE <= threshold <= 1:
             raise UserError(f"threshold={threshold}: should be a number from {LOWEST_SCORE} to 1.")
         return dict.fromkeys(self.classes, threshold)
 
     def predict(self, image: ImageSource, threshold: float | None = None) -> Detections:
         """The detections in one image, best first."""
-        return self._run([self._prepare(image)], self.thresholds(threshold))[0].detections
+        thresholds, prepared = self.thresholds(threshold), self._prepare(image)
+        passes = [sum(len(s.corners) for view in views for s in view.sheets) for views in prepared.views]
+        runtimes = [each.suited_to(n, lanes=1) for each, n in zip(self.runtimes, passes, strict=True)]
+        return self._run(runtimes, thresholds, [prepared])[0].detections
 
     def predict_many(
         self, images: Iterable[ImageSource], threshold: float | None = None
@@ -74,65 +92,92 @@ class Predictor:
                 raise result
             yield result.detections
 
+    def predict_video(
+        self, path: str | os.PathLike[str], threshold: float | None = None, fps: float | None = None
+    ) -> Iterator[tuple["Frame", Detections]]:
+        """Each frame, or `fps` of them a second, with its detections."""
+        from roaddet.formats.video import Video, at_rate
+
+        with Video(Path(path)) as video:
+            frames, inputs = fork(at_rate(video.frames(), fps))
+            yield from zip(frames, self.predict_many(inputs, threshold), strict=True)
+        if video.problem:
+            raise UserError(video.problem)
+
     def predict_records(
         self, records: Sequence[Record], on_image: Callable[[], None] = lambda: None
     ) -> list[Detections]:
         """Every box down to the lowest score, as AP needs them, for records that all have their picture."""
         detections = []
-        for found in self.predict_many((cast(Path, record.path) for record in records), LOWEST_SCORE):
+        for found in self.predict_many([cast(Path, record.path) for record in records], LOWEST_SCORE):
             detections.append(found)
             on_image()
         return detections
 
     def stream(
-        self, images: Iterable[ImageSource], threshold: float | None = None
+        self, images: Iterable[ImageSource], threshold: float | None = None, count: int | None = None
     ) -> Iterator[Prediction | UserError]:
-        """Like `predict_many`, but an unreadable image gives its error in its place, and the rest go on."""
-        if isinstance(images, str | os.PathLike):
-            raise UserError(
-                f"Give several images, not the one path {images}. For a folder, use roaddet.predict."
-            )
-        thresholds = self.thresholds(threshold)
-        batch_size = self._runtime.batch_size
-        prepared = map_ahead(self._prepare_or_explain, images, ahead=2 * batch_size)
-        while batch := list(islice(prepared, batch_size)):
-            predictions = iter(self._run([item for item in batch if isinstance(item, _Input)], thresholds))
-            yield from (next(predictions) if isinstance(item, _Input) else item for item in batch)
+        """Like `predict_many`, but an unreadable image gives its error in its place, and the rest go on.
 
-    def _prepare_or_explain(self, image: ImageSource) -> _Input | UserError:
-        try:
-            return self._prepare(image)
-        except UserError as error:
-            return error
+        `count` is about how many images an iterator will give.
+        """
+        thresholds = self.thresholds(threshold)
+        passes_each = len(self.viewing.variants) * (_TYPICAL_TILES if self.viewing.tile else 1)
+        count = job_length(images) if count is None else count
+        runtimes = [runtime.suited_to(count * passes_each) for runtime in self.runtimes]
+        batch_size = max(1, max(runtime.batch_size for runtime in runtimes) // passes_each)
+        lanes = min(runtime.lanes for runtime in runtimes)
+        return stream(images, self._prepare, partial(self._run, runtimes, thresholds), batch_size, lanes)
 
     def _prepare(self, image: ImageSource) -> _Input:
-        pixels = _pixels_of(image)
-        height, width = pixels.shape[:2]
-        size = self.metadata.image_size
-        resized, factors = rescale(pixels, fit_scale(width, height, size))
-        return _Input(place(resized, size, self.metadata.padding_colour), factors, width, height)
+        models = [runtime.metadata for runtime in self.runtimes]
+        picture = open_picture(image, lambda w, h: max(self.viewing.largest_scale(w, h, m) for m in models))
+        return _Input([self.viewing.views(picture, model) for model in models], picture.width, picture.height)
 
-    def _run(self, inputs: list[_Input], thresholds: Mapping[str, float]) -> list[Prediction]:
-        if not inputs:
-            return []
-        outputs = self._runtime(np.stack([item.pixels for item in inputs]))
+    def _run(
+        self, runtimes: Sequence[Runtime], thresholds: Mapping[str, float], inputs: list[_Input]
+    ) -> list[Prediction]:
+        # Weak boxes cannot change a surer one, unless they are fused or joined with it.
+        lowest = max(LOWEST_SCORE, min(thresholds.values())) if self.is_plain else LOWEST_SCORE
+        opinions: list[list[Detections]] = [[] for _ in inputs]
+        for member, runtime in enumerate(runtimes):
+            outputs = _outputs(runtime, [s for item in inputs for v in item.views[member] for s in v.sheets])
+            for item, own in zip(inputs, opinions, strict=True):
+                own += [_opinion(v, outputs, runtime.metadata, item, lowest) for v in item.views[member]]
         predictions = []
-        for item, boxes, scores, labels in zip(inputs, *outputs, strict=True):
-            candidates = Detections(boxes / item.factors, labels, self.classes, scores)
-            detections = suppress(candidates, item.width, item.height).above(thresholds)
-            predictions.append(Prediction(detections, item.width, item.height))
+        for item, own in zip(inputs, opinions, strict=True):
+            found = own[0] if len(own) == 1 else suppress(fuse(own, self.classes), item.width, item.height)
+            predictions.append(Prediction(found.above(thresholds), item.width, item.height))
         return predictions
 
 
-def _pixels_of(image: ImageSource) -> np.ndarray:
-    if isinstance(image, str | os.PathLike):
-        return read_image(Path(image))
-    if isinstance(image, Image.Image):
-        try:
-            return to_rgb(ImageOps.exif_transpose(image))
-        except ValueError as error:
-            raise UserError(f"Cannot use this image: {error}.") from None
-    if isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,) and image.size:
-        return image
-    found = f"a {image.dtype} array of shape {image.shape}" if isinstance(image, np.ndarray) else type(image)
-    raise UserError(f"An image is a path, a PIL image or a (height, width, 3) uint8 RGB array, not {found}.")
+def _outputs(runtime: Runtime, sheets: Sequence[Sheet]) -> Iterator[Outputs]:
+    """The candidates of each window of each sheet."""
+    windows = (window for sheet in sheets for window in sheet.inputs(runtime.metadata))
+    while batch := list(islice(windows, runtime.batch_size)):
+        yield from zip(*runtime(np.stack(batch)), strict=True)
+
+
+def _opinion(
+    view: View, outputs: Iterator[Outputs], metadata: ModelMetadata, image: _Input, lowest: float
+) -> Detections:
+    boxes, scores, labels = next(outputs)
+    found = Detections(boxes / view.whole.factors, labels, metadata.classes, scores)
+    if view.tiled:
+        found = Detections.joined([found, _joined_tiles(view.tiled, outputs, metadata)])
+    if view.is_mirrored:
+        found = replace(found, boxes=found.boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (image.width, 0) * 2)
+    return suppress(found, image.width, image.height, lowest)
+
+
+def _joined_tiles(sheet: Sheet, outputs: Iterator[Outputs], metadata: ModelMetadata) -> Detections:
+    from roaddet.inference.seams import join_across_seams  # scipy is slow to load
+
+    height, width = metadata.image_size
+    windows = np.tile(sheet.corners, 2) + np.array([0, 0, width, height])
+    pieces = []
+    for window, (boxes, scores, labels) in zip(windows, outputs, strict=False):
+        piece = suppress(Detections(boxes, labels, metadata.classes, scores), width, height)
+        pieces.append(replace(piece, boxes=piece.boxes + np.tile(window[:2], 2)))
+    joined = join_across_seams(pieces, windows)
+    return replace(joined, boxes=joined.boxes / sheet.factors)

@@ -11,20 +11,23 @@ MAX_DETECTIONS = 100
 NMS_IOU = 0.5
 
 
-def suppress(candidates: Detections, width: int, height: int) -> Detections:
+def suppress(candidates: Detections, width: float, height: float, lowest: float = LOWEST_SCORE) -> Detections:
     """The best boxes inside the picture, none of which repeats a better one of its class.
 
     They are rounded as files store them, so that scoring a file equals scoring the weights.
     """
-    boxes = box_math.clip(candidates.boxes, width, height).round(2)
     scores = candidates.scores.astype(np.float64).round(6)
-    valid = np.flatnonzero((scores >= LOWEST_SCORE) & box_math.has_area(boxes))
-    boxes, scores, labels = boxes[valid], scores[valid], candidates.labels[valid]
+    sure = np.flatnonzero(scores >= lowest)
+    boxes = box_math.clip(candidates.boxes[sure], width, height).round(2)
+    valid = Detections(boxes, candidates.labels[sure], candidates.classes, scores[sure])
+    valid = valid.select(box_math.has_area(boxes))
+    return valid.select(survivors(valid)[:MAX_DETECTIONS])
 
+
+def survivors(detections: Detections) -> np.ndarray:
+    """The indices that non-maximum suppression within each class keeps, best first."""
     # Each class gets a stretch of the plane to itself, so that one pass serves all.
-    corners = boxes[:, :2] + labels[:, None] * (max(width, height) + 1)
+    boxes = detections.boxes
+    corners = boxes[:, :2] + detections.labels[:, None] * (boxes.max(initial=0) + 1)
     rectangles = np.concatenate([corners, box_math.sides(boxes)], axis=1)
-    kept = np.asarray(cv2.dnn.NMSBoxes(rectangles.tolist(), scores.tolist(), 0, NMS_IOU), np.int64)[
-        :MAX_DETECTIONS
-    ]
-    return Detections(boxes[kept], labels[kept], candidates.classes, scores[kept])
+    return np.asarray(cv2.dnn.NMSBoxes(rectangles.tolist(), detections.scores.tolist(), 0, NMS_IOU), np.int64)

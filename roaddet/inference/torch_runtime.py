@@ -1,4 +1,4 @@
-"""Running a detector with torch."""
+"""Running a model with torch."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from roaddet.core.allocator import keep_freed_memory
-from roaddet.core.metadata import ModelMetadata
+from roaddet.inference.runtime import Outputs, Runtime
 from roaddet.models.detector import Detector
 from roaddet.models.devices import choose_device, memory_limit
 from roaddet.models.weights import load_detector
@@ -16,12 +16,17 @@ _PIXELS_PER_BATCH = {"cpu": 2 * 512**2, "cuda": 16 * 512**2}
 _GPU_BYTES_PER_PIXEL = 2000
 
 
-class TorchRuntime:
+class TorchRuntime(Runtime):
     """Always float32, so that an image's scores do not depend on the processor's number formats."""
 
-    def __init__(self, detector: Detector) -> None:
-        self.detector = detector
-        self.device = detector.device
+    name = "torch"
+
+    def __init__(self, model: Detector) -> None:
+        self.model, self.metadata = model, model.metadata
+        pixels = _PIXELS_PER_BATCH[model.device.type]
+        if model.device.type == "cuda":
+            pixels = min(pixels, int(memory_limit(model.device) / _GPU_BYTES_PER_PIXEL))
+        self.batch_size = max(1, pixels // self.metadata.pixels)
 
     @classmethod
     def load(cls, path: Path, device: str = "auto") -> "TorchRuntime":
@@ -30,19 +35,7 @@ class TorchRuntime:
             keep_freed_memory()
         return cls(load_detector(path).place_on(chosen))
 
-    @property
-    def metadata(self) -> ModelMetadata:
-        return self.detector.metadata
-
-    @property
-    def batch_size(self) -> int:
-        height, width = self.metadata.image_size
-        pixels = _PIXELS_PER_BATCH[self.device.type]
-        if self.device.type == "cuda":
-            pixels = min(pixels, int(memory_limit(self.device) / _GPU_BYTES_PER_PIXEL))
-        return max(1, pixels // (height * width))
-
     @torch.inference_mode()
-    def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        boxes, scores, labels = self.detector.decode(self.detector(torch.from_numpy(images).to(self.device)))
-        return boxes.cpu().numpy(), scores.cpu().numpy(), labels.cpu().numpy()
+    def __call__(self, images: np.ndarray) -> Outputs:
+        outputs = self.model.decode(self.model(torch.from_numpy(images).to(self.model.device)))
+        return tuple(output.cpu().numpy() for output in outputs)

@@ -1,4 +1,4 @@
-"""The one matcher behind F1 and the thresholds."""
+"""The one matcher behind F1, the thresholds and the analysis of errors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,6 +43,14 @@ class Matches:
     hits: np.ndarray
     truth_labels: np.ndarray
     truth_images: np.ndarray
+
+    def counts(self, image_count: int) -> np.ndarray:
+        """(images, classes, 3): hits, boxes found and true boxes."""
+        counts = np.zeros((image_count, len(self.classes), 3), np.int64)
+        np.add.at(counts[..., 0], (self.images, self.labels), self.hits)
+        np.add.at(counts[..., 1], (self.images, self.labels), 1)
+        np.add.at(counts[..., 2], (self.truth_images, self.truth_labels), 1)
+        return counts
 
 
 def match_all(truths: Sequence[LabelledBoxes], detections: Sequence[Detections]) -> Matches:

@@ -1,10 +1,7 @@
 """All the figures of metrics.json."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-import numpy as np
 
 from roaddet.core import challenge
 from roaddet.core.labelled import Detections, Record
@@ -29,7 +26,7 @@ def score(
     classes = records[0].classes
     detections = [found.with_classes(classes) for found in detections]
     kept = [found.above(thresholds) for found in detections] if thresholds else detections
-    counts = _count(records, kept)
+    counts = match_all(records, kept).counts(len(records))
 
     def figures(images: Sequence[int]) -> Metrics:
         overall, per_class = UNSCORED, [UNSCORED] * len(classes)
@@ -48,31 +45,17 @@ def score(
         }
 
     metrics = figures(range(len(records)))
-    by_country = defaultdict(list)
-    for index, record in enumerate(records):
-        by_country[challenge.country_of(record.name) or "other"].append(index)
     metrics["per_country"] = {
         country: dict(metrics) if len(images) == len(records) else figures(images)
-        for country, images in sorted(by_country.items())
-        if set(by_country) != {"other"}
+        for country, images in challenge.by_country(record.name for record in records).items()
     }
     if year is not None:
         truths = [record.with_classes(challenge.CLASSES[year]) for record in records]
         submitted = [challenge.as_submitted(found, year) for found in kept]
-        metrics["F1_top5"] = _f1(*_count(truths, submitted).sum(axis=(0, 1)))["F1"]
+        metrics["F1_top5"] = _f1(*match_all(truths, submitted).counts(len(records)).sum(axis=(0, 1)))["F1"]
     if thresholds:
         metrics["thresholds"] = {name: thresholds[name] for name in classes if name in thresholds}
     return metrics
-
-
-def _count(records: Sequence[Record], detections: Sequence[Detections]) -> np.ndarray:
-    """(images, classes, 3): hits, boxes found and true boxes."""
-    matches = match_all(records, detections)
-    counts = np.zeros((len(records), len(matches.classes), 3), np.int64)
-    np.add.at(counts[..., 0], (matches.images, matches.labels), matches.hits)
-    np.add.at(counts[..., 1], (matches.images, matches.labels), 1)
-    np.add.at(counts[..., 2], (matches.truth_images, matches.truth_labels), 1)
-    return counts
 
 
 def _f1(hits: int, found: int, truths: int) -> Metrics:

@@ -44,7 +44,7 @@ class DenseDetector(Detector):
         class_count = logits.shape[-1]
         flat_logits = logits.float().flatten(1)
         best_logits, slots = flat_logits.topk(min(CANDIDATE_COUNT, flat_logits.shape[1]))
-        anchor_ids = torch.div(slots, class_count, rounding_mode="floor")
+        anchor_ids = torch.div(slots, class_count, rounding_mode="trunc")
         best_offsets = offsets.gather(1, anchor_ids[..., None].expand(-1, -1, 4)).float()
         boxes = box_coding.decode(best_offsets, self.anchors[anchor_ids])
-        return Candidates(boxes, best_logits.sigmoid(), slots % class_count)
+        return Candidates(boxes, best_logits.sigmoid(), slots - anchor_ids * class_count)

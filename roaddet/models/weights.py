@@ -6,17 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import ValidationError
 
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import atomic_write
-from roaddet.core.metadata import ModelMetadata
-from roaddet.core.schema import explain
+from roaddet.core.metadata import FORMAT_VERSION, ModelMetadata, stored_metadata
 from roaddet.models.detector import Detector
 from roaddet.models.factory import build_detector
 
 FORMAT = "roaddet"
-FORMAT_VERSION = 1
 
 
 def save_weights(path: Path, detector: Detector, training: dict[str, Any] | None = None) -> None:
@@ -60,15 +57,7 @@ def metadata_of(contents: dict[str, Any], path: Path) -> ModelMetadata:
         raise UserError(
             f"{path} was not written by roaddet. Use a run's best.pt, or train from it with model.pretrained."
         )
-    if contents.get("format_version") != FORMAT_VERSION:
-        raise UserError(
-            f"{path} has format version {contents.get('format_version')}, and this roaddet reads version "
-            f"{FORMAT_VERSION}. Upgrade roaddet."
-        )
-    try:
-        return ModelMetadata.model_validate(contents.get("metadata"))
-    except ValidationError as error:
-        raise UserError(f"{path} is damaged: {explain(error, contents.get('metadata'))}.") from None
+    return stored_metadata(contents.get("metadata"), contents.get("format_version"), path)
 
 
 def load_detector(path: Path) -> Detector:

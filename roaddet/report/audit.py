@@ -1,7 +1,5 @@
 """The audit's page."""
 
-import base64
-import io
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
 
 from roaddet.core.boxes import sides
 from roaddet.core.errors import UserError
@@ -20,7 +17,7 @@ from roaddet.data.findings import Findings
 from roaddet.data.quality import Restoration
 from roaddet.formats.images import read_image
 from roaddet.report.drawing import colour_of, draw_boxes
-from roaddet.report.pages import as_image_source, write_page
+from roaddet.report.pages import as_image_source, as_jpeg_source, write_page
 
 _SIDE = 288
 _CARDS, _SUSPECT_CARDS, _CLASSES_PICTURED, _EXAMPLES = 8, 24, 12, 4
@@ -116,8 +113,7 @@ def _pictures(views: Iterable[tuple[Record, LabelledBoxes | None, Restoration | 
                     pixels = draw_boxes(
                         pixels, LabelledBoxes(boxes.clip(0, _SIDE - 1), labelled.labels, labelled.classes)
                     )
-                Image.fromarray(pixels).save(buffer := io.BytesIO(), "JPEG", quality=80)
-                sources.append(f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}")
+                sources.append(as_jpeg_source(pixels))
     return sources
 
 

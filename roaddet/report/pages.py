@@ -3,12 +3,18 @@
 import base64
 import io
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
+from PIL import Image
 
 from roaddet.core.files import write_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+REPORT, ANALYSIS = "report.html", "analysis.json"
 
 _TEMPLATES = Environment(loader=PackageLoader("roaddet.report"), autoescape=True, undefined=StrictUndefined)
 
@@ -17,8 +23,13 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     write_text(path, _TEMPLATES.get_template(template).render(values))
 
 
-def as_image_source(figure: Figure) -> str:
+def as_image_source(figure: "Figure") -> str:
     """The figure for an <img> tag's `src`."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def as_jpeg_source(pixels: np.ndarray) -> str:
+    Image.fromarray(pixels).save(buffer := io.BytesIO(), "JPEG", quality=80)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

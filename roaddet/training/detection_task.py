@@ -34,6 +34,8 @@ class DetectionTask:
         self._dtype = dtype
         self._workers = workers
         self._challenge_year = challenge_year
+        self._latest: list[Detections] | None = None
+        self.best_detections: list[Detections] | None = None  # None until a resumed run has improved
 
     @property
     def steps_per_epoch(self) -> int:
@@ -51,10 +53,13 @@ class DetectionTask:
         return model.loss(outputs, Targets(*targets))
 
     def validate(self, model: Detector) -> Metrics:
-        detections = self._team.join_shares(_detect(model, self._team.share_of(self._val)))
+        self._latest = detections = self._team.join_shares(_detect(model, self._team.share_of(self._val)))
         thresholds = fit_thresholds(match_all(self._val, detections))
         model.metadata = model.metadata.model_copy(update={"thresholds": thresholds})
         return score(self._val, detections, thresholds, self._challenge_year)
+
+    def keep_as_best(self) -> None:
+        self.best_detections = self._latest
 
     def estimate_validation_seconds(self, model: Detector) -> float:
         batch = self._val[: TorchRuntime(model).batch_size]

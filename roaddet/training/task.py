@@ -19,4 +19,7 @@ class Task(Protocol):
     def validate(self, model: Any) -> Metrics:
         """Score the model, and store in it whatever was fitted on the validation set."""
 
+    def keep_as_best(self) -> None:
+        """The latest validation is the best so far."""
+
     def estimate_validation_seconds(self, model: Any) -> float: ...

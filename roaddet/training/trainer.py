@@ -151,6 +151,7 @@ class Trainer:
         # Of equal scores, such as a run's first zeros, the later weights have learnt more.
         if metrics[monitor] > best or (metrics[monitor] == best and not self._failed_steps):
             state.best_metrics, state.best_epoch = metrics, self._epoch
+            self._task.keep_as_best()
             if self._team.leads:
                 save_weights(self._folder / BEST, self._learner.average)
         return {name: value for name, value in metrics.items() if isinstance(value, float)}

@@ -1,5 +1,6 @@
 """The `evaluate` command."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,20 +13,39 @@ from roaddet.core.labelled import Detections
 from roaddet.core.progress import ProgressBar
 from roaddet.data import predictions
 from roaddet.data.dataset import Dataset
+from roaddet.formats import combination
+from roaddet.metrics.matching import match_all
 from roaddet.metrics.scoring import Metrics, score
+from roaddet.metrics.thresholds import fit_thresholds
+from roaddet.report.pages import ANALYSIS, REPORT
 from roaddet.report.tables import print_scores
 from roaddet.workflows.config import load_settings, to_overrides
-from roaddet.workflows.load import load
-from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
-from roaddet.workflows.reading import read_and_tell, require_existing
+from roaddet.workflows.load import load_with, weights_files
+from roaddet.workflows.output import as_argument, output_folder, refuse_to_overwrite, short_name, sign_off
+from roaddet.workflows.reading import read_and_tell, require_boxes, require_existing
 from roaddet.workflows.run_folder import is_run
-from roaddet.workflows.settings import EvaluateSettings
+from roaddet.workflows.settings import EvaluateSettings, as_tuple
+
+_METRICS, _COMBINATION = "metrics.json", "combination.json"
 
 
 @dataclass(frozen=True)
 class EvaluateResult:
     out: Path
     metrics: dict[str, Any]  # as in metrics.json
+    combination: Path | None = None  # with `fit_thresholds`; valid as `weights`
+
+
+@dataclass(frozen=True)
+class _Answers:
+    """What is to be scored."""
+
+    truth: Dataset
+    detections: Sequence[Detections]
+    thresholds: Mapping[str, float] | None = None
+    year: int | None = None
+    ranked: bool = True  # a submission is not
+    notes: Sequence[str] = ()
 
 
 def evaluate(*arguments: str, **keywords: Any) -> EvaluateResult:
@@ -38,46 +58,82 @@ def evaluate(*arguments: str, **keywords: Any) -> EvaluateResult:
         raise UserError(
             f"{settings.out} is a training run, whose metrics.json is its own. Pass another out=."
         )
-    refuse_to_overwrite(settings, ["metrics.json"])
+    written = [_METRICS, *[REPORT, ANALYSIS] * settings.report, *[_COMBINATION] * settings.fit_thresholds]
+    refuse_to_overwrite(settings, written)
     require_existing(settings.truth, "truth")
     with output_folder("evaluate", settings.out) as folder:
-        if settings.weights:
-            metrics = _score_weights(settings, settings.weights)
+        if settings.predictions:
+            answers = _answers_in_file(settings, settings.predictions)
         else:
-            assert settings.predictions is not None
-            metrics = _score_file(settings, settings.predictions)
-        write_json(folder / "metrics.json", metrics)
+            answers = _answers_of_weights(settings, folder)
+        records = answers.truth.records
+        metrics = score(records, answers.detections, answers.thresholds, answers.year, answers.ranked)
+        if not answers.ranked:
+            metrics["F1_top5"] = metrics["F1"]
+        if settings.report:
+            _write_report(folder, settings, answers, metrics)
+        elif (folder / ANALYSIS).exists() and settings.overwrite:
+            for name in (REPORT, ANALYSIS):  # they would pass for this result's
+                (folder / name).unlink(missing_ok=True)
+        write_json(folder / _METRICS, metrics)
     print_scores(metrics)
-    if settings.weights and settings.threshold is None:
-        say("F1 uses the stored thresholds. It is optimistic on the images that they were fitted on.")
-    sign_off(
-        folder, ["metrics.json"], "predict", weights=settings.weights or "FILE", source="IMAGES", draw="true"
-    )
-    return EvaluateResult(folder, metrics)
+    for note in answers.notes:
+        say(note)
+    fitted = folder / _COMBINATION if settings.fit_thresholds else None
+    weights = fitted or as_argument(settings.weights) or "FILE"
+    sign_off(folder, written, "predict", weights=weights, source="IMAGES", draw="true")
+    return EvaluateResult(folder, metrics, fitted)
 
 
-def _score_weights(settings: EvaluateSettings, weights: Path) -> Metrics:
-    predictor = load(weights, settings.device)
+def _write_report(folder: Path, settings: EvaluateSettings, answers: _Answers, metrics: Metrics) -> None:
+    from roaddet.metrics.analysis import analyse  # scipy is slow to load
+    from roaddet.report.detection import write_detection_report
+
+    scored = " + ".join(map(short_name, as_tuple(settings.predictions or settings.weights)))
+    options = [f"{key}={str(value).lower()}" for key in ("tta", "tile") if (value := getattr(settings, key))]
+    subject = f"{' '.join([scored, *options])} on {short_name(settings.truth)}"
+    analysis = analyse(answers.truth.records, answers.detections, answers.thresholds, answers.ranked)
+    write_detection_report(folder, subject, answers.notes, metrics, analysis)
+
+
+def _answers_of_weights(settings: EvaluateSettings, folder: Path) -> _Answers:
+    files, stored = weights_files(settings)
+    predictor = load_with(settings)
     truth = read_and_tell(
         settings.truth, settings.classes, "truth", True, predictor.classes, settings.rename, parts=("val",)
     )
     if unknown := [name for name in truth.classes if name not in predictor.classes]:
         say(f"The model does not know {', '.join(unknown)}, so those boxes count as missed.")
+    if settings.fit_thresholds:
+        require_boxes(truth, "truth")
     say(f"Scoring {truth.summary()}")
     with ProgressBar("Predicting", len(truth.records)) as bar:
         detections = predictor.predict_records(truth.records, bar.advance)
+    thresholds = dict(predictor.thresholds(settings.threshold))
+    notes = ["F1 uses the stored thresholds. It is optimistic on the images that they were fitted on."]
+    if settings.fit_thresholds:
+        fitted = fit_thresholds(match_all(truth.records, [d.with_classes(truth.classes) for d in detections]))
+        # A class that these images lack keeps its threshold.
+        thresholds |= {name: fitted[name] for name in truth.box_counts()}
+        viewing = predictor.viewing
+        combination.write(folder / _COMBINATION, files, viewing.tta, viewing.tile, thresholds)
+        notes = ["F1 is optimistic here: the thresholds were fitted on these same images."]
+    elif settings.threshold:
+        notes = []
+    elif not predictor.is_plain and not stored:
+        notes = ["F1 uses each model's own thresholds. fit_thresholds=true fits them for this combination."]
     year = settings.challenge or challenge.infer_year(truth.classes)
-    return score(truth.records, detections, predictor.thresholds(settings.threshold), year)
+    return _Answers(truth, detections, thresholds, year, notes=notes)
 
 
-def _score_file(settings: EvaluateSettings, path: Path) -> Metrics:
+def _answers_in_file(settings: EvaluateSettings, path: Path) -> _Answers:
     kind = predictions.kind_of(path)
     truth = read_and_tell(
         settings.truth, settings.classes, "truth", False, rename=settings.rename, parts=("val",)
     )
     year = settings.challenge or challenge.infer_year(truth.classes)
     if kind == "submission":
-        return _score_submission(settings, path, truth, year)
+        return _answers_in_submission(settings, path, truth, year)
 
     read = predictions.read_coco_results if kind == "coco" else predictions.read_detections
     detections = _missing_as_empty(read(path, truth), path)
@@ -96,10 +152,12 @@ def _score_file(settings: EvaluateSettings, path: Path) -> Metrics:
         say(f"predictions: boxes left out, not among the classes: {', '.join(others)}")
     say(f"Scoring {truth.summary()}")
     thresholds = dict.fromkeys(truth.classes, settings.threshold) if settings.threshold else None
-    return score(truth.records, detections, thresholds, year)
+    return _Answers(truth, detections, thresholds, year)
 
 
-def _score_submission(settings: EvaluateSettings, path: Path, truth: Dataset, year: int | None) -> Metrics:
+def _answers_in_submission(
+    settings: EvaluateSettings, path: Path, truth: Dataset, year: int | None
+) -> _Answers:
     if settings.threshold is not None:
         raise UserError("A submission has no scores, so threshold= does not apply.")
     if (
@@ -128,8 +186,7 @@ def _score_submission(settings: EvaluateSettings, path: Path, truth: Dataset, ye
         say(f"predictions: boxes left out, after the fifth on their line: {beyond:,}")
     say(f"Scoring {truth.summary()}, with the class numbers of challenge={year}")
     first_five = [found.best(challenge.BOXES_PER_IMAGE) for found in lines]
-    metrics = score(truth.records, first_five, ranked=False)
-    return metrics | {"F1_top5": metrics["F1"]}
+    return _Answers(truth, first_five, ranked=False)
 
 
 def _missing_as_empty(lines: list[Detections | None], path: Path) -> list[Detections]:

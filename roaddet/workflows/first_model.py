@@ -1,10 +1,12 @@
 """The description of a new run's model, fitted to its training data."""
 
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from roaddet.core.console import counted, say
 from roaddet.core.metadata import AnchorShapes, ModelMetadata
+from roaddet.core.resizing import fit_scale
 from roaddet.data.dataset import Dataset
 from roaddet.models import anchors
 from roaddet.models.weights import is_ours, metadata_of, read_tensor_file
@@ -25,6 +27,9 @@ def describe_model(settings: TrainSettings, train: Dataset, mean: Any, std: Any)
         image_size=model.image_size,
         mean=mean,
         std=std,
+        training_scale=round(
+            median(fit_scale(r.width, r.height, model.image_size) for r in train.records), 4
+        ),
         anchors=None if model.is_anchor_free else _anchors(settings, train, known_anchors),
     )
 

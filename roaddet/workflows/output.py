@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from roaddet.core.console import say
 from roaddet.core.errors import UserError, first_line
+from roaddet.core.files import absolute_path
 from roaddet.workflows.settings import CommandSettings
 
 # The loader processes of a killed run hold its lock until they notice, within five seconds.
@@ -64,6 +65,15 @@ def sign_off(folder: Path, written: Sequence[str], next_command: str, **next_key
     say(f"Wrote {', '.join(written)} in {folder}")
     arguments = " ".join(f"{key}={shlex.quote(str(value))}" for key, value in next_keys.items())
     say(f"Next: roaddet {next_command} {arguments}")
+
+
+def as_argument(paths: Path | tuple[Path, ...] | None) -> str:
+    return f"[{','.join(map(str, paths))}]" if isinstance(paths, tuple) else str(paths or "")
+
+
+def short_name(path: Path) -> str:
+    """For pages, which get passed around and should not give away a user's folders."""
+    return "/".join(absolute_path(path).parts[1:][-2:])
 
 
 def _fresh_folder(command: str) -> Path:

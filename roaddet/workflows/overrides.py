@@ -15,7 +15,7 @@ _PATH_KEYS = frozenset(
     | {"data.root", "data.train", "data.val", "model.pretrained"}
 )
 _NAME_LIST_KEYS = frozenset({"classes", "data.classes", "countries"})
-_PATH_LIST_KEYS = frozenset({"source", "val", "archive", "data.train", "data.val"})
+_PATH_LIST_KEYS = frozenset({"source", "weights", "val", "archive", "data.train", "data.val"})
 _RENAME = re.compile(r"((?:data\.)?rename)(?:\.(.+))?")
 
 
@@ -70,13 +70,11 @@ def from_keywords(keywords: Mapping[str, Any], sweeping: bool = False, prefix: s
         if key in ("rename", "data.rename") and isinstance(value, Mapping):
             yield f"{key}={_literal([[str(old), str(new)] for old, new in value.items()])}"
         elif key in _PATH_LIST_KEYS and isinstance(value, list | tuple):
-            yield f"{key}={_literal([str(path) for path in value])}"
+            yield f"{key}={_literal([_path_text(key, path) for path in value])}"
         elif isinstance(value, Mapping):
             yield from from_keywords(value, sweeping, f"{key}.")
         elif key in _PATH_KEYS and value is not None:
-            if not isinstance(value, str | os.PathLike):
-                raise UserError(f"{key} should be a path, not a {type(value).__name__}.")
-            yield path_override(key, value)
+            yield path_override(key, _path_text(key, value))
         elif isinstance(value, str):
             yield from_argument(f"{key}={value}", sweeping)
         elif key in _NAME_LIST_KEYS and isinstance(value, Iterable):
@@ -92,6 +90,13 @@ def with_renamings_joined(overrides: list[str]) -> list[str]:
         return overrides
     pairs = ",".join(renaming.partition("=")[2][1:-1] for renaming in renamings)
     return [*(o for o in overrides if o not in renamings), f"{key_of(renamings[0])}=[{pairs}]"]
+
+
+def _path_text(key: str, value: Any) -> str:
+    if not isinstance(value, str | os.PathLike):
+        hint = " For images in memory, use roaddet.load(weights).predict(image)." * (key == "source")
+        raise UserError(f"{key} should be a path, not a {type(value).__name__}.{hint}")
+    return os.fspath(value)
 
 
 def _pairs(text: str, key: str) -> list[list[str]]:

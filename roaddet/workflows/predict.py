@@ -1,30 +1,35 @@
 """The `predict` command."""
 
-import shutil
+import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from roaddet.core import challenge
 from roaddet.core.console import counted, say
 from roaddet.core.errors import UserError
-from roaddet.core.files import atomic_write, list_files
+from roaddet.core.files import absolute_path, atomic_write, write_json
 from roaddet.core.labelled import Detections
+from roaddet.core.parallel import fork, map_ahead
 from roaddet.core.progress import ProgressBar
+from roaddet.data.media import Media, find_media
 from roaddet.formats import detections_jsonl, submission
-from roaddet.formats.images import is_image, read_image, write_jpeg
+from roaddet.formats.images import read_image, write_jpeg
 from roaddet.report.drawing import draw_boxes
 from roaddet.workflows.config import load_settings, to_overrides
-from roaddet.workflows.load import load
+from roaddet.workflows.drawings import DRAWINGS, prepare_drawings, remove_drawings
+from roaddet.workflows.load import load_with
 from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
-from roaddet.workflows.settings import PredictSettings
+from roaddet.workflows.settings import PredictSettings, as_tuple
 
-_DETECTIONS, _SUBMISSION, _DRAWINGS = "detections.jsonl", "submission.csv", "drawings"
-# Tells our drawings from photographs, where `out` lies inside `source` or is written over.
-_DRAWINGS_MARK = ".roaddet-drawings"
+if TYPE_CHECKING:
+    from roaddet.inference.predictor import Prediction, Predictor
+
+_DETECTIONS, _SUBMISSION = "detections.jsonl", "submission.csv"
+_DRAWINGS_AHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -32,127 +37,169 @@ class PredictResult:
     out: Path
     detections_file: Path
     submission_file: Path | None
-    unreadable: list[str]  # images that have a line without boxes because they could not be read
+    unreadable: list[str]  # images that have a line without boxes, and videos that were not read to the end
+
+
+@dataclass
+class _Job:
+    """Gives what each line of detections.jsonl holds, and draws on the way."""
+
+    settings: PredictSettings
+    predictor: "Predictor"
+    media: Media
+    drawings: Mapping[str, Path]
+    unreadable: list[str] = field(default_factory=list)
+
+    def lines(self) -> Iterator[detections_jsonl.Line]:
+        if self.media.images:
+            yield from self._of_images()
+        for name in self.media.videos:
+            try:
+                yield from self._of_video(name)
+            except _Unreadable as error:
+                self._report(name, str(error))
+
+    def _of_images(self) -> Iterator[detections_jsonl.Line]:
+        names = self.media.images
+        paths = (self.media.root / name for name in names)
+        results = zip(names, self.predictor.stream(paths, self.settings.threshold, len(names)), strict=True)
+        with ProgressBar("Predicting", len(names)) as bar:
+            for name, result in map_ahead(self._draw, results, _DRAWINGS_AHEAD) if self.drawings else results:
+                if isinstance(result, UserError):
+                    self._report(name, str(result))
+                    yield detections_jsonl.Line(name, None, None, Detections.empty())
+                else:
+                    yield detections_jsonl.Line(name, result.width, result.height, result.detections)
+                bar.advance()
+
+    def _draw(self, named: tuple[str, "Prediction | UserError"]) -> tuple[str, "Prediction | UserError"]:
+        name, result = named
+        if not isinstance(result, UserError):
+            write_jpeg(self.drawings[name], draw_boxes(read_image(self.media.root / name), result.detections))
+        return named
+
+    def _of_video(self, name: str) -> Iterator[detections_jsonl.Line]:
+        from roaddet.formats.video import Video, at_rate, write_video
+
+        with ExitStack() as stack:
+            try:
+                video = stack.enter_context(Video(self.media.root / name))
+            except UserError as error:
+                raise _Unreadable(error) from None
+            count = round(video.seconds * min(video.rate, self.settings.fps or video.rate)) or None
+            bar = stack.enter_context(ProgressBar(f"Predicting {name}", count))
+            frames, inputs = fork(at_rate(video.frames(), self.settings.fps))
+            writer = None
+            results = self.predictor.stream(inputs, self.settings.threshold, count)
+            for frame, result in zip(frames, results, strict=True):
+                if isinstance(result, UserError):
+                    raise result
+                if self.drawings:
+                    writer = writer or stack.enter_context(write_video(self.drawings[name], video.rate))
+                    writer.add(draw_boxes(frame.pixels(), result.detections), frame.time)
+                yield detections_jsonl.Line(name, *frame.size, result.detections, frame.index, frame.time)
+                bar.advance()
+            if writer:
+                writer.finish(video.seconds_read)
+        if video.problem:
+            raise _Unreadable(video.problem)
+
+    def _report(self, name: str, problem: str) -> None:
+        say(problem if name in problem else f"{name}: {problem}")
+        self.unreadable.append(name)
+
+
+class _Unreadable(Exception):
+    """Unlike a failure to write, it spoils one video only."""
 
 
 def predict(*arguments: str, **keywords: Any) -> PredictResult:
-    """Write the detections in an image or a folder tree. Takes the keys of `roaddet predict`.
+    """Write the detections in images or videos. Takes the keys of `roaddet predict`.
 
     >>> predict(weights="runs/d0/best.pt", source="roads/test").submission_file
     """
     settings = load_settings("predict", PredictSettings, to_overrides(arguments, keywords))
-    refuse_to_overwrite(settings, [_DETECTIONS, _SUBMISSION, *([_DRAWINGS] if settings.draw else [])])
-    images = _find_images(settings.source)
-    predictor = load(settings.weights, settings.device)
-    year = _submission_year(settings.challenge, predictor.classes, list(images))
+    results = [_DETECTIONS, _SUBMISSION, detections_jsonl.ORIGIN_FILE, *[DRAWINGS] * settings.draw]
+    refuse_to_overwrite(settings, results)
+    media = find_media(as_tuple(settings.source))
+    predictor = load_with(settings)
+    year = _submission_year(settings.challenge, predictor.classes, media)
 
     found: Counter[str] = Counter()
-    unreadable = []
+    count, started = 0, time.monotonic()
     with output_folder("predict", settings.out) as folder, ExitStack() as stack:
-        if settings.draw:
-            _clear_drawings(folder / _DRAWINGS, settings.source)
-            (folder / _DRAWINGS).mkdir()
-            (folder / _DRAWINGS / _DRAWINGS_MARK).touch()
-        elif settings.overwrite and (folder / _DRAWINGS / _DRAWINGS_MARK).exists():
-            _clear_drawings(folder / _DRAWINGS, settings.source)  # they would pass for this result's
-        drawing_names = dict(_drawing_names(list(images))) if settings.draw else {}
+        if settings.overwrite:
+            remove_drawings(folder, media, must=False)
+        job = _Job(settings, predictor, media, prepare_drawings(folder, media) if settings.draw else {})
         lines = stack.enter_context(atomic_write(folder / _DETECTIONS))
         entries = stack.enter_context(atomic_write(folder / _SUBMISSION)) if year else None
-        bar = stack.enter_context(ProgressBar("Predicting", len(images)))
-        for name, result in zip(images, predictor.stream(images.values(), settings.threshold), strict=True):
-            if isinstance(result, UserError):
-                say(str(result))
-                unreadable.append(name)
-                detections, width, height = Detections.empty(), None, None
-            else:
-                detections, width, height = result.detections, result.width, result.height
-                if settings.draw:
-                    picture = draw_boxes(read_image(images[name]), detections)
-                    write_jpeg(folder / _DRAWINGS / drawing_names[name], picture)
-            lines.write(detections_jsonl.format_line(name, width, height, detections))
+        for line in job.lines():
+            lines.write(str(line))
             if entries and year:
-                entries.write(submission.format_line(name, detections, year))
-            found.update(detections.names)
-            bar.advance()
+                entries.write(submission.format_line(line.image, line.detections, year))
+            found.update(line.detections.names)
+            count += 1
+        write_json(folder / detections_jsonl.ORIGIN_FILE, _origin(settings, predictor, media))
     if not year:
         (folder / _SUBMISSION).unlink(missing_ok=True)  # it would pass for this result's
 
-    _summarise(found, len(images), len(unreadable), predictor.classes, year)
-    written = [_DETECTIONS, *([_SUBMISSION] if year else []), *([f"{_DRAWINGS}/"] if settings.draw else [])]
-    classes = f"[{','.join(predictor.classes)}]"
-    sign_off(folder, written, "evaluate", predictions=folder / _DETECTIONS, truth="LABELS", classes=classes)
-    return PredictResult(folder, folder / _DETECTIONS, folder / _SUBMISSION if year else None, unreadable)
+    _summarise(job, found, count, time.monotonic() - started, year)
+    written = [_DETECTIONS, *[_SUBMISSION] * bool(year), detections_jsonl.ORIGIN_FILE]
+    written += [f"{DRAWINGS}/"] * settings.draw
+    if media.videos:
+        sign_off(folder, written, "export", weights=as_tuple(settings.weights)[0], format="onnx")
+    else:
+        classes = f"[{','.join(predictor.classes)}]"
+        sign_off(
+            folder, written, "evaluate", predictions=folder / _DETECTIONS, truth="LABELS", classes=classes
+        )
+    return PredictResult(folder, folder / _DETECTIONS, folder / _SUBMISSION if year else None, job.unreadable)
 
 
-def _find_images(source: Path) -> dict[str, Path]:
-    """By their path relative to `source`."""
-    if source.is_file():
-        if not is_image(source):
-            raise UserError(
-                f"source={source} is not an image. Give a JPEG, PNG, BMP, TIFF or WebP, or a folder."
-            )
-        return {source.name: source}
-    if not source.is_dir():
-        raise UserError(f"source={source} does not exist.")
-    images = {}
-    skipped: Counter[str] = Counter()
-    for path in list_files(source):
-        name = path.relative_to(source)
-        if not is_image(path):
-            skipped[path.suffix.lower() or "no extension"] += 1
-        elif not any(up.name == _DRAWINGS and (source / up / _DRAWINGS_MARK).exists() for up in name.parents):
-            images[name.as_posix()] = path
-    if not images:
-        raise UserError(f"source={source} holds no JPEG, PNG, BMP, TIFF or WebP images.")
-    if skipped:
-        kinds = ", ".join(f"{count:,} {kind}" for kind, count in skipped.most_common(5))
-        say(f"Files that are not read as images: {kinds}")
-    return images
+def _origin(settings: PredictSettings, predictor: "Predictor", media: Media) -> dict[str, Any]:
+    return {
+        "root": str(absolute_path(media.root)),
+        "weights": [str(absolute_path(path)) for path in as_tuple(settings.weights)],
+        "runtimes": [runtime.name for runtime in predictor.runtimes],
+        "tta": predictor.viewing.tta,
+        "tile": predictor.viewing.tile,
+        "thresholds": predictor.thresholds(settings.threshold),
+    }
 
 
-def _submission_year(year: int | None, classes: Sequence[str], names: Sequence[str]) -> int | None:
+def _submission_year(year: int | None, classes: Sequence[str], media: Media) -> int | None:
     """The challenge to write for. Says why, if there is none."""
     year = year or challenge.infer_year(classes)
     problem: str | None
-    if set(classes).isdisjoint(challenge.CLASSES[year or 2018]):
+    if media.videos:
+        problem = "a submission cannot name the frames of a video"
+    elif set(classes).isdisjoint(challenge.CLASSES[year or 2018]):
         problem = "the model has none of the challenge's classes"
     elif year is None:
         problem = "the model's classes do not settle the class numbers; pass challenge=2018 or challenge=2020"
     else:
-        problem = submission.naming_problem(names)
+        problem = submission.naming_problem(media.images)
     if problem:
         say(f"No {_SUBMISSION}: {problem}.")
     return None if problem else year
 
 
-def _drawing_names(names: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """The source's name as a JPEG's, kept apart from all others, also where case does not count."""
-    taken = set()
-    for name in sorted(names, key=lambda name: not name.endswith(".jpg")):
-        drawing = name if name.lower().endswith((".jpg", ".jpeg")) else f"{name}.jpg"
-        while drawing.casefold() in taken:
-            drawing += ".jpg"
-        taken.add(drawing.casefold())
-        yield name, drawing
-
-
-def _clear_drawings(drawings: Path, source: Path) -> None:
-    if drawings.exists():
-        if source.resolve().is_relative_to(drawings.resolve()) or not (drawings / _DRAWINGS_MARK).exists():
-            raise UserError(f"{drawings} holds files that this command must not replace. Pass another out=.")
-        shutil.rmtree(drawings)
-
-
-def _summarise(
-    found: Counter[str], images: int, unreadable: int, classes: Sequence[str], year: int | None
-) -> None:
-    per_class = ", ".join(f"{name} {found[name]:,}" for name in classes)
-    say(f"Found {counted(found.total(), 'box', 'boxes')} in {counted(images, 'image')} ({per_class})")
+def _summarise(job: _Job, found: Counter[str], count: int, seconds: float, year: int | None) -> None:
+    per_class = ", ".join(f"{name} {found[name]:,}" for name in job.predictor.classes)
+    frames = count - len(job.media.images)
+    where = " and ".join(
+        [counted(count - frames, "image")] * bool(job.media.images)
+        + [counted(frames, "frame")] * bool(job.media.videos)
+    )
+    runtimes = " and ".join(dict.fromkeys(runtime.name for runtime in job.predictor.runtimes))
+    say(f"Found {counted(found.total(), 'box', 'boxes')} in {where} ({per_class})")
+    say(f"That took {seconds:.1f} s with runtime={runtimes}.")
     if year and (
         others := [f"{name} {n:,}" for name, n in found.items() if name not in challenge.CLASSES[year]]
     ):
         say(f"Left out of {_SUBMISSION}, not classes of the {year} challenge: {', '.join(others)}")
     if year:
         say(f"{_SUBMISSION} has the class numbers of challenge={year}.")
-    if unreadable:
-        say(f"Could not read {counted(unreadable, 'image')}; each has a line without boxes.")
+    if job.unreadable:
+        images = " Such an image has a line without boxes." * bool(job.media.images)
+        say(f"Could not read {counted(len(job.unreadable), 'file')} in full.{images}")

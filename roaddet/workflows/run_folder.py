@@ -13,6 +13,7 @@ import yaml
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import read_text, remove_unfinished_writes, write_text
 from roaddet.core.placement import placement_from_launcher, was_restarted
+from roaddet.report.pages import ANALYSIS, REPORT
 from roaddet.workflows.config import validated
 from roaddet.workflows.output import locked
 from roaddet.workflows.settings import TrainSettings, as_tuple
@@ -21,7 +22,7 @@ CONFIG, METRICS, BATCH_PICTURE, DEMO_DATA = "config.yaml", "metrics.json", "trai
 
 _HEADER = "# The settings of this roaddet run.\n"
 _RESULTS = (METRICS, "last.pt", "best.pt", "history.csv")
-_BY_PRODUCTS = (BATCH_PICTURE, "tensorboard", DEMO_DATA)
+_BY_PRODUCTS = (BATCH_PICTURE, REPORT, ANALYSIS, "tensorboard", DEMO_DATA)
 _NOT_STORED = {"out": None, "resume": None, "overwrite": False}
 # These say how a run uses its machine, so they may change when it is resumed.
 # The first group leaves its results alone.
@@ -70,7 +71,7 @@ class RunFolder:
     def begin(self) -> None:
         """All input has proved usable. Only now does an earlier run make way."""
         if not self.is_continued:
-            self._remove(*_RESULTS, "tensorboard")
+            self._remove(*_RESULTS, REPORT, ANALYSIS, "tensorboard")
             self._write_config()
 
     def abandon(self) -> None:

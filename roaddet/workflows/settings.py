@@ -10,7 +10,18 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from roaddet.core.files import absolute_path, usable_path
 from roaddet.core.metadata import MAX_ANCHOR_RATIOS, AnchorRatios
-from roaddet.core.schema import Count, DeviceName, ImageSize, NonNegative, Positive, Schema, Seed, Share
+from roaddet.core.schema import (
+    Count,
+    DeviceName,
+    ImageSize,
+    NonNegative,
+    Positive,
+    Schema,
+    Seed,
+    Share,
+    Tile,
+    Tta,
+)
 from roaddet.training.settings import Auto, OptimSettings, Rising, TrainerSettings
 
 PRETRAINED_SOURCES = ("coco", "imagenet", "none")
@@ -52,6 +63,11 @@ Threshold = Annotated[float, Field(ge=0.001, le=1)]
 # 2022 and 2024 number their classes as 2020 does.
 Year = Annotated[Literal[2018, 2020, 2022, 2024], AfterValidator(lambda year: min(year, 2020))]
 AnchorCount = Annotated[int, Field(ge=1, le=MAX_ANCHOR_RATIOS)]
+_LowerCase = BeforeValidator(lambda name: str(name).lower())
+RuntimeName = Annotated[
+    Literal["auto", "torch", "onnx", "openvino"],
+    BeforeValidator(lambda name: str(name).lower().replace("onnxruntime", "onnx")),
+]
 Zoom = Annotated[float, Field(gt=0, le=8)]
 
 
@@ -184,30 +200,57 @@ class TrainSettings(CommandSettings):
         return _LONG_RUN_DROP_PATH if self.is_long_run else 0.0
 
 
-class EvaluateSettings(CommandSettings):
+class RunningSettings(Schema):
+    """Which models run, and how."""
+
+    weights: Paths | None
+    tta: Tta | None
+    tile: Tile | None
+    runtime: RuntimeName
+    device: DeviceName
+
+
+class EvaluateSettings(CommandSettings, RunningSettings):
     truth: UserPath
-    weights: UserPath | None
     predictions: UserPath | None
     classes: Classes | None
     rename: Renaming
     threshold: Threshold | None
+    fit_thresholds: bool
     challenge: Year | None
-    device: DeviceName
+    report: bool
 
     @model_validator(mode="after")
     def _one_thing_to_score(self) -> Self:
         if (self.weights is None) == (self.predictions is None):
             raise ValueError("Give either weights=FILE or predictions=FILE")
+        if self.predictions and (self.tta or self.tile or self.fit_thresholds):
+            raise ValueError("tta, tile and fit_thresholds apply to weights=, not to predictions=")
+        if self.fit_thresholds and self.threshold:
+            raise ValueError("Give either threshold= or fit_thresholds=true")
         return self
 
 
-class PredictSettings(CommandSettings):
-    weights: UserPath
-    source: UserPath
+class PredictSettings(CommandSettings, RunningSettings):
+    weights: Paths
+    source: Paths
     threshold: Threshold | None
+    fps: Positive | None
     draw: bool
     challenge: Year | None
-    device: DeviceName
+
+
+class ExportSettings(CommandSettings):
+    weights: UserPath
+    format: Annotated[Literal["onnx", "openvino"], _LowerCase]
+    int8: bool
+    source: Paths | None
+
+    @model_validator(mode="after")
+    def _int8_has_images(self) -> Self:
+        if self.int8 and self.source is None:
+            raise ValueError("int8=true needs source=PATH: real images or a video to calibrate on")
+        return self
 
 
 class AnchorsSettings(CommandSettings):
@@ -234,7 +277,7 @@ class AuditSettings(CommandSettings):
 
 class ConvertSettings(CommandSettings):
     source: Paths
-    format: Annotated[Literal["voc", "coco", "yolo"], BeforeValidator(lambda name: str(name).lower())]
+    format: Annotated[Literal["voc", "coco", "yolo"], _LowerCase]
     classes: Classes | None
     rename: Renaming
 

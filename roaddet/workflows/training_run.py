@@ -16,17 +16,21 @@ from roaddet.core.allocator import keep_freed_memory
 from roaddet.core.console import counted, say, silenced
 from roaddet.core.errors import UserError
 from roaddet.core.files import write_json
-from roaddet.core.labelled import LabelledBoxes
+from roaddet.core.labelled import Detections, LabelledBoxes
 from roaddet.core.parallel import usable_cores
 from roaddet.core.placement import Placement
 from roaddet.core.progress import ProgressBar
 from roaddet.data.balance import rare_class_weights
 from roaddet.data.pixels import PixelStore, mean_and_std
 from roaddet.formats.images import write_jpeg
+from roaddet.inference.predictor import Predictor
+from roaddet.inference.torch_runtime import TorchRuntime
+from roaddet.metrics.analysis import analyse
 from roaddet.models.devices import choose_device
+from roaddet.report.detection import write_detection_report
 from roaddet.report.drawing import contact_sheet, draw_boxes
 from roaddet.training.budget import Budget
-from roaddet.training.checkpoint import LAST, Checkpoint, RunState, read_checkpoint
+from roaddet.training.checkpoint import BEST, LAST, Checkpoint, RunState, read_checkpoint
 from roaddet.training.detection_task import DetectionTask
 from roaddet.training.loading import BatchPlan, TrainingImages
 from roaddet.training.optimizers import peak_lr
@@ -121,7 +125,23 @@ def _train(job: Job, team: Team) -> RunState:
         _save_batch_picture(folder / BATCH_PICTURE, images, metadata.classes)
     _announce(settings, team, dtype, plan, execution, lr, state)
     Trainer(task, learner, schedule, budget, state, settings.trainer, folder, team).fit()
+    if team.leads:
+        _write_report(job, state, task.best_detections, team.device)
     return state
+
+
+def _write_report(
+    job: Job, state: RunState, detections: list[Detections] | None, device: torch.device
+) -> None:
+    folder, records, metrics = job.folder.path, job.val.records, state.best_metrics
+    assert metrics is not None
+    detections = detections or Predictor(TorchRuntime.load(folder / BEST, str(device))).predict_records(
+        records
+    )
+    subject = f"{job.settings.model.name}, epoch {state.best_epoch:g}, on its validation images"
+    notes = ["These images also chose the epoch and the thresholds, so the scores are optimistic."]
+    analysis = analyse(records, detections, metrics["thresholds"])
+    write_detection_report(folder, subject, notes, metrics, analysis, state.history)
 
 
 def _read_pictures(job: Job, team: Team) -> tuple[PixelStore, list[list[float]]]:

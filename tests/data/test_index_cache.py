@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from roaddet.core import cache
 from roaddet.data import index_cache, reading
 from roaddet.data.reading import read_dataset
 from tests.helpers import objects_of, voc_xml, write, write_image, write_voc
@@ -59,7 +60,7 @@ def test_every_change_is_noticed(folder, change):
 
 def test_a_damaged_cache_is_a_miss(folder):
     expected = everything(read_dataset(folder))
-    entries = list(index_cache.user_cache_path("roaddet").glob("index/*.npz"))
+    entries = list(cache.user_cache_path("roaddet").glob("index/*.npz"))
     for entry in entries:
         entry.write_bytes(entry.read_bytes()[:200])
     assert entries

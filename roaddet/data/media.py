@@ -1,0 +1,138 @@
+"""The pictures and videos that a `source` names: files, folder trees, glob patterns and lists."""
+
+import glob
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from roaddet.core.console import say
+from roaddet.core.errors import UserError
+from roaddet.core.files import absolute_path, read_text, walk_files
+from roaddet.formats.images import is_image
+
+# Tells our drawings from photographs, where `out` lies inside `source`.
+DRAWINGS_MARK = ".roaddet-drawings"
+
+_VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".3gp"}
+)
+_LIST_SUFFIXES = frozenset({".txt", ".lst", ".list"})
+_MAX_LIST_BYTES = 2**28
+
+
+@dataclass(frozen=True)
+class Media:
+    """Files by their distinct names below `root`. Those from a list may be missing."""
+
+    root: Path
+    images: list[str]
+    videos: list[str]
+
+
+def is_video(path: PurePath) -> bool:
+    return path.suffix.lower() in _VIDEO_SUFFIXES
+
+
+def find_media(sources: Sequence[Path]) -> Media:
+    found = [_media_in(source) for source in sources]
+    if len(found) == 1:
+        return found[0]
+    paths = [media.root / name for media in found for name in (*media.images, *media.videos)]
+    return _below_common_folder(paths, [media.root for media in found])
+
+
+def _media_in(source: Path) -> Media:
+    if source.is_dir():
+        media = _sorted_out(source, walk_files(source), source)
+        if media.images and media.videos:
+            pattern = Path(glob.escape(str(source)), f"**/*{PurePath(media.videos[0]).suffix}")
+            say(f"Videos beside images are left out: {len(media.videos):,}. For those: 'source={pattern}'")
+            return Media(source, media.images, [])
+        return media
+    if source.exists():
+        if source.suffix.lower() in _LIST_SUFFIXES:
+            return _listed_in(source)
+        if not is_image(source) and not is_video(source):
+            raise UserError(
+                f"source={source} is not an image (JPEG, PNG, BMP, TIFF, WebP), a video or a .txt list."
+            )
+        return _sorted_out(source.parent, [source], source)
+    if not _is_pattern(str(source)):
+        raise UserError(f"source={source} does not exist.")
+    # Brackets in the name of an existing folder are not a pattern's.
+    root = next(folder for folder in source.parents if folder.is_dir())
+    matches = glob.iglob(str(source.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+    paths = (root / name for name in sorted(set(matches)))
+    files = (file for path in paths for file in (walk_files(path) if path.is_dir() else [path]))
+    return _sorted_out(root, files, source)
+
+
+def _is_pattern(text: str) -> bool:
+    return glob.escape(text) != text
+
+
+def _sorted_out(root: Path, files: Iterable[Path], source: Path) -> Media:
+    images: dict[str, None] = {}
+    videos: dict[str, None] = {}
+    skipped: Counter[str] = Counter()
+    for path in files:
+        name = path.relative_to(root)
+        if not is_image(path) and not is_video(path):
+            skipped[path.suffix.lower() or "no extension"] += 1
+        elif not _is_drawing(root, name):
+            (images if is_image(path) else videos)[name.as_posix()] = None
+    if not images and not videos:
+        raise UserError(f"source={source} gives no video, and no JPEG, PNG, BMP, TIFF or WebP image.")
+    if skipped:
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in skipped.most_common(5))
+        say(f"Files that are not read as images: {kinds}")
+    if any(".." in name.split("/") for name in (*images, *videos)):
+        return _below_common_folder([root / name for name in (*images, *videos)], [root])
+    return Media(root, list(images), list(videos))
+
+
+def _is_drawing(root: Path, name: PurePath) -> bool:
+    return "drawings" in name.parts and any((root / up / DRAWINGS_MARK).exists() for up in name.parents[:-1])
+
+
+def _listed_in(file: Path) -> Media:
+    paths = list(_paths_in(file))
+    if not any(path.is_file() for path in paths):
+        example = f", such as {paths[0]}" if paths else ""
+        raise UserError(f"source={file} should list one image or video on each line. None is found{example}.")
+    return _below_common_folder(paths, [file.parent])
+
+
+def _paths_in(file: Path) -> Iterator[Path]:
+    """A relative path starts at the list's folder or, if only there it exists, at the working directory."""
+    for line in read_text(file, _MAX_LIST_BYTES).split("\n"):
+        name = line.strip().strip('"')
+        if "\0" in name:
+            raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8.")
+        spellings = dict.fromkeys([name, os.path.expanduser(name.replace("\\", "/"))])  # noqa: PTH111
+        choices = [folder / spelling for folder in (file.parent, Path()) for spelling in spellings]
+        path = next(filter(os.path.exists, choices), None)
+        if name and path and path.is_dir():
+            yield from (each for each in walk_files(path) if is_image(each) or is_video(each))
+        elif name and (path or not name.startswith("#")):
+            yield path or choices[len(spellings) - 1]
+
+
+def _below_common_folder(paths: Sequence[Path], homes: Sequence[Path]) -> Media:
+    """Named from the folder that holds all `homes`, or else from the deepest one that holds all paths."""
+    paths = list(dict.fromkeys(map(absolute_path, paths)))
+    root = _common_folder(map(absolute_path, homes))
+    if not all(path.is_relative_to(root) for path in paths):
+        root = _common_folder(path.parent for path in paths)
+    names = [path.relative_to(root) for path in paths]
+    return Media(
+        root,
+        [name.as_posix() for name in names if not is_video(name)],
+        [name.as_posix() for name in names if is_video(name)],
+    )
+
+
+def _common_folder(folders: Iterable[Path]) -> Path:
+    return Path(os.path.commonpath(set(folders)))

@@ -1,0 +1,46 @@
+"""What `predict` found, as labels to train on."""
+
+from pathlib import Path
+
+from roaddet.core.errors import UserError
+from roaddet.core.files import absolute_path, read_json, read_text
+from roaddet.core.labelled import Annotation
+from roaddet.data.checking import Labelled
+from roaddet.data.tally import Tally
+from roaddet.formats import detections_jsonl
+from roaddet.formats.images import read_header
+
+
+def read_pseudo_labels(path: Path, tally: Tally) -> list[Labelled]:
+    """An image in which nothing was found counts as undamaged; one that could not be read is left out."""
+    lines = list(detections_jsonl.parse(read_text(path), path))
+    root, images = _folder_of_images(path, [line.image for line in lines]), []
+    for line in lines:
+        picture, found = root / line.image, line.detections
+        if line.width is None and not len(found):
+            tally.add("images left out, as predict could not read them", line.image)
+        elif not picture.is_file():
+            tally.add("labelled images left out, picture not found", line.image)
+        else:
+            with tally.reading():
+                size = (line.width, line.height) if line.width and line.height else None
+                annotation = Annotation(found.boxes, found.labels, found.classes, path, line.image, size)
+                images.append(Labelled(annotation, line.image, picture, read_header(picture)))
+    lowest = min((line.detections.scores.min(initial=1) for line in lines), default=1)
+    tally.remarks.append(f"model-labelled: every box in {path.name} is taken as true, down to {lowest:.3f}")
+    return images
+
+
+def _folder_of_images(path: Path, names: list[str]) -> Path:
+    folders = [absolute_path(path.parent)]
+    if (file := path.with_name(detections_jsonl.ORIGIN_FILE)).is_file():
+        origin = read_json(file)
+        if isinstance(origin, dict) and isinstance(origin.get("root"), str):
+            folders.insert(0, folders[0] / origin["root"])
+    for folder in folders:
+        if not names or any((folder / name).is_file() for name in names):
+            return folder
+    raise UserError(
+        f"{path} names images such as {names[0]}, which are not in {folders[0]}. Put the file in the folder "
+        f"that was its source, or correct `root` in {file}."
+    )

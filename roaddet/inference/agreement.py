@@ -1,0 +1,94 @@
+"""Whether a converted model still gives its source's results."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from roaddet.core.boxes import pairwise_iou
+from roaddet.core.errors import UserError
+from roaddet.core.labelled import Detections
+from roaddet.core.metadata import ModelMetadata
+from roaddet.core.resizing import fit_scale
+from roaddet.inference.pictures import ImageSource, open_picture
+from roaddet.inference.runtime import Outputs, Runtime
+from roaddet.inference.suppression import suppress
+from roaddet.inference.views import Viewing
+
+SCORE_TOLERANCE = 0.001
+BOX_TOLERANCE_PIXELS = 0.25  # of the model's input
+
+_BOXES_COMPARED = 100
+_SAME_BOX_IOU = 0.7
+_NOTABLE_SCORE = 0.2
+_SYNTHETIC_PROBES = 2
+
+
+@dataclass(frozen=True)
+class Gaps:
+    score: float
+    box_pixels: float
+
+
+def model_input(image: ImageSource, metadata: ModelMetadata) -> np.ndarray:
+    picture = open_picture(image, lambda width, height: fit_scale(width, height, metadata.image_size))
+    return next(Viewing().views(picture, metadata)[0].whole.inputs(metadata))
+
+
+def check_float(source: Runtime, converted: Runtime, inputs: Iterable[np.ndarray] = ()) -> Gaps:
+    """The largest gaps on a blank picture, synthetic roads and `inputs`. Fails beyond the tolerances."""
+    pairs = _paired_outputs(source, converted, [*_probes(source.metadata), *inputs])
+    gaps = Gaps(*np.max([_gaps(*pair) for pair in pairs], axis=0).tolist())
+    if not (gaps.score <= SCORE_TOLERANCE and gaps.box_pixels <= BOX_TOLERANCE_PIXELS):
+        raise UserError(
+            f"The converted model differs from its source by {gaps.score:.2g} in a score and "
+            f"{gaps.box_pixels:.2g} pixels in a box, beyond {SCORE_TOLERANCE} and {BOX_TOLERANCE_PIXELS}."
+        )
+    return gaps
+
+
+def int8_drift(source: Runtime, converted: Runtime, inputs: Iterable[np.ndarray]) -> float:
+    """The share of either model's confidence in its notable boxes that the other does not repeat."""
+    height, width = source.metadata.image_size
+    lost, total = 0.0, 1.0  # a few weak boxes are no evidence
+    for pair in _paired_outputs(source, converted, list(inputs)):
+        if not all(np.isfinite(output).all() for output in pair[1]):
+            return 1.0
+        both = [Detections(boxes, labels, source.metadata.classes, scores) for boxes, scores, labels in pair]
+        for own, other in (both, both[::-1]):
+            notable = suppress(own, width, height, _NOTABLE_SCORE)
+            overlaps = pairwise_iou(notable.boxes, other.boxes.clip(0, (width, height) * 2))
+            is_same = (overlaps >= _SAME_BOX_IOU) & (notable.labels[:, None] == other.labels)
+            lost += abs(notable.scores - (is_same * other.scores).max(axis=1, initial=0)).sum()
+            total += notable.scores.sum()
+    return lost / total
+
+
+def _probes(metadata: ModelMetadata) -> Iterator[np.ndarray]:
+    from roaddet.data.synthetic.scene import draw_scene
+
+    yield np.zeros((*metadata.image_size, 3), np.uint8)
+    for seed in range(_SYNTHETIC_PROBES):
+        yield model_input(draw_scene(np.random.default_rng(seed))[0], metadata)
+
+
+def _paired_outputs(
+    source: Runtime, converted: Runtime, inputs: list[np.ndarray]
+) -> Iterator[tuple[Outputs, Outputs]]:
+    """The graph was traced with one image, so it is tried with three."""
+    for start in range(0, len(inputs), 3):
+        batch = np.stack(inputs[start : start + 3])
+        for image, actual in zip(batch, zip(*converted(batch), strict=True), strict=True):
+            yield tuple(output[0] for output in source(image[None])), actual
+
+
+def _gaps(expected: Outputs, actual: Outputs) -> tuple[float, float]:
+    """Candidates of nearly equal score may change places, and the last ones may fall off the list."""
+    (boxes, scores, labels), (other_boxes, other_scores, other_labels) = expected, actual
+    score_gap = abs(scores - other_scores).max()
+    safe = np.flatnonzero(scores > scores[-1] + 4 * score_gap + 1e-6)[:_BOXES_COMPARED]
+    distances = abs(boxes[safe, None] - other_boxes).max(axis=2)
+    is_partner = (labels[safe, None] == other_labels) & (
+        abs(scores[safe, None] - other_scores) <= SCORE_TOLERANCE
+    )
+    return score_gap, np.where(is_partner, distances, np.inf).min(axis=1).max(initial=0)

@@ -1,0 +1,43 @@
+"""A torch model as an ONNX graph, from uint8 pixels to candidates."""
+
+import io
+import warnings
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from roaddet.formats import graph_description
+from roaddet.models.detector import Candidates, Detector
+
+OPSET = 17  # the newest that TensorRT 8.6 reads
+
+
+class _Whole(nn.Module):
+    def __init__(self, model: Detector) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.model.decode(self.model(images)))
+
+
+def to_onnx(model: Detector) -> onnx.ModelProto:
+    """The graph takes any batch size, and describes itself. `model` is on the CPU."""
+    images = torch.zeros(1, *model.metadata.image_size, 3, dtype=torch.uint8)
+    outputs, file = list(Candidates._fields), io.BytesIO()
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        # Tracing takes a seventh of the time of torch.export, which `runtime=auto` would have to repay.
+        torch.onnx.export(
+            _Whole(model).eval(),
+            (images,),
+            file,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=["images"],
+            output_names=outputs,
+            dynamic_axes={name: {0: "batch"} for name in ("images", *outputs)},
+        )
+    graph = onnx.load_from_string(file.getvalue())
+    onnx.helper.set_model_props(graph, {graph_description.KEY: graph_description.to_text(model.metadata)})
+    return graph

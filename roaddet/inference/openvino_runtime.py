@@ -1,0 +1,71 @@
+"""Running an OpenVINO or ONNX graph with OpenVINO, on the CPU."""
+
+from collections.abc import Callable
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+import numpy as np
+
+from roaddet.core import extras
+from roaddet.core.errors import UserError
+from roaddet.core.files import read_bytes
+from roaddet.core.metadata import MAX_GRAPH_BYTES
+from roaddet.formats import graph_description
+from roaddet.inference.runtime import GraphRuntime, Outputs
+
+# Where OpenVINO puts the metadata of an ONNX file.
+_DESCRIPTION = ["framework", graph_description.KEY]
+
+
+class OpenVinoRuntime(GraphRuntime):
+    name = "openvino"
+
+    def __init__(self, graph: bytes, path: Path) -> None:
+        """`graph` is the content of `path`. The tensors of an .xml file lie beside it, in a .bin file."""
+        self._model = _read_model(graph, path)
+        is_described = self._model.has_rt_info(_DESCRIPTION)
+        description = self._model.get_rt_info(_DESCRIPTION).astype(str) if is_described else None
+        super().__init__(graph_description.parse(description, path))
+        self._model.reshape([1, *self.metadata.image_size, 3])  # fixed shapes get faster kernels
+
+    def _compile(self, lanes: int) -> Callable[[np.ndarray], Outputs]:
+        import openvino
+
+        # It would choose bfloat16 where it can, and so make scores depend on the processor.
+        options = {"INFERENCE_PRECISION_HINT": "f32", "NUM_STREAMS": lanes, "ENABLE_CPU_PINNING": False}
+        options["PERFORMANCE_HINT"] = "THROUGHPUT" if lanes > 1 else "LATENCY"
+        compiled = openvino.Core().compile_model(self._model, "CPU", options)
+        idle: SimpleQueue[Any] = SimpleQueue()
+        for _ in range(lanes):
+            idle.put(compiled.create_infer_request())
+
+        def run(images: np.ndarray) -> Outputs:
+            request = idle.get()
+            try:
+                each = [request.infer(image[None]).to_tuple() for image in images]
+            finally:
+                idle.put(request)
+            return tuple(map(np.concatenate, zip(*each, strict=True)))
+
+        return run
+
+
+def _read_model(graph: bytes, path: Path) -> Any:
+    extras.require("export", f"Running {path.name} with OpenVINO", "openvino")
+    import openvino
+
+    tensors = read_bytes(path.with_suffix(".bin"), MAX_GRAPH_BYTES) if path.suffix.lower() == ".xml" else b""
+    try:
+        return openvino.Core().read_model(graph, tensors)
+    except RuntimeError:
+        beside = f", or {path.with_suffix('.bin').name} is not its own" if tensors else ""
+        raise UserError(f"{path} is damaged or not a model{beside}.") from None
+
+
+def save_as_openvino(graph: bytes, path: Path) -> None:
+    """An ONNX graph as `path`, an .xml file, with a .bin file beside it."""
+    model = _read_model(graph, path.with_suffix(".onnx"))
+    import openvino
+
+    openvino.save_model(model, path, compress_to_fp16=False)

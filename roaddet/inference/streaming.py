@@ -1,0 +1,59 @@
+"""Images through a model, with reading and running overlapped, in order and in flat memory."""
+
+import operator
+import os
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+
+from roaddet.core.errors import UserError
+from roaddet.core.parallel import map_ahead
+from roaddet.inference.pictures import ImageSource
+
+Prepared = TypeVar("Prepared")
+Result = TypeVar("Result")
+
+_LONG_JOB = 10**6
+
+
+def job_length(images: Iterable[ImageSource]) -> int:
+    """How many there are. An iterator that does not say is taken for a long one."""
+    is_one_array = isinstance(images, np.ndarray) and images.ndim < 4
+    if is_one_array or isinstance(images, str | os.PathLike | Image.Image):
+        raise UserError(
+            "Give several images, not the one path or picture. For a folder, use roaddet.predict."
+        )
+    return operator.length_hint(images, _LONG_JOB)
+
+
+def stream(
+    images: Iterable[ImageSource],
+    prepare: Callable[[ImageSource], Prepared],
+    run: Callable[[list[Prepared]], list[Result]],
+    batch_size: int,
+    lanes: int,
+) -> Iterator[Result | UserError]:
+    """An image that cannot be prepared gives its error in its place, and the rest go on."""
+
+    def prepare_or_explain(image: ImageSource) -> Prepared | UserError:
+        try:
+            return prepare(image)
+        except UserError as error:
+            return UserError(str(error))  # without the traceback, which holds pixels
+
+    def run_readable(batch: list[Prepared | UserError]) -> list[Result | UserError]:
+        readable = [item for item in batch if not isinstance(item, UserError)]
+        results = iter(run(readable) if readable else [])
+        return [item if isinstance(item, UserError) else next(results) for item in batch]
+
+    # A caller may fill one array again for each frame, while the earlier ones still wait here.
+    images = (image.copy() if isinstance(image, np.ndarray) else image for image in images)
+    prepared = map_ahead(prepare_or_explain, images, ahead=2 * batch_size * lanes)
+    batches = iter(lambda: list(islice(prepared, batch_size)), [])
+    for results in (
+        map_ahead(run_readable, batches, 2 * lanes, lanes) if lanes > 1 else map(run_readable, batches)
+    ):
+        yield from results

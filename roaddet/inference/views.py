@@ -1,0 +1,118 @@
+"""The ways in which a picture is shown to a model: whole, mirrored, shrunk, and in tiles."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from roaddet.core.errors import UserError
+from roaddet.core.metadata import ModelMetadata
+from roaddet.core.resizing import fit_scale, place
+from roaddet.core.schema import Tile, Tta
+from roaddet.inference.pictures import Picture
+
+MAX_TILES = 1024
+
+# Zoom and mirroring. A model's input has one size, so a picture can only shrink within it.
+_VARIANTS: dict[Tta, tuple[tuple[float, bool], ...]] = {
+    False: ((1.0, False),),
+    "flip": ((1.0, False), (1.0, True)),
+    True: ((1.0, False), (1.0, True), (0.85, False), (0.85, True)),
+}
+_LEAST_OVERLAP = 0.2
+_OWN_TILE_SCALES = 0.5, 1.0
+_LEAST_GAIN_OF_OWN_TILES = 1.5
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A picture at one scale, and the model's windows on it."""
+
+    pixels: np.ndarray
+    factors: np.ndarray  # (4,) from the image's boxes to the sheet's
+    corners: list[tuple[int, int]]  # left and top of each window
+
+    def inputs(self, metadata: ModelMetadata) -> Iterator[np.ndarray]:
+        for left, top in self.corners:
+            yield place(self.pixels, metadata.image_size, metadata.padding_colour, -left, -top)
+
+
+@dataclass(frozen=True)
+class View:
+    """What one model's one opinion is made from. Mirrored sheets give mirrored boxes."""
+
+    whole: Sheet
+    tiled: Sheet | None
+    is_mirrored: bool
+
+    @property
+    def sheets(self) -> list[Sheet]:
+        return [self.whole, self.tiled] if self.tiled else [self.whole]
+
+
+@dataclass(frozen=True)
+class Viewing:
+    tta: Tta = False
+    tile: Tile = False  # a tile's longer side in the image's pixels; True for the model's own choice
+
+    @property
+    def variants(self) -> tuple[tuple[float, bool], ...]:
+        return _VARIANTS[self.tta]
+
+    def largest_scale(self, width: int, height: int, metadata: ModelMetadata) -> float:
+        return self._tile_scale(width, height, metadata) or fit_scale(width, height, metadata.image_size)
+
+    def views(self, picture: Picture, metadata: ModelMetadata) -> list[View]:
+        whole_scale = fit_scale(picture.width, picture.height, metadata.image_size)
+        tile_scale = self._tile_scale(picture.width, picture.height, metadata)
+        scaled: dict[float, tuple[np.ndarray, np.ndarray]] = {}
+
+        def sheet(scale: float, is_mirrored: bool, is_tiled: bool) -> Sheet:
+            if scale not in scaled:
+                scaled[scale] = picture.at(scale)
+            pixels, factors = scaled[scale]
+            corners = (
+                _corners(pixels.shape[0], pixels.shape[1], metadata.image_size) if is_tiled else [(0, 0)]
+            )
+            return Sheet(cv2.flip(pixels, 1) if is_mirrored else pixels, factors, corners)
+
+        return [
+            View(
+                sheet(zoom * whole_scale, is_mirrored, False),
+                sheet(zoom * tile_scale, is_mirrored, True) if tile_scale else None,
+                is_mirrored,
+            )
+            for zoom, is_mirrored in self.variants
+        ]
+
+    def _tile_scale(self, width: int, height: int, metadata: ModelMetadata) -> float | None:
+        """None where tiles would show no more than the whole picture does."""
+        if self.tile is False:
+            return None
+        if self.tile is True:
+            # Damage is best known at the size that it had in training.
+            scale = float(np.clip(metadata.training_scale or 0, *_OWN_TILE_SCALES))
+            least_gain = _LEAST_GAIN_OF_OWN_TILES
+        else:
+            scale, least_gain = max(metadata.image_size) / self.tile, 1.0
+        if scale <= least_gain * fit_scale(width, height, metadata.image_size):
+            return None
+        count = len(_corners(round(height * scale), round(width * scale), metadata.image_size))
+        if count > MAX_TILES:
+            raise UserError(
+                f"{width} x {height} pixels make {count:,} tiles, and the most is {MAX_TILES:,}. Raise tile=."
+            )
+        return scale
+
+
+def _corners(height: int, width: int, window: tuple[int, int]) -> list[tuple[int, int]]:
+    """Evenly spaced, row by row."""
+
+    def starts(length: int, side: int) -> list[int]:
+        beyond = max(0, length - side)
+        count = 1 + math.ceil(beyond / (side * (1 - _LEAST_OVERLAP)))
+        return np.linspace(0, beyond, count).round().astype(int).tolist()
+
+    return [(left, top) for top in starts(height, window[0]) for left in starts(width, window[1])]

@@ -1,0 +1,114 @@
+"""What lies behind a detector's scores: intervals, curves, confusions and kinds of error."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from roaddet.core import challenge
+from roaddet.core.labelled import Detections, Record
+from roaddet.metrics.intervals import detection_intervals
+from roaddet.metrics.matching import Matches, match, match_all
+from roaddet.metrics.mistakes import KINDS, Mistake, find_mistakes
+
+_THRESHOLDS = np.linspace(0, 1, 101)
+_CURVE_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Analysis:
+    records: Sequence[Record]
+    kept: list[Detections]  # those that F1 counts
+    ranked: Matches | None  # of all boxes; None where they have no scores
+    mistakes: list[Mistake]
+    figures: dict[str, Any]  # as in analysis.json
+
+
+def analyse(
+    records: Sequence[Record],
+    detections: Sequence[Detections],
+    thresholds: Mapping[str, float] | None = None,
+    ranked: bool = True,
+) -> Analysis:
+    """Takes what `scoring.score` takes."""
+    classes = records[0].classes
+    detections = [found.with_classes(classes) for found in detections]
+    kept = [found.above(thresholds or {}) for found in detections]
+    matches = match_all(records, detections)
+    counts = (match_all(records, kept) if thresholds else matches).counts(len(records))
+    scored = matches if ranked else None
+    *per_class, overall = detection_intervals(scored, counts, range(len(records)))
+    countries = challenge.by_country([record.name for record in records])
+    mistakes = find_mistakes(records, kept)
+    is_right = (counts[..., 1] > 0) == (counts[..., 2] > 0)
+    figures = {
+        "intervals": {
+            **overall,
+            "per_class": dict(zip(classes, per_class, strict=True)),
+            "per_country": {
+                name: overall if len(countries) == 1 else detection_intervals(scored, counts, images)[-1]
+                for name, images in countries.items()
+            },
+        },
+        "image_accuracy": dict(zip(classes, is_right.mean(axis=0).tolist(), strict=True)),
+        "confusion": {"classes": classes, "counts": confusion(records, kept).tolist()},
+        "errors": _worth_of(mistakes, *counts.sum(axis=(0, 1)).tolist()),
+    }
+    return Analysis(records, kept, scored, mistakes, figures)
+
+
+def confusion(records: Sequence[Record], detections: Sequence[Detections]) -> np.ndarray:
+    """Rows are the true classes and columns those found, each with background last. Hits are the diagonal."""
+    background = len(records[0].classes)
+    counts = np.zeros((background + 1,) * 2, np.int64)
+    for truth, found in zip(records, detections, strict=True):
+        claims = match(truth, found)
+        # What is left over is matched once more, now regardless of class.
+        rows, columns = np.flatnonzero(claims < 0), np.setdiff1d(np.arange(len(truth)), claims)
+        missed = replace(truth, labels=truth.labels * 0).select(columns)
+        claims[rows] = np.r_[columns, -1][match(missed, replace(found, labels=found.labels * 0).select(rows))]
+        np.add.at(counts, (np.r_[truth.labels, background][claims], found.labels), 1)
+        np.add.at(counts[:, background], np.delete(truth.labels, claims[claims >= 0]), 1)
+    return counts
+
+
+def precision_recall_curve(matches: Matches, label: int) -> np.ndarray:
+    """(N, 2) recall, and the best precision at that recall or a higher one."""
+    own = matches.labels == label
+    ranks = 1 + np.flatnonzero(matches.hits[own][np.argsort(-matches.scores[own], kind="stable")])
+    hits = np.arange(1, len(ranks) + 1)
+    precision = np.maximum.accumulate((hits / ranks)[::-1])[::-1]
+    points = np.column_stack([hits / max(1, (matches.truth_labels == label).sum()), precision])
+    if not len(points):
+        return np.zeros((1, 2))
+    chosen = np.unique(np.linspace(0, len(points) - 1, _CURVE_POINTS).round().astype(int))
+    return np.vstack([[0, precision[0]], points[chosen], [points[-1, 0], 0]])
+
+
+def f1_curve(matches: Matches, label: int | None = None) -> np.ndarray:
+    """(N, 2) a threshold, and the F1 with it of one class or of all."""
+    own = np.full(len(matches.labels), True) if label is None else matches.labels == label
+    truths = len(matches.truth_labels) if label is None else (matches.truth_labels == label).sum()
+    found, hits = (
+        len(scores) - np.sort(scores).searchsorted(_THRESHOLDS)
+        for scores in (matches.scores[own], matches.scores[own & matches.hits])
+    )
+    return np.column_stack([_THRESHOLDS, 2 * hits / (found + truths).clip(min=1)])
+
+
+def _worth_of(mistakes: Sequence[Mistake], hits: int, found: int, truths: int) -> dict[str, dict[str, Any]]:
+    totals = {kind: {"count": 0, "false": 0, "missed": 0} for kind in KINDS}
+    for mistake in mistakes:
+        total = totals[mistake.kind]
+        total["count"] += 1
+        total["false"] += len(mistake.false)
+        total["missed"] += len(mistake.missed)
+
+    def gain(false: int, missed: int) -> float | None:
+        mended = 2 * (hits + missed) / (found - false + missed + truths) if truths else None
+        return None if mended is None else mended - 2 * hits / (found + truths)
+
+    return {
+        kind: {**total, "F1_gain": gain(total["false"], total["missed"])} for kind, total in totals.items()
+    }

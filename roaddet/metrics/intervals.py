@@ -1,0 +1,80 @@
+"""Confidence intervals, from drawing the images again with replacement."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from roaddet.metrics.matching import Matches
+
+Interval = tuple[float, float] | None
+
+RESAMPLES = 400
+_RESAMPLES_AT_ONCE = 50
+_RECALL_LEVELS = np.linspace(0, 1, 101)  # COCO's
+
+
+def resample_counts(size: int) -> Iterator[np.ndarray]:
+    """(size, resamples) how often each of `size` things is drawn, for a part of the resamples at a time."""
+    rng = np.random.default_rng(0)
+    for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
+        draws = rng.integers(size, size=(_RESAMPLES_AT_ONCE, size))
+        yield np.stack([np.bincount(draw, minlength=size) for draw in draws], axis=1).astype(np.float64)
+
+
+def central_95(values: np.ndarray) -> Interval:
+    """Of the values that are defined."""
+    defined = values[np.isfinite(values)]
+    return (float(np.quantile(defined, 0.025)), float(np.quantile(defined, 0.975))) if len(defined) else None
+
+
+def detection_intervals(
+    ranked: Matches | None, counts: np.ndarray, images: Sequence[int]
+) -> list[dict[str, Interval]]:
+    """For each class and, last, for all. `counts` is (images, classes, 3): hits, boxes found and truths."""
+    parts: list[dict[str, np.ndarray]] = []
+    curves = [_RankedClass(ranked, label, images) for label in range(counts.shape[1])] if ranked else []
+    for weights in resample_counts(len(images)):
+        per_class = np.tensordot(counts[images], weights, (0, 0))
+        hits, found, truths = np.concatenate([per_class, per_class.sum(axis=0)[None]]).swapaxes(0, 1)
+        truths = np.where(truths > 0, truths, np.nan)
+        figures = {"F1": 2 * hits / (found + truths), "recall": hits / truths}
+        figures["precision"] = np.where(truths > 0, hits / found.clip(min=1), np.nan)
+        if curves:
+            each = np.stack(
+                [curve.ap50(weights, total) for curve, total in zip(curves, truths, strict=False)]
+            )
+            scored = np.isfinite(each).sum(axis=0)
+            figures["AP50"] = np.vstack([each, np.nansum(each, axis=0) / np.where(scored, scored, np.nan)])
+        parts.append(figures)
+    values = {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
+    return [
+        {name: central_95(rows[row]) for name, rows in values.items()} for row in range(counts.shape[1] + 1)
+    ]
+
+
+class _RankedClass:
+    """Precision matters only at hits, so the boxes between two hits are just counted, image by image."""
+
+    def __init__(self, matches: Matches, label: int, images: Sequence[int]) -> None:
+        rows = np.flatnonzero((matches.labels == label) & np.isin(matches.images, images))
+        rows = rows[np.argsort(-matches.scores[rows], kind="stable")]
+        hits, positions = matches.hits[rows], np.searchsorted(images, matches.images[rows])
+        self._hit_images = positions[hits]
+        stretches = hits.cumsum() - hits
+        shape = hits.sum() + 1, len(images)
+        self._boxes_up_to_hit = csr_array((np.ones(len(rows)), (stretches, positions)), shape)[:-1]
+
+    def ap50(self, weights: np.ndarray, truths: np.ndarray) -> np.ndarray:
+        hits, boxes = (
+            weights[self._hit_images].cumsum(axis=0),
+            (self._boxes_up_to_hit @ weights).cumsum(axis=0),
+        )
+        precision = np.vstack([hits / boxes.clip(min=1), np.zeros(len(truths))])
+        best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
+        return np.array(
+            [
+                best[(column / total).searchsorted(_RECALL_LEVELS)].mean() if total > 0 else np.nan
+                for best, column, total in zip(best_from_here.T, hits.T, truths, strict=True)
+            ]
+        )

@@ -1,0 +1,52 @@
+"""Line charts that a page draws itself, so that they fit any screen and names in any script show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from roaddet.report.drawing import colour_of
+
+ALL_COLOUR = "#1c2226"
+
+_STEPS = 1, 2, 2.5, 5, 10
+_MOST_TICKS = 5
+
+
+class Curve(NamedTuple):
+    name: str
+    colour: str
+    points: np.ndarray  # (N, 2)
+    mark: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Both axes start at zero. templates/parts.html draws it."""
+
+    title: str
+    x_title: str
+    curves: Sequence[Curve]
+
+    def ticks(self, axis: int) -> list[float]:
+        top = max((curve.points[:, axis].max(initial=0) for curve in self.curves), default=0) or 1
+        unit = 10 ** np.floor(np.log10(top / _MOST_TICKS))
+        step = next(each * unit for each in _STEPS if each * unit * _MOST_TICKS >= top * (1 - 1e-9))
+        return [round(float(step * index), 10) for index in range(int(np.ceil(top / step - 1e-9)) + 1)]
+
+
+def training_charts(history: Sequence[dict[str, float]], scores: Sequence[str]) -> list[Chart]:
+    def curves(names: Sequence[str]) -> list[Curve]:
+        columns = {name: [(row["epoch"], row[name]) for row in history if name in row] for name in names}
+        return [
+            Curve(name.replace("_", ": "), colour_of(index, on_white=True), np.array(points), points[-1])
+            for index, (name, points) in enumerate(columns.items())
+            if points
+        ]
+
+    losses = [
+        name for name in dict.fromkeys(key for row in history for key in row) if name.startswith("loss")
+    ]
+    charts = Chart("Training loss", "Epoch", curves(losses)), Chart("Validation", "Epoch", curves(scores))
+    return [chart for chart in charts if chart.curves]

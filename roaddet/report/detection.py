@@ -1,0 +1,117 @@
+"""The report on a detector: how good it is, and what to fix."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from roaddet.core.files import write_json
+from roaddet.metrics.analysis import Analysis, f1_curve, precision_recall_curve
+from roaddet.metrics.intervals import RESAMPLES
+from roaddet.report.charts import ALL_COLOUR, Chart, Curve, training_charts
+from roaddet.report.drawing import colour_of
+from roaddet.report.gallery import galleries
+from roaddet.report.pages import ANALYSIS, REPORT, write_page
+
+_CLASSES_PLOTTED, _CLASSES_IN_MATRIX = 7, 24
+
+# A title, and what tends to help.
+KINDS = {
+    "merged": (
+        "One box over several truths",
+        "The damage was found, but the labels part it. Label neighbouring damage by one rule throughout.",
+    ),
+    "split": (
+        "One truth in pieces",
+        "The damage was found, but in parts. Label long damage by one rule, or use a larger model.",
+    ),
+    "loose": (
+        "Loose box",
+        "The right class in the right place, with an IoU under 0.5. Train for longer or at a larger "
+        "model.image_size, or try tta=true.",
+    ),
+    "duplicate": (
+        "Duplicate",
+        "A second box on damage that another box has found. tta=true or an ensemble fuses many of these.",
+    ),
+    "diagonal_swap": (
+        "D00 and D10 swapped on a diagonal",
+        "A slanting crack is neither along nor across the road. Fix an angle for the labels, and do not "
+        "rotate pictures in training.",
+    ),
+    "wrong_class": (
+        "Other wrong class",
+        "The right box with another class. See the confusion matrix, and check the labels with "
+        "roaddet audit weights=FILE.",
+    ),
+    "left_out_label": (
+        "False alarm on a left-out label",
+        "It has a label of another class, such as a repair or a manhole. Train with that class too.",
+    ),
+    "background": (
+        "False alarm on background",
+        "Some may be damage without a label, which roaddet audit weights=FILE ranks. For the rest, add "
+        "undamaged pictures of such roads.",
+    ),
+    "missed_small": (
+        "Missed small damage",
+        "Under a sixteenth of the picture across. Raise model.image_size, or use tile=true on large frames.",
+    ),
+    "missed": ("Other miss", "Add pictures like these, train for longer, or use a larger model."),
+}
+
+
+def write_detection_report(
+    folder: Path,
+    subject: str,
+    notes: Sequence[str],
+    metrics: Mapping[str, Any],
+    analysis: Analysis,
+    history: Sequence[dict[str, float]] = (),
+) -> None:
+    """`subject` names what was scored on what, and `notes` say what limits the scores."""
+    classes, figures = list(metrics["per_class"]), analysis.figures
+    commonest = np.argsort(
+        [-each["truths"] for each in metrics["per_class"].values()], kind="stable"
+    ).tolist()
+    shown = [*sorted(commonest[:_CLASSES_IN_MATRIX]), len(classes)]
+    write_json(folder / ANALYSIS, figures)
+    write_page(
+        folder / REPORT,
+        "detection.html",
+        subject=subject,
+        notes=notes,
+        metrics=metrics,
+        intervals=figures["intervals"],
+        resamples=RESAMPLES,
+        image_accuracy=figures["image_accuracy"],
+        errors=dict(
+            sorted(figures["errors"].items(), key=lambda e: (-(e[1]["F1_gain"] or 0), -e[1]["count"]))
+        ),
+        kinds=KINDS,
+        galleries=galleries(analysis),
+        charts=[
+            *_score_charts(analysis, sorted(commonest[:_CLASSES_PLOTTED]), metrics),
+            *training_charts(history, ("AP50", "AP", "F1")),
+        ],
+        matrix_names=[[*classes, "background"][index] for index in shown],
+        matrix=np.array(figures["confusion"]["counts"])[np.ix_(shown, shown)].tolist(),
+    )
+
+
+def _score_charts(analysis: Analysis, labels: Sequence[int], metrics: Mapping[str, Any]) -> list[Chart]:
+    if (matches := analysis.ranked) is None:
+        return []
+    precisions, f1s = [], []
+    for index, label in enumerate(labels):
+        name, colour = matches.classes[label], colour_of(index, on_white=True)
+        own, threshold = metrics["per_class"][name], metrics.get("thresholds", {}).get(name)
+        if own["truths"]:
+            mark = own["recall"], own["precision"]
+            precisions.append(Curve(name, colour, precision_recall_curve(matches, label), mark))
+            f1s.append(Curve(name, colour, f1_curve(matches, label), threshold and (threshold, own["F1"])))
+    return [
+        Chart("Precision against recall, at IoU 0.5", "Recall", precisions),
+        Chart("F1 against the threshold", "Threshold", [*f1s, Curve("all", ALL_COLOUR, f1_curve(matches))]),
+    ]

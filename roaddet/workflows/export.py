@@ -1,0 +1,171 @@
+"""The `export` command."""
+
+import os
+import tempfile
+from dataclasses import asdict, dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from roaddet.core import extras
+from roaddet.core.console import counted, say
+from roaddet.core.errors import UserError, first_line
+from roaddet.core.files import write_json
+from roaddet.data.media import Media, find_media
+from roaddet.workflows.config import load_settings, to_overrides
+from roaddet.workflows.load import require_weights
+from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
+from roaddet.workflows.settings import ExportSettings, as_tuple
+
+if TYPE_CHECKING:
+    import numpy as np
+    import onnx
+
+    from roaddet.core.metadata import ModelMetadata
+    from roaddet.inference.runtime import Runtime
+    from roaddet.inference.torch_runtime import TorchRuntime
+
+# Modules that need torch are imported late here, so that mistakes do not wait for it.
+
+# The file that `weights=` names comes last, and is the last to appear.
+_FILES = {"onnx": ("phones.txt", "model.onnx"), "openvino": ("model.bin", "model.xml")}
+_FLOAT_IMAGES, _INT8_IMAGES = 6, 128
+_FEWEST_INT8_IMAGES = _CHECK_EVERY = 4
+_NOISE_LIMITS = 1e-2, 2e-3, 4e-4
+_GOOD_DRIFT, _WORST_DRIFT = 0.08, 0.15
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    out: Path
+    weights: Path  # model.onnx or model.xml
+    check: dict[str, Any]  # as in export-FORMAT.json
+
+
+def export(*arguments: str, **keywords: Any) -> ExportResult:
+    """Write a model as ONNX or OpenVINO, checked against its source. Takes the keys of `roaddet export`.
+
+    >>> export(weights="runs/first/best.pt", format="onnx", int8=True, source="roads/train").weights
+    """
+    settings = load_settings("export", ExportSettings, to_overrides(arguments, keywords))
+    if require_weights(settings.weights).suffix.lower() in (".onnx", ".xml", ".json"):
+        raise UserError(f"weights={settings.weights}: export takes one run's best.pt.")
+    files, account = _FILES[settings.format], f"export-{settings.format}.json"
+    refuse_to_overwrite(settings, [*files[::-1], account])
+    extras.require("export", "export", "onnx", "onnxruntime", *["openvino"] * (settings.format == "openvino"))
+    media = find_media(as_tuple(settings.source)) if settings.source else None
+
+    from roaddet.inference.torch_runtime import TorchRuntime
+
+    source = TorchRuntime.load(settings.weights, "cpu")
+    inputs = (
+        _sample(media, source.metadata, _INT8_IMAGES if settings.int8 else _FLOAT_IMAGES) if media else []
+    )
+    with output_folder("export", settings.out) as folder:
+        try:
+            with tempfile.TemporaryDirectory(prefix=".exporting-", dir=folder) as scratch:
+                check = _write_checked(Path(scratch, files[-1]), source, inputs, settings)
+                (folder / files[-1]).unlink(missing_ok=True)  # never an old graph with new tensors
+                for name in files:
+                    _move(Path(scratch, name), folder / name)
+        except OSError as error:
+            raise UserError(f"Cannot write into {folder}: {first_line(error)}.") from None
+        write_json(folder / account, check)
+    sign_off(folder, [*files[::-1], account], "evaluate", weights=folder / files[-1], truth="LABELS")
+    return ExportResult(folder, folder / files[-1], check)
+
+
+def _write_checked(
+    path: Path, source: "TorchRuntime", inputs: "list[np.ndarray]", settings: ExportSettings
+) -> dict[str, Any]:
+    from roaddet.inference import agreement
+    from roaddet.inference.conversion import to_onnx
+
+    graph = to_onnx(source.model)
+    gaps = agreement.check_float(source, _saved(graph, path), inputs[:_FLOAT_IMAGES])
+    say(f"In float, scores differ from torch's by {gaps.score:.1g} and boxes by {gaps.box_pixels:.1g} px.")
+    check: dict[str, Any] = {"float_gaps": asdict(gaps)}
+    if settings.int8:
+        check["int8"] = _quantise(graph, path, source, inputs)
+    check["megabytes"] = round(sum(file.stat().st_size for file in path.parent.iterdir()) / 1e6, 2)
+    say(f"The model takes {check['megabytes']:.1f} MB.")
+    if settings.format == "onnx":
+        from roaddet.inference.phones import phone_usability
+
+        check["phones"], details = phone_usability(path)
+        path.with_name("phones.txt").write_text(details, encoding="utf-8")
+        verdicts = ", ".join(f"{name} {verdict.lower()}" for name, verdict in check["phones"].items())
+        say(f"Should a phone's accelerator help, by ONNX Runtime's usability check? {verdicts}.")
+    return check
+
+
+def _quantise(
+    graph: "onnx.ModelProto", path: Path, source: "Runtime", inputs: "list[np.ndarray]"
+) -> dict[str, Any]:
+    """Leaves more and more layers in float, until the results hold on images that did not calibrate it."""
+    from roaddet.inference.agreement import int8_drift
+    from roaddet.inference.quantisation import Quantiser
+
+    if len(inputs) < _FEWEST_INT8_IMAGES:
+        raise UserError(
+            f"int8 needs {_FEWEST_INT8_IMAGES} images or more, and is best with {_INT8_IMAGES}. "
+            f"source= gives {len(inputs)}."
+        )
+    calibration = [image for index, image in enumerate(inputs) if index % _CHECK_EVERY]
+    quantiser = Quantiser(graph, calibration)
+    for most_noise in _NOISE_LIMITS:
+        drift = int8_drift(source, _saved(quantiser.quantised(most_noise), path), inputs[::_CHECK_EVERY])
+        if drift <= _GOOD_DRIFT:
+            break
+    if not drift <= _WORST_DRIFT:
+        raise UserError(
+            f"In int8, the scores drift by {drift:.0%} from the source's, beyond {_WORST_DRIFT:.0%}. "
+            "Calibrate on more images, or export it in float."
+        )
+    layers = sum(noise <= most_noise for noise in quantiser.noise.values())
+    say(
+        f"{layers} of {len(quantiser.noise)} convolutions are in int8, calibrated on "
+        f"{counted(len(calibration), 'image')}. On the rest, scores drift by {drift:.1%}."
+    )
+    return {"drift": drift, "int8_convolutions": layers, "convolutions": len(quantiser.noise)}
+
+
+def _saved(graph: "onnx.ModelProto", path: Path) -> "Runtime":
+    """Written to `path`, and opened again as a user would."""
+    from roaddet.inference.openvino_runtime import save_as_openvino
+    from roaddet.inference.runtime_choice import open_runtime
+
+    if path.suffix == ".onnx":
+        path.write_bytes(graph.SerializeToString())
+    else:
+        save_as_openvino(graph.SerializeToString(), path)
+    return open_runtime(path, "auto", "cpu")
+
+
+def _sample(media: Media, metadata: "ModelMetadata", count: int) -> "list[np.ndarray]":
+    """Up to `count` of the images and frames, spread over all of them, as the model's inputs."""
+    from roaddet.formats.video import Video, at_rate
+    from roaddet.inference.agreement import model_input
+
+    def spread(items: list[Any]) -> list[Any]:
+        return [
+            items[index * len(items) // min(count, len(items))] for index in range(min(count, len(items)))
+        ]
+
+    inputs, videos = [], spread(media.videos)
+    for name in spread(media.images):
+        try:
+            inputs.append(model_input(media.root / name, metadata))
+        except UserError as error:
+            say(f"Left out. {error}")
+    for name in videos:
+        with Video(media.root / name) as video:
+            rate = count / len(videos) / video.seconds if video.seconds else 1
+            inputs += [model_input(frame, metadata) for frame in islice(at_rate(video.frames(), rate), count)]
+    return spread(inputs)
+
+
+def _move(file: Path, target: Path) -> None:
+    with file.open("rb+") as opened:
+        os.fsync(opened.fileno())
+    file.replace(target)
