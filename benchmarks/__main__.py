@@ -13,8 +13,8 @@ from roaddet.models.devices import choose_device
 
 ROOT = Path(__file__).parents[1]
 SUITES = {
-    "cpu": ("commands", "scoring", "data", "models", "training", "scaling", "accuracy"),
-    "cuda": ("training", "activations", "models"),
+    "cpu": ("commands", "scoring", "data", "models", "prediction", "training", "scaling", "accuracy"),
+    "cuda": ("training", "activations", "models", "prediction"),
 }
 
 
@@ -35,7 +35,7 @@ def main() -> None:
         parser.error(f"on {device} there is no suite {', '.join(unknown)}")
     if options.data is None or not (options.data / "china").is_dir():
         parser.error("give --data or ROADDET_TEST_DATA, a folder with china/ and labels/")
-    if "accuracy" in suites and not python.exists():
+    if device == "cpu" and {"accuracy", "prediction"}.intersection(suites) and not python.exists():
         parser.error(f"{python} does not exist. `make benchmark` installs Ultralytics there")
     for suite in suites:
         if not _table_of(device, suite).search(read_text(options.page)):

@@ -11,6 +11,7 @@ fit_thresholds: false  # on `truth`, and store them in combination.json
 report: true       # write report.html and analysis.json
 challenge: null    # 2018 or 2020
 runtime: auto
+half: false
 device: auto
 out: null
 overwrite: false

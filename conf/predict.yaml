@@ -8,6 +8,7 @@ fps: null        # frames a second to take from a video; all by default
 draw: false
 challenge: null  # 2018 or 2020
 runtime: auto    # torch, onnx or openvino
+half: false      # 16-bit arithmetic, on a GPU or with OpenVINO
 device: auto
 out: null
 overwrite: false

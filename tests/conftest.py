@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -57,3 +58,35 @@ def tiny_run(tiny, tmp_path_factory):
     import roaddet
 
     return roaddet.train(*tiny, "trainer.epochs=4", out=tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import Error, sync_playwright
+
+    with sync_playwright() as playwright:
+        try:
+            chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        except Error:
+            pytest.skip("needs Chromium: `apt install chromium`, or `playwright install chromium`")
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def open_page(browser):
+    """Opens a file offline. The test fails if a script throws; `page.requests` lists what it asked for."""
+    errors, context = [], browser.new_context(offline=True)
+
+    def opened(path, width=1280):
+        page = context.new_page()
+        page.requests = []
+        page.set_viewport_size({"width": width, "height": 800})
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("request", lambda r: r.url.startswith(("data:", page_url)) or page.requests.append(r.url))
+        page.goto(page_url := path.absolute().as_uri())
+        return page
+
+    yield opened
+    context.close()
+    assert errors == []

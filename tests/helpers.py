@@ -7,11 +7,13 @@ import sys
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from roaddet.core.labelled import Detections, Record
 from roaddet.core.metadata import ModelMetadata
+from roaddet.inference.runtime import Runtime
 
 ROOT = Path(__file__).parents[1]
 CLASSES = ("D00", "D10", "D20", "D40")
@@ -64,10 +66,7 @@ def write(path, text):
 
 def write_image(path, size=(100, 80), bright_box=None, orientation=None):
     """A dark picture of `size` (width, height) as stored, with one white box."""
-    pixels = np.full((size[1], size[0], 3), 20, np.uint8)
-    if bright_box:
-        left, top, right, bottom = bright_box
-        pixels[top:bottom, left:right] = 255
+    pixels = dark_picture(size, *[bright_box] * bool(bright_box))
     exif = Image.Exif()
     if orientation:
         exif[0x0112] = orientation
@@ -131,3 +130,52 @@ def assert_same_tensors(actual, expected):
     import torch
 
     torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+def write_clip(path, pictures, ticks, time_base, rotation=None, mirrored=False, aspect=None, **container):
+    """H.264 with reordered frames, as cameras write it. Each picture is shown at its tick."""
+    import av
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(f"file:{path}", "w", container_options=container) as file:
+        stream = file.add_stream("libx264", 1 / (time_base * (ticks[1] - ticks[0])), {"preset": "superfast"})
+        stream.height, stream.width = pictures[0].shape[:2]
+        stream.time_base = stream.codec_context.time_base = time_base
+        if rotation is not None:
+            stream.set_display_rotation(rotation, hflip=mirrored)
+        if aspect:
+            stream.codec_context.sample_aspect_ratio = aspect
+        for picture, tick in zip(pictures, ticks, strict=True):
+            frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+            frame.pts, frame.time_base = tick, time_base
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode(None))
+    return path
+
+
+def dark_picture(size, *bright_boxes):
+    pixels = np.full((size[1], size[0], 3), 20, np.uint8)
+    for left, top, right, bottom in bright_boxes:
+        pixels[top:bottom, left:right] = 255
+    return pixels
+
+
+class WhiteShapeFinder(Runtime):
+    """Sees each white shape in its input, once for each class, with that class's score."""
+
+    name, batch_size = "test", 2
+
+    def __init__(self, scores, image_size=(128, 256), shift=0, **fields):
+        self.metadata = metadata(image_size=image_size, classes=tuple(scores), **fields)
+        self._scores, self._shift = list(scores.values()), shift
+
+    def __call__(self, images):
+        assert images.shape[1:] == (*self.metadata.image_size, 3)
+        boxes, scores = np.zeros((len(images), 64, 4)), np.zeros((len(images), 64))
+        classes = len(self._scores)
+        for row, image in enumerate(images):
+            shapes = cv2.connectedComponentsWithStats((image.min(axis=2) > 137).astype(np.uint8))[2][1:, :4]
+            shapes[:, 2:] += shapes[:, :2]
+            boxes[row, : len(shapes) * classes] = shapes.repeat(classes, axis=0) + self._shift
+            scores[row, : len(shapes) * classes] = self._scores * len(shapes)
+        return boxes, scores, np.tile(np.arange(64) % classes, (len(images), 1))

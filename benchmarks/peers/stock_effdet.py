@@ -94,12 +94,18 @@ class StockEfficientDet:
             yield
 
     @torch.no_grad()
-    def detect(self, records: Sequence[Record]) -> list[Detections]:
-        bench = effdet.DetBenchPredict(self._average.module.model).eval()
+    def detect(self, records: Sequence[Record], batch_size: int = 8) -> list[Detections]:
+        bench = effdet.DetBenchPredict(self._average.module.model).to(self._device).eval()
         dataset = _Images(records, transforms_coco_eval(self._side, use_prefetcher=True))
-        detections = []
-        for images, targets in torch.utils.data.DataLoader(dataset, 8, collate_fn=DetectionFastCollate()):
-            for rows, scale in zip(bench(_normalised(images)).numpy(), targets["img_scale"], strict=True):
+        detections, on_gpu = [], self._device == "cuda"
+        workers = usable_cores() - 1 if on_gpu else 0
+        for images, targets in torch.utils.data.DataLoader(
+            dataset, batch_size, num_workers=workers, collate_fn=DetectionFastCollate()
+        ):
+            images = _normalised(images.to(self._device)).contiguous(memory_format=self._layout)
+            with torch.autocast(self._device, torch.bfloat16, enabled=self._flags.bf16):
+                batch = bench(images).float().cpu().numpy()
+            for rows, scale in zip(batch, targets["img_scale"], strict=True):
                 rows = rows[rows[:, 4] > 0].astype(np.float64)
                 labels = rows[:, 5].astype(np.int64) - 1
                 detections.append(Detections(rows[:, :4] * scale.item(), labels, CLASSES, rows[:, 4]))
@@ -107,5 +113,6 @@ class StockEfficientDet:
 
 
 def _normalised(images: torch.Tensor) -> torch.Tensor:
-    mean, std = 255 * torch.tensor([IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD]).view(2, 3, 1, 1)
+    statistics = torch.tensor([IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD], device=images.device)
+    mean, std = 255 * statistics.view(2, 3, 1, 1)
     return (images - mean) / std

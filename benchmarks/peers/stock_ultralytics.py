@@ -21,20 +21,23 @@ def train_and_detect(bench: Bench, set_up: str, minutes: float, side: int) -> tu
     """Its detections on china/val, and its epochs. The minutes count its training alone."""
     folder = Path(tempfile.mkdtemp(dir=bench.scratch))
     _write_data(bench, folder)
-    environment = {"OMP_NUM_THREADS": str(usable_cores()), **os.environ}
-    environment |= {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(folder)}
-    # It would download this font.
-    (folder / "Ultralytics").mkdir()
-    (folder / "Ultralytics/Arial.ttf").symlink_to(font_manager.findfont("DejaVu Sans"))
-    script = Path(__file__).with_name("ultralytics_run.py")
-    command = [bench.ultralytics_python, "-P", script, folder, set_up, str(minutes), str(side)]
-    process = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    if process.returncode:
-        raise RuntimeError(f"Ultralytics failed:\n{process.stderr[-3000:]}")
+    run_ultralytics(bench, folder, "ultralytics_run.py", folder, set_up, minutes, side)
     path = folder / "detections.jsonl"
     by_name = {line.image: line.detections for line in detections_jsonl.parse(read_text(path), path)}
     detections = [by_name[record.path.name].with_classes(CLASSES) for record in bench.records("val")]
     return detections, float(read_text(folder / "epochs.txt"))
+
+
+def run_ultralytics(bench: Bench, folder: Path, script: str, *arguments: object) -> None:
+    environment = {"OMP_NUM_THREADS": str(usable_cores()), **os.environ, "OPENVINO_TELEMETRY_OPTOUT": "1"}
+    environment |= {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(folder)}
+    if not (folder / "Ultralytics").exists():  # it would download this font
+        (folder / "Ultralytics").mkdir()
+        (folder / "Ultralytics/Arial.ttf").symlink_to(font_manager.findfont("DejaVu Sans"))
+    command = [bench.ultralytics_python, "-P", Path(__file__).with_name(script), *map(str, arguments)]
+    process = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    if process.returncode:
+        raise RuntimeError(f"Ultralytics failed:\n{process.stderr[-3000:]}")
 
 
 def _write_data(bench: Bench, folder: Path) -> None:

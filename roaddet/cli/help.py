@@ -79,7 +79,7 @@ the model has the challenge's classes.
   tile=          for very large frames: true, or a tile's side in pixels
   fps=           frames a second to take from a video; by default all
   challenge=     2018 or 2020, where the classes do not settle the numbering
-  runtime=       auto, torch, onnx or openvino
+  runtime=       auto, torch, onnx or openvino; half=true allows 16 bits
   device=        auto, cpu, cuda or cuda:N
   out=DIR        by default a fresh folder under runs/
   overwrite=true replace an earlier result in out""",

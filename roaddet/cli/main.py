@@ -1,5 +1,6 @@
 """The entry point of `roaddet VERB` and `python tools/VERB.py`."""
 
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -13,11 +14,16 @@ from roaddet.core.errors import Interrupted, JobFailed, UserError, did_you_mean
 _HELP_FLAGS = frozenset({"-h", "--help", "help"})
 _MULTIRUN_FLAGS = frozenset({"-m", "--multirun"})
 _FAILED, _USER_ERROR = 1, 2
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def main(command: str | None = None) -> NoReturn:
     print_any_name()
-    sys.exit(run(([command] if command else []) + sys.argv[1:]))
+    # Looking through the million objects of torch's modules again and again, and at the exit, takes a second.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = run(([command] if command else []) + sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:

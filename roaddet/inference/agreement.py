@@ -21,7 +21,6 @@ BOX_TOLERANCE_PIXELS = 0.25  # of the model's input
 _BOXES_COMPARED = 100
 _SAME_BOX_IOU = 0.7
 _NOTABLE_SCORE = 0.2
-_SYNTHETIC_PROBES = 2
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,11 @@ def model_input(image: ImageSource, metadata: ModelMetadata) -> np.ndarray:
     return next(Viewing().views(picture, metadata)[0].whole.inputs(metadata))
 
 
-def check_float(source: Runtime, converted: Runtime, inputs: Iterable[np.ndarray] = ()) -> Gaps:
+def check_float(
+    source: Runtime, converted: Runtime, inputs: Iterable[np.ndarray] = (), synthetic_count: int = 2
+) -> Gaps:
     """The largest gaps on a blank picture, synthetic roads and `inputs`. Fails beyond the tolerances."""
-    pairs = _paired_outputs(source, converted, [*_probes(source.metadata), *inputs])
+    pairs = _paired_outputs(source, converted, [*_probes(source.metadata, synthetic_count), *inputs])
     gaps = Gaps(*np.max([_gaps(*pair) for pair in pairs], axis=0).tolist())
     if not (gaps.score <= SCORE_TOLERANCE and gaps.box_pixels <= BOX_TOLERANCE_PIXELS):
         raise UserError(
@@ -64,11 +65,11 @@ def int8_drift(source: Runtime, converted: Runtime, inputs: Iterable[np.ndarray]
     return lost / total
 
 
-def _probes(metadata: ModelMetadata) -> Iterator[np.ndarray]:
+def _probes(metadata: ModelMetadata, synthetic_count: int) -> Iterator[np.ndarray]:
     from roaddet.data.synthetic.scene import draw_scene
 
     yield np.zeros((*metadata.image_size, 3), np.uint8)
-    for seed in range(_SYNTHETIC_PROBES):
+    for seed in range(synthetic_count):
         yield model_input(draw_scene(np.random.default_rng(seed))[0], metadata)
 
 

@@ -21,9 +21,9 @@ _DESCRIPTION = ["framework", graph_description.KEY]
 class OpenVinoRuntime(GraphRuntime):
     name = "openvino"
 
-    def __init__(self, graph: bytes, path: Path) -> None:
+    def __init__(self, graph: bytes, path: Path, half: bool = False) -> None:
         """`graph` is the content of `path`. The tensors of an .xml file lie beside it, in a .bin file."""
-        self._model = _read_model(graph, path)
+        self._model, self._half = _read_model(graph, path), half
         is_described = self._model.has_rt_info(_DESCRIPTION)
         description = self._model.get_rt_info(_DESCRIPTION).astype(str) if is_described else None
         super().__init__(graph_description.parse(description, path))
@@ -32,9 +32,10 @@ class OpenVinoRuntime(GraphRuntime):
     def _compile(self, lanes: int) -> Callable[[np.ndarray], Outputs]:
         import openvino
 
-        # It would choose bfloat16 where it can, and so make scores depend on the processor.
-        options = {"INFERENCE_PRECISION_HINT": "f32", "NUM_STREAMS": lanes, "ENABLE_CPU_PINNING": False}
+        options: dict[str, Any] = {"NUM_STREAMS": lanes, "ENABLE_CPU_PINNING": False}
         options["PERFORMANCE_HINT"] = "THROUGHPUT" if lanes > 1 else "LATENCY"
+        if not self._half:  # left to itself, it takes 16 bits where the processor is quicker with them
+            options["INFERENCE_PRECISION_HINT"] = "f32"
         compiled = openvino.Core().compile_model(self._model, "CPU", options)
         idle: SimpleQueue[Any] = SimpleQueue()
         for _ in range(lanes):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
+from threading import RLock
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,9 @@ from roaddet.core.metadata import ModelMetadata
 from roaddet.core.parallel import usable_cores
 
 Outputs = tuple[np.ndarray, ...]
+
+# A server may call one predictor from many threads.
+SETTING_UP = RLock()
 
 # Each lane holds a whole pass in memory.
 _PIXELS_IN_ALL_LANES = 8 * 512**2
@@ -44,12 +48,16 @@ class GraphRuntime(Runtime):
         """A function that `lanes` threads may call at once."""
 
     def _prepared(self) -> Callable[[np.ndarray], Outputs]:
-        if self.lanes not in self._compiled:
-            self._compiled[self.lanes] = self._compile(self.lanes)
+        with SETTING_UP:
+            if self.lanes not in self._compiled:
+                run = self._compile(self.lanes)
+                # OpenVINO's bindings can deadlock if two threads make the process's first call together.
+                run(np.zeros((1, *self.metadata.image_size, 3), np.uint8))
+                self._compiled[self.lanes] = run
         return self._compiled[self.lanes]
 
     def __call__(self, images: np.ndarray) -> Outputs:
-        return self._prepared()(images)
+        return (self._compiled.get(self.lanes) or self._prepared())(images)
 
     def suited_to(self, passes: int, lanes: int | None = None) -> Self:
         suited, lanes = copy(self), min(lanes or usable_cores(), self._most_lanes)

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ from roaddet.core.files import atomic_write, file_digest, read_bytes
 from roaddet.core.metadata import MAX_GRAPH_BYTES
 from roaddet.inference.onnx_runtime import OnnxRuntime
 from roaddet.inference.openvino_runtime import OpenVinoRuntime
-from roaddet.inference.runtime import GraphRuntime, Outputs, Runtime
+from roaddet.inference.runtime import SETTING_UP, GraphRuntime, Outputs, Runtime
 
 if TYPE_CHECKING:
     from roaddet.inference.torch_runtime import TorchRuntime
@@ -28,62 +29,77 @@ _CONVERSIONS_KEPT = 8
 _GPU_DRIVER_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 
 
-def open_runtime(path: Path, name: str, device: str) -> Runtime:
-    """`name` is auto, torch, onnx or openvino."""
+@dataclass(frozen=True)
+class Choice:
+    """How a user wants a model to run."""
+
+    runtime: str = "auto"  # torch, onnx or openvino
+    device: str = "auto"
+    half: bool = False  # 16-bit arithmetic, in which scores depend on the processor
+
+    def torch(self, path: Path) -> "TorchRuntime":
+        from roaddet.inference.torch_runtime import TorchRuntime
+
+        return TorchRuntime.load(path, self.device, self.half)
+
+    def graph(self, content: bytes, path: Path) -> GraphRuntime:
+        if self.runtime == "openvino":
+            return OpenVinoRuntime(content, path, self.half)
+        return OnnxRuntime(content, path, self.device)
+
+
+def open_runtime(path: Path, choice: Choice) -> Runtime:
     own = _OWN_RUNTIMES.get(path.suffix.lower())
-    if name == "auto" and own:
-        name = own
-    if name == "openvino" and device.startswith("cuda"):
-        raise UserError(f"OpenVINO does not run on device={device}. Use auto or cpu.")
+    name = own if own and choice.runtime == "auto" else choice.runtime
+    if name == "openvino" and choice.device.startswith("cuda"):
+        raise UserError(f"OpenVINO does not run on device={choice.device}. Use auto or cpu.")
     if own:
         if name not in (own, "openvino"):
-            raise UserError(
-                f"runtime={name} cannot run {path}. Leave the key out, or give the run's best.pt."
-            )
-        return _run_graph(read_bytes(path, MAX_GRAPH_BYTES), path, name, device)
+            raise UserError(f"runtime={name} cannot run {path}. Leave the key out, or give a best.pt.")
+        return replace(choice, runtime=name).graph(read_bytes(path, MAX_GRAPH_BYTES), path)
+    on_cpu = Choice(device="cpu")
     if name in _LIBRARIES:
         extras.require("export", f"runtime={name}", "onnx", _LIBRARIES[name])
-        conversion = _Conversion(path, name, device)
-        return conversion.cached() or conversion.make(_torch_runtime(path, "cpu"))
+        conversion = _Conversion(path, choice)
+        return conversion.cached() or conversion.make(on_cpu.torch(path))
 
     installed = [each for each, library in _LIBRARIES.items() if extras.is_installed("onnx", library)]
-    if name == "torch" or not installed or _uses_gpu(device):
-        return _torch_runtime(path, device)
-    conversion = _Conversion(path, installed[0], "cpu")
-    return conversion.cached() or _TorchUntilItPays(_torch_runtime(path, "cpu"), conversion)
+    if name == "torch" or not installed or _uses_gpu(choice.device):
+        return choice.torch(path)
+    conversion = _Conversion(path, Choice(installed[0], "cpu", choice.half))
+    return conversion.cached() or _TorchUntilItPays(on_cpu.torch(path), conversion)
 
 
 class _Conversion:
     """The ONNX graph of a torch file. With a cached one, nothing waits for torch to load."""
 
-    def __init__(self, path: Path, runtime_name: str, device: str) -> None:
-        self._path, self._runtime_name, self._device = path, runtime_name, device
+    def __init__(self, path: Path, choice: Choice) -> None:
+        self._path, self._choice = path, choice
         self._file = self._cache_file()
 
     def cached(self) -> Runtime | None:
         with suppress(UserError):
-            graph = read_bytes(self._file, MAX_GRAPH_BYTES)
-            return _run_graph(graph, self._file, self._runtime_name, self._device)
+            return self._choice.graph(read_bytes(self._file, MAX_GRAPH_BYTES), self._file)
         return None
 
     def make(self, source: "TorchRuntime") -> Runtime:
         from roaddet.inference.agreement import check_float
         from roaddet.inference.conversion import to_onnx
 
-        graph = to_onnx(source.model).SerializeToString()
-        runtime = _run_graph(graph, self._path.with_suffix(".onnx"), self._runtime_name, self._device)
-        check_float(source, runtime.suited_to(sys.maxsize))
+        graph, name = to_onnx(source.model).SerializeToString(), self._path.with_suffix(".onnx")
+        runtime = replace(self._choice, half=False).graph(graph, name)
+        check_float(source, runtime.suited_to(sys.maxsize), synthetic_count=1)
         with suppress(OSError, UserError):
             if self._cache_file() == self._file:  # a run in training replaces its weights
                 with atomic_write(self._file, binary=True) as file:
                     file.write(graph)
                 keep_newest(self._file, _CONVERSIONS_KEPT)
-        return runtime
+        return self._choice.graph(graph, name) if self._choice.half else runtime
 
     def _cache_file(self) -> Path:
         package = Path(__file__).parents[1]
         code = [*sorted(package.glob("models/*.py")), package / "inference/conversion.py"]
-        key = [file_digest(self._path), self._runtime_name, *map(file_digest, code)]
+        key = [file_digest(self._path), self._choice.runtime, *map(file_digest, code)]
         return cache_file("graphs", " ".join(key), ".onnx")
 
 
@@ -100,25 +116,16 @@ class _TorchUntilItPays(Runtime):
         return self.suited_to(len(images))(images)
 
     def suited_to(self, passes: int, lanes: int | None = None) -> Runtime:
-        self._passes += passes
-        if self._final is None and self._passes * self.metadata.pixels >= _PIXELS_TO_REPAY:
-            try:
-                self._final = self._conversion.make(self._source)
-            except (UserError, RuntimeError) as error:
-                say(f"Staying with torch: {first_line(error)}.")
-                self._final = self._source
-            self.name = self._final.name
+        with SETTING_UP:
+            self._passes += passes
+            if self._final is None and self._passes * self.metadata.pixels >= _PIXELS_TO_REPAY:
+                try:
+                    self._final = self._conversion.make(self._source)
+                except (UserError, RuntimeError) as error:
+                    say(f"Staying with torch: {first_line(error)}.")
+                    self._final = self._source
+                self.name = self._final.name
         return (self._final or self._source).suited_to(passes, lanes)
-
-
-def _run_graph(graph: bytes, path: Path, name: str, device: str) -> GraphRuntime:
-    return OpenVinoRuntime(graph, path) if name == "openvino" else OnnxRuntime(graph, path, device)
-
-
-def _torch_runtime(path: Path, device: str) -> "TorchRuntime":
-    from roaddet.inference.torch_runtime import TorchRuntime
-
-    return TorchRuntime.load(path, device)
 
 
 def _uses_gpu(device: str) -> bool:

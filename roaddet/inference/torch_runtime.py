@@ -17,25 +17,27 @@ _GPU_BYTES_PER_PIXEL = 2000
 
 
 class TorchRuntime(Runtime):
-    """Always float32, so that an image's scores do not depend on the processor's number formats."""
+    """With `half`, a GPU runs the network in 16 bits."""
 
     name = "torch"
 
-    def __init__(self, model: Detector) -> None:
+    def __init__(self, model: Detector, half: bool = False) -> None:
         self.model, self.metadata = model, model.metadata
+        self._half = half and model.device.type == "cuda"
         pixels = _PIXELS_PER_BATCH[model.device.type]
         if model.device.type == "cuda":
             pixels = min(pixels, int(memory_limit(model.device) / _GPU_BYTES_PER_PIXEL))
         self.batch_size = max(1, pixels // self.metadata.pixels)
 
     @classmethod
-    def load(cls, path: Path, device: str = "auto") -> "TorchRuntime":
+    def load(cls, path: Path, device: str = "auto", half: bool = False) -> "TorchRuntime":
         chosen = choose_device(device)
         if chosen.type == "cpu":
             keep_freed_memory()
-        return cls(load_detector(path).place_on(chosen))
+        return cls(load_detector(path).place_on(chosen), half)
 
     @torch.inference_mode()
     def __call__(self, images: np.ndarray) -> Outputs:
-        outputs = self.model.decode(self.model(torch.from_numpy(images).to(self.model.device)))
-        return tuple(output.cpu().numpy() for output in outputs)
+        with torch.autocast(self.model.device.type, torch.float16, enabled=self._half):
+            outputs = self.model(torch.from_numpy(images).to(self.model.device))
+        return tuple(output.cpu().numpy() for output in self.model.decode(outputs))

@@ -11,11 +11,12 @@ from roaddet.core.labelled import Detections, LabelledBoxes
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart. Black text shows on each.
 _COLOURS = ("#E69F00", "#56B4E9", "#F0E442", "#CC79A7", "#009E73", "#D55E00", "#3D9BD9", "#FFFFFF")
+_DARKER = {"#FFFFFF": "#000000", "#F0E442": "#8A8A00"}
 
 
 def colour_of(label: int, on_white: bool = False) -> str:
     colour = _COLOURS[label % len(_COLOURS)]
-    return "#000000" if on_white and colour == "#FFFFFF" else colour
+    return _DARKER.get(colour, colour) if on_white else colour
 
 
 def draw_boxes(pixels: np.ndarray, labelled: LabelledBoxes) -> np.ndarray:

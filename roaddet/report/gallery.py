@@ -28,7 +28,7 @@ class Example:
     name: str
     view: list[float]  # left, top, width and height in the image's pixels
     picture: str | None  # of `view`, for an <image> tag
-    boxes: list[tuple[str, str, list[float]]]  # role (truth, found or left-out), caption and corners
+    boxes: list[tuple[str, str, list[float]]]  # CSS classes, caption and corners
 
 
 def galleries(analysis: Analysis) -> dict[str, list[Example]]:
@@ -62,14 +62,24 @@ def _example(analysis: Analysis, mistake: Mistake) -> Example:
     left_out = np.reshape([box for _, box in record.left_out], (-1, 4))
     boxes = [
         *(
-            ("truth", record.names[i], record.boxes[i].tolist())
+            (
+                "truth" + " aside" * (bool(mistake.missed) and i not in mistake.missed),
+                record.names[i],
+                record.boxes[i].tolist(),
+            )
             for i in involved(record.boxes, mistake.missed)
         ),
         *(("left-out", record.left_out[i][0], left_out[i].tolist()) for i in involved(left_out)),
     ]
     for i in involved(found.boxes, mistake.false):
         score = f" {found.scores[i]:.2f}" if analysis.ranked else ""
-        boxes.append(("found", found.names[i] + score, found.boxes[i].tolist()))
+        boxes.append(
+            (
+                "found" + " aside" * (bool(mistake.false) and i not in mistake.false),
+                found.names[i] + score,
+                found.boxes[i].tolist(),
+            )
+        )
     view = _view_around(np.array([box for *_, box in boxes]), record)
     return Example(record.name, view, _close_up(record, view), boxes)
 

@@ -133,13 +133,13 @@ def _quantise(
 def _saved(graph: "onnx.ModelProto", path: Path) -> "Runtime":
     """Written to `path`, and opened again as a user would."""
     from roaddet.inference.openvino_runtime import save_as_openvino
-    from roaddet.inference.runtime_choice import open_runtime
+    from roaddet.inference.runtime_choice import Choice, open_runtime
 
     if path.suffix == ".onnx":
         path.write_bytes(graph.SerializeToString())
     else:
         save_as_openvino(graph.SerializeToString(), path)
-    return open_runtime(path, "auto", "cpu")
+    return open_runtime(path, Choice(device="cpu"))
 
 
 def _sample(media: Media, metadata: "ModelMetadata", count: int) -> "list[np.ndarray]":

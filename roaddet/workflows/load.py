@@ -24,20 +24,21 @@ def load(
     runtime: str = "auto",
     tta: Tta | None = None,
     tile: Tile | None = None,
+    half: bool = False,
 ) -> "Predictor":
     """The detector in a weights file or an export, or an ensemble of several. It needs no config.
 
     >>> load("runs/d0/best.pt").predict("road.jpg").names
     """
     keys = {"weights": weights, "device": str(device), "runtime": runtime, "tta": tta, "tile": tile}
-    return load_with(validated(keys, RunningSettings))
+    return load_with(validated(keys | {"half": half}, RunningSettings))
 
 
 def load_with(settings: RunningSettings) -> "Predictor":
     files, stored = weights_files(settings)
     # Only now, so that mistakes do not wait for these to load.
     from roaddet.inference.predictor import Predictor
-    from roaddet.inference.runtime_choice import open_runtime
+    from roaddet.inference.runtime_choice import Choice, open_runtime
     from roaddet.inference.views import Viewing
 
     default = Viewing(stored.tta, stored.tile) if stored else Viewing()
@@ -47,7 +48,9 @@ def load_with(settings: RunningSettings) -> "Predictor":
     )
     if stored and viewing != default:
         say(f"The thresholds in {settings.weights} were fitted with tta={stored.tta} and tile={stored.tile}.")
-    runtimes = [open_runtime(file, settings.runtime, settings.device) for file in files]
+    runtimes = [
+        open_runtime(file, Choice(settings.runtime, settings.device, settings.half)) for file in files
+    ]
     return Predictor(*runtimes, viewing=viewing, fitted=stored.thresholds if stored else None)
 
 

@@ -207,6 +207,7 @@ class RunningSettings(Schema):
     tta: Tta | None
     tile: Tile | None
     runtime: RuntimeName
+    half: bool
     device: DeviceName
 
 

@@ -11,22 +11,9 @@ from roaddet.core.labelled import Detections
 from roaddet.inference.predictor import Predictor
 from roaddet.inference.suppression import suppress
 from roaddet.report.drawing import draw_boxes
-from tests.helpers import CLASSES, bright_box_in, found, metadata, objects_of, write, write_image
+from tests.helpers import CLASSES, WhiteShapeFinder, dark_picture, found, objects_of, write, write_image
 
-
-class WhiteBoxFinder:
-    """A runtime that sees the white box in its input, once as D00 and once, less surely, as D10."""
-
-    metadata = metadata(image_size=(128, 256), thresholds={"D00": 0.5, "D10": 0.45})
-    batch_size = 2
-
-    def __call__(self, images):
-        assert images.shape[1:] == (128, 256, 3)
-        boxes = np.array([[bright_box_in(image, 137)] * 2 for image in images], np.float32)
-        return boxes, np.tile(np.float32([0.9, 0.4]), (len(images), 1)), np.tile([0, 1], (len(images), 1))
-
-
-PREDICTOR = Predictor(WhiteBoxFinder())
+PREDICTOR = Predictor(WhiteShapeFinder({"D00": 0.9, "D10": 0.4}, thresholds={"D00": 0.5, "D10": 0.45}))
 
 
 @pytest.mark.parametrize("size", [(1024, 256), (200, 512), (64, 64), (4040, 2035)])
@@ -47,6 +34,39 @@ def test_a_rotated_photo_is_predicted_and_drawn_upright_from_any_source(tmp_path
     )
     drawn = draw_boxes(upright, results[0])
     assert (drawn[30, 32].tolist(), drawn[30, 40].tolist()) == ([0xE6, 0x9F, 0], upright[30, 40].tolist())
+
+
+@pytest.mark.parametrize(
+    ("mode", "name"), [("RGBA", "a.png"), ("P", "a.png"), ("L", "a.jpg"), ("CMYK", "a.jpg")]
+)
+def test_every_kind_of_pixel_is_taken_as_rgb(tmp_path, mode, name):
+    image = Image.fromarray(dark_picture((256, 128), (16, 32, 64, 96))).convert(mode)
+    image.save(tmp_path / name)
+    results = PREDICTOR.predict_many([image, tmp_path / name])
+    assert [each.boxes.tolist() for each in results] == [[[16, 32, 64, 96]]] * 2
+
+
+def test_a_large_jpeg_that_is_decoded_small_gives_its_true_size(tmp_path):
+    path = write_image(tmp_path / "a.jpg", (4041, 2035), (1000, 500, 3000, 1500), orientation=6)
+    (result,) = PREDICTOR.stream([path])
+    assert (result.width, result.height) == (2035, 4041)
+    np.testing.assert_allclose(result.detections.boxes, [[535, 1000, 1535, 3000]], atol=17)
+
+
+def test_a_stream_reads_only_a_little_ahead_and_copes_with_a_reused_array():
+    given = []
+
+    def frames():
+        buffer = dark_picture((256, 128))
+        for left in range(200):
+            buffer[:] = dark_picture((256, 128), (left, 0, left + 9, 9))
+            given.append(left)
+            yield buffer
+
+    for left, detections in enumerate(PREDICTOR.predict_many(frames())):
+        assert detections.boxes[0, 0] == left
+        assert len(given) - left <= 8
+    assert left == 199
 
 
 def test_stored_thresholds_apply_unless_one_is_given(tmp_path):

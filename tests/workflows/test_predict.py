@@ -1,12 +1,15 @@
 import shutil
+from fractions import Fraction
 
+import av
+import numpy as np
 import pytest
 import torch
 
 import roaddet
 from roaddet.cli.main import run
 from roaddet.formats.images import read_image
-from tests.helpers import CLASSES, read_lines, write, write_image
+from tests.helpers import CLASSES, dark_picture, read_lines, write, write_clip, write_image
 
 
 @pytest.fixture
@@ -82,7 +85,7 @@ def test_where_no_submission_is_valid_it_says_why_and_succeeds(
     for name in images:
         write_image(tmp_path / "in" / name)
     result = roaddet.predict(weights=weights_with(classes=classes), source="in")
-    assert [path.name for path in result.out.iterdir()] == ["detections.jsonl"]
+    assert sorted(path.name for path in result.out.iterdir()) == ["detections.jsonl", "predict.json"]
     assert reason in capsys.readouterr().out
 
 
@@ -108,6 +111,11 @@ def test_drawings_never_collide_and_are_not_taken_for_input(tiny_run, tmp_path):
         (lambda w: roaddet.predict(weights=w, source="x" * 300), "name too long"),
         (lambda w: roaddet.predict(w), "Expected a key=value"),
         (lambda w: list(roaddet.load(w).predict_many("folder")), "not the one path"),
+        (lambda w: roaddet.predict(weights=w, source=np.zeros((8, 8, 3), np.uint8)), "use roaddet.load"),
+        (lambda w: roaddet.load(w, tile=3), "tile=3: should be true, false, or a tile's side from 64"),
+        (lambda w: roaddet.load(w, tta="yes"), "tta=yes: should be true"),
+        (lambda w: roaddet.load(w, runtime="tensorrt"), "runtime=tensorrt"),
+        (lambda w: roaddet.load([w, "gone.pt"]), "weights=gone.pt does not exist"),
         (lambda w: roaddet.load(w).thresholds({"D00": 0.1}), "a number from"),
     ],
 )
@@ -121,3 +129,66 @@ def test_an_earlier_result_is_kept(tiny_run, scenes, tmp_path):
     with pytest.raises(roaddet.UserError, match="overwrite=true"):
         roaddet.predict(weights=tiny_run.weights, source=scenes, out="out")
     assert earlier.read_text() == "earlier"
+
+
+@pytest.mark.parametrize(("fps", "frames"), [(None, list(range(10))), (5, [0, 5, 6, 7, 8, 9])])
+def test_a_video_gets_a_line_a_frame_and_a_drawing_of_its_duration(tiny_run, tmp_path, fps, frames):
+    ticks = [0, 40, 80, 120, 160, 200, 400, 600, 800, 1000]
+    clip = write_clip(tmp_path / "a: b.MOV", [dark_picture((96, 64))] * 10, ticks, Fraction(1, 1000), 90)
+    result = roaddet.predict(weights=tiny_run.weights, source=clip, draw=True, fps=fps, threshold=0.001)
+    lines = read_lines(result.detections_file)
+    assert [(line["frame"], line["time"]) for line in lines] == [(n, ticks[n] / 1000) for n in frames]
+    assert {(line["image"], line["width"], line["height"]) for line in lines} == {("a: b.MOV", 64, 96)}
+    assert result.submission_file is None
+    with av.open(str((result.out / "drawings/a: b.MOV.mp4").absolute())) as drawn:
+        shown = list(drawn.decode(video=0))
+        assert [frame.time for frame in shown] == pytest.approx([ticks[n] / 1000 for n in frames])
+        assert drawn.duration / 1e6 == pytest.approx(1.04, abs=0.161)
+    assert shown[0].to_ndarray(format="rgb24").shape == (96, 64, 3)
+    assert shown[0].to_ndarray(format="rgb24").max() > 150  # a box
+    in_memory = list(roaddet.load(tiny_run.weights).predict_video(clip, 0.001, fps))
+    assert [frame.index for frame, _ in in_memory] == frames
+    assert in_memory[0][1].scores == pytest.approx(lines[0]["scores"], abs=1e-4)
+
+
+def test_a_broken_video_among_others_fails_the_status_alone(tiny_run, tmp_path, capsys):
+    write(tmp_path / "in/a.mp4", "no video")
+    write_clip(tmp_path / "in/b.mp4", [dark_picture((64, 64))] * 3, [0, 1, 2], Fraction(1, 25))
+    assert run(["predict", f"weights={tiny_run.weights}", "source=in", "out=out", "draw=true"]) == 1
+    assert [line["image"] for line in read_lines(tmp_path / "out/detections.jsonl")] == ["b.mp4"] * 3
+    assert "Cannot read the video in/a.mp4" in capsys.readouterr().out
+    with pytest.raises(roaddet.UserError, match="is a video"):
+        roaddet.convert(source="out/detections.jsonl", format="voc")
+
+
+def test_detections_become_a_training_set(tiny_run, scenes, tmp_path):
+    shutil.copytree(scenes / "test/images", tmp_path / "in/a")
+    write(tmp_path / "in/broken.jpg", "")
+    scores = roaddet.load(tiny_run.weights).predict(next((tmp_path / "in/a").iterdir()), 0.001).scores
+    file = roaddet.predict(weights=tiny_run.weights, source="in", threshold=float(scores[3])).detections_file
+    converted = roaddet.convert(source=file, format="coco", out="coco")
+    assert converted.images == 4
+    assert converted.boxes == sum(len(line["boxes"]) for line in read_lines(file)) > 0
+    write(file, "".join(line for line in file.read_text().splitlines(True) if "broken" not in line))
+    assert roaddet.evaluate(truth="coco", predictions=file).metrics["F1"] == 1
+
+    (tmp_path / "in").rename(tmp_path / "moved")
+    with pytest.raises(roaddet.UserError, match="Put the file in the folder that was its source"):
+        roaddet.convert(source=file, format="voc")
+    assert roaddet.convert(source=shutil.copy(file, tmp_path / "moved"), format="voc").images == 4
+
+
+def test_thresholds_fitted_for_a_combination_are_stored_and_used(tiny_run, weights_with, scenes, tmp_path):
+    other = weights_with(classes=["D00", "D20", "D10", "D99"])
+    keys = {"truth": scenes / "train", "classes": CLASSES}
+    members = f"weights=[{tiny_run.weights},{other}]"
+    fitted = roaddet.evaluate(members, "tta=flip", "fit_thresholds=true", "out=fit", **keys)
+    assert fitted.metrics["F1"] >= roaddet.evaluate(members, "tta=flip", **keys).metrics["F1"]
+    assert roaddet.evaluate(weights=fitted.combination, **keys).metrics == fitted.metrics
+    predictor = roaddet.load("fit/combination.json")
+    assert (predictor.classes, predictor.viewing.tta) == ((*CLASSES, "D99"), "flip")
+    assert predictor.thresholds() == fitted.metrics["thresholds"] | {"D99": 0.5}
+
+    weights_with(classes=list("abcd"))
+    with pytest.raises(roaddet.UserError, match=r"changed\.pt has changed since"):
+        roaddet.load(fitted.combination)
