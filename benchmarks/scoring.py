@@ -45,7 +45,7 @@ def _time(scorer: str, labels: Path, results: Path) -> tuple[float, float]:
     """The best of five times, reading included, and the AP."""
     keys = {"truth": labels, "predictions": results, "out": results.parent / "scores", "overwrite": True}
     score = {
-        "roaddet": lambda: evaluate(**keys).metrics["AP"],
+        "roaddet": lambda: evaluate(**keys, report=False).metrics["AP"],
         "hotcoco": lambda: _average_precision(hotcoco.COCO, hotcoco.COCOeval, labels, results),
         "pycocotools": lambda: _average_precision(COCO, COCOeval, labels, results),
     }[scorer]

@@ -99,8 +99,8 @@ def _is_drawing(root: Path, name: PurePath) -> bool:
 
 def _listed_in(file: Path) -> Media:
     paths = list(_paths_in(file))
-    if not any(path.is_file() for path in paths):
-        example = f", such as {paths[0]}" if paths else ""
+    if not any(map(os.path.isfile, paths)):
+        example = f", such as {paths[0]!s:.200}" if paths else ""
         raise UserError(f"source={file} should list one image or video on each line. None is found{example}.")
     return _below_common_folder(paths, [file.parent])
 
