@@ -3,19 +3,27 @@
 import io
 import logging
 import re
+import tempfile
 from pathlib import Path
+
+import onnx
 
 from roaddet.core import extras
 
-_VERDICT = re.compile(r"Model should perform well with (.+?) (?:as is|if modified.*): (\w+)")
+_VERDICT = re.compile(r"Model should perform well with (.+?) as is: (\w+)")
 
 
 def phone_usability(path: Path) -> tuple[dict[str, str], str]:
-    """YES, MAYBE or NO for each accelerator, with a fixed batch size, and the checker's whole account."""
+    """YES, MAYBE or NO for each accelerator, with a batch of one, and the checker's whole account."""
     extras.require("export", "The check for phones", "onnxruntime")
     from onnxruntime.tools.mobile_helpers.usability_checker import analyze_model
+    from onnxruntime.tools.onnx_model_utils import make_dim_param_fixed
 
+    graph = onnx.load(path)
+    make_dim_param_fixed(graph.graph, "batch", 1)  # accelerators take fixed shapes only
     logger = logging.Logger("usability", logging.INFO)
     logger.addHandler(logging.StreamHandler(account := io.StringIO()))
-    analyze_model(path, logger=logger)
-    return dict(_VERDICT.findall(account.getvalue())), account.getvalue().replace(str(path), path.name)
+    with tempfile.TemporaryDirectory() as scratch:
+        onnx.save(graph, fixed := Path(scratch, path.name))
+        analyze_model(fixed, logger=logger)
+    return dict(_VERDICT.findall(account.getvalue())), account.getvalue().replace(str(fixed), path.name)

@@ -146,7 +146,7 @@ def _measure(
     statistics = {}
     for name, lows, highs, means, powers in zip(names, *[map(np.array, columns)] * 4, strict=True):
         mean, power = means.mean(axis=0, dtype=np.float64), powers.mean(axis=0, dtype=np.float64)
-        # A rare peak is cut off, for finer steps everywhere else.
-        low, high = min(0.0, float(np.quantile(lows, 0.1))), max(0.0, float(np.quantile(highs, 0.9)))
+        # Cutting off the peaks would give finer steps, but rare damage is what causes them.
+        low, high = float(lows.min(initial=0)), float(highs.max(initial=0))
         statistics[name] = _Statistics(low, high, mean, (power - mean**2).clip(min=0))
     return statistics

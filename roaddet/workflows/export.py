@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _FILES = {"onnx": ("phones.txt", "model.onnx"), "openvino": ("model.bin", "model.xml")}
 _FLOAT_IMAGES, _INT8_IMAGES = 6, 128
 _FEWEST_INT8_IMAGES = _CHECK_EVERY = 4
-_NOISE_LIMITS = 1e-2, 2e-3, 4e-4
+_NOISE_LIMITS = 5e-3, 1e-3, 2e-4
 _GOOD_DRIFT, _WORST_DRIFT = 0.08, 0.15
 
 
