@@ -3,7 +3,7 @@
 import torch
 
 from benchmarks.harness import Bench, Table, in_fresh_process, metadata_for, seconds_of
-from roaddet.models.detector import Targets
+from roaddet.models.contract import Targets
 from roaddet.models.factory import build_detector
 from roaddet.models.recomputation import recompute_in_backward
 from roaddet.training.memory import measure_activations

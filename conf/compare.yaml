@@ -1,5 +1,5 @@
 # roaddet compare
 runs: ???
-metric: AP50  # to rank by: AP50, AP, AP75, F1 or F1_top5
+metric: null  # AP50, or accuracy for classifiers; also AP, AP75, F1, F1_top5 or kappa
 out: null
 overwrite: false

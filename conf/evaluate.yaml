@@ -7,6 +7,7 @@ rename: []         # {OLD:NEW,...}, for the labels of `truth`
 threshold: null    # one for all classes, in place of the stored ones
 tta: null          # as for predict
 tile: null
+combine: null
 fit_thresholds: false  # on `truth`, and store them in combination.json
 report: true       # write report.html and analysis.json
 challenge: null    # 2018 or 2020

@@ -16,7 +16,8 @@ challenge: null     # 2018 or 2020, for F1_top5 where the classes do not settle 
 
 model:
   name: ???
-  image_size: ???   # a side or [height,width], in multiples of 128
+  task: detection   # or classification
+  image_size: ???   # a side or [height,width]; for a detector, in multiples of 128
   pretrained: coco  # coco, imagenet, none or a file
   anchors:          # RoadNet has none
     count: 7        # of ratios to fit
@@ -27,6 +28,15 @@ model:
   lr_factor: 1.0    # on an `auto` learning rate
   freeze_norms: false  # keep batch norm to its stored statistics
   freeze_stem: false   # the backbone up to stride 4; `auto` freezes a pretrained one in a short run
+  network: null     # a classifier's: any of timm's names
+  label_smoothing: 0.0
+  segmentation: []  # grey levels such as [64,128,192], at which a classifier's input is cut into flat greys
+  members: []       # of a stack or a vote: models, timm's names or, for a vote, trained .pt files
+  learner: forest   # of a stack; or bagging or boosting
+  trees: 200
+  folds: null       # cross-validate a stack on its training images
+  combine: majority # of a vote; or min, max, average or stacker
+  stages: 10        # of the cascade, at most
 
 data:
   name: ???
@@ -42,6 +52,7 @@ data:
   folds: 5
   val_country: null # validate on this country, and train on the others
   rare_class_power: 0.0  # up to 1: how much more often the images of rare classes come
+  balance: none     # of a classifier's classes: oversample, undersample or weights
   seed: 0           # of the split, the fraction, the anchors and the demo's scenes
   cache_gb: 4       # of decoded training images to keep in memory
   scenes: 1600      # for data=demo to draw
@@ -53,6 +64,8 @@ augment:
   scale: auto       # [0.5,1.6] in a long run, else [0.8,1.25]
   lighting: 0.0     # the largest change of contrast and of brightness, as a share
   mosaic: 0.0       # the probability that four pictures share the input
+  quarter_turns: auto  # for a classifier; `auto` only for damaged against undamaged
+  recolour: 0.0     # for a classifier, the probability that the colour channels change places
   box_only: image   # or `boxes`, as the policies were first published
   policy: []        # rows of [operation, probability, magnitude]
 
@@ -85,7 +98,7 @@ trainer:
   workers: auto     # processes that load images
   clip_norm: 10.0
   ema_decay: 0.9998 # the limit that the average's decay warms up to
-  monitor: AP50     # picks best.pt: AP50, AP or F1
+  monitor: AP50     # picks best.pt: AP50, AP or F1; for a classifier accuracy, kappa or F1
   patience: 50      # epochs without a better score before stopping
   val_every: 1      # epochs
   checkpoint_minutes: 5  # at most, between saves of last.pt

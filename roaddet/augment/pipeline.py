@@ -55,8 +55,11 @@ class Augmentation:
         top, left = rng.integers(np.minimum(spare, 0), np.maximum(spare, 0), endpoint=True).tolist()
         canvas = place(image, size, self.padding_colour, left, top)
         window = sample.moved(canvas, sample.boxes * factors + (left, top, left, top))
-        return replace(window, image=self._relit(canvas, rng)) if self.lighting else window
+        return replace(window, image=relit(canvas, self.lighting, rng))
 
-    def _relit(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        contrast, brightness = 1 + rng.uniform(-self.lighting, self.lighting, 2)
-        return cv2.addWeighted(image, contrast, image, 0, 128 * (brightness - contrast))
+
+def relit(image: np.ndarray, lighting: float, rng: np.random.Generator) -> np.ndarray:
+    if not lighting:
+        return image
+    contrast, brightness = 1 + rng.uniform(-lighting, lighting, 2)
+    return cv2.addWeighted(image, contrast, image, 0, 128 * (brightness - contrast))

@@ -70,6 +70,31 @@ class Record(LabelledBoxes):
 
 
 @dataclass(frozen=True, eq=False)
+class Patch(Record):
+    """A classifier's example. Its one box is the part of the image to look at, and may be all of it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Classification:
+    """A classifier's answer for one image. `probabilities` is (classes,), and empty where it had none."""
+
+    classes: tuple[str, ...]
+    probabilities: np.ndarray
+
+    @property
+    def names(self) -> list[str]:
+        return [self.classes[self.probabilities.argmax()]] if self.classes else []
+
+    @property
+    def label(self) -> str:
+        return self.names[0]
+
+    @property
+    def score(self) -> float:
+        return float(self.probabilities.max())
+
+
+@dataclass(frozen=True, eq=False)
 class Detections(LabelledBoxes):
     """What was found in one image. `scores` is (N,), higher for surer boxes."""
 

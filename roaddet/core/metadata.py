@@ -19,6 +19,15 @@ AnchorRatios = Annotated[
 ]
 
 
+TaskName = Literal["detection", "classification"]
+Learner = Literal["forest", "bagging", "boosting"]
+Combine = Literal["majority", "min", "max", "average", "stacker"]
+GreyLevels = Annotated[tuple[Annotated[int, Field(ge=0, le=254)], ...], Field(max_length=32)]
+
+# They have no graph to export and no gradient to follow.
+FITTED_MODELS = ("stack", "vote", "lbp_cascade")
+
+
 class AnchorShapes(Schema):
     """An anchor's sides are `scale` x stride x (1, 2^1/3 or 2^2/3) x a (width, height) pair of `ratios`."""
 
@@ -29,7 +38,7 @@ class AnchorShapes(Schema):
 class ModelMetadata(Schema):
     """Everything but the tensors that is needed to rebuild and use a model."""
 
-    task: Literal["detection"] = "detection"
+    task: TaskName = "detection"
     architecture: str
     classes: Annotated[tuple[str, ...], Field(min_length=1)]
     image_size: ImageSize  # height, width
@@ -38,6 +47,11 @@ class ModelMetadata(Schema):
     anchors: AnchorShapes | None  # None for an anchor-free model
     thresholds: dict[str, float] = Field(default_factory=dict)
     training_scale: Positive | None = None  # the median factor from a training image to the input
+    segmentation: GreyLevels = ()  # thresholds that reduce a classifier's input to flat greys
+    members: tuple["ModelMetadata", ...] = ()  # of a stack or a vote
+    rule: Learner | Combine | None = None  # by which they decide
+    stacker: tuple[tuple[float, ...], ...] = ()  # for each class of a vote, weights and a bias
+    stages: tuple[Annotated[int, Field(ge=0, le=100)], ...] = ()  # for each class of a cascade
 
     @property
     def pixels(self) -> int:
@@ -45,7 +59,8 @@ class ModelMetadata(Schema):
 
     @property
     def all_thresholds(self) -> dict[str, float]:
-        return {name: self.thresholds.get(name, UNFITTED_THRESHOLD) for name in self.classes}
+        detected = self.classes if self.task == "detection" else ()
+        return {name: self.thresholds.get(name, UNFITTED_THRESHOLD) for name in detected}
 
     @property
     def padding_colour(self) -> tuple[int, ...]:

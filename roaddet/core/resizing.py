@@ -17,9 +17,7 @@ def rescale(image: np.ndarray, scale: float, quickly: bool = False) -> tuple[np.
     height, width = image.shape[:2]
     new_width, new_height = max(1, round(width * scale)), max(1, round(height * scale))
     if (new_width, new_height) != (width, height):
-        # Sampling would skip over hairline cracks when shrinking; averaging keeps them.
-        method = cv2.INTER_AREA if scale < (0.5 if quickly else 1) else cv2.INTER_LINEAR
-        image = cv2.resize(image, (new_width, new_height), interpolation=method)
+        image = cv2.resize(image, (new_width, new_height), interpolation=_method(scale, quickly))
     return image, np.array([new_width / width, new_height / height] * 2)
 
 
@@ -31,3 +29,14 @@ def place(
     top, left = max(0, top), max(0, left)
     bottom, right = image_size[0] - top - visible.shape[0], image_size[1] - left - visible.shape[1]
     return cv2.copyMakeBorder(visible, top, bottom, left, right, cv2.BORDER_CONSTANT, value=colour)
+
+
+def stretch(image: np.ndarray, image_size: tuple[int, int], quickly: bool = False) -> np.ndarray:
+    """The picture at exactly `image_size`, as classifiers take it."""
+    scale = fit_scale(image.shape[1], image.shape[0], image_size)
+    return cv2.resize(image, image_size[::-1], interpolation=_method(scale, quickly))
+
+
+def _method(scale: float, quickly: bool) -> int:
+    # Sampling would skip over hairline cracks when shrinking; averaging keeps them.
+    return cv2.INTER_AREA if scale < (0.5 if quickly else 1) else cv2.INTER_LINEAR

@@ -3,11 +3,12 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
 
 SIZE_MULTIPLE = 128  # the stride of the coarsest pyramid level
 MAX_INPUT_SIDE = 8192
 _SMALLEST_TILE = 64
+_SMALLEST_PATCH, _LARGEST_PATCH = 32, 2048
 DEVICE_NAMES = r"auto|cpu|cuda(:(0|[1-9]\d?))?"
 
 Positive = Annotated[float, Field(gt=0)]
@@ -22,10 +23,14 @@ class Schema(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
-def _height_and_width(value: Any) -> Any:
+def _height_and_width(value: Any, info: ValidationInfo) -> Any:
     size = [value, value] if isinstance(value, int) else value
     if not isinstance(size, list | tuple) or len(size) != 2 or not all(isinstance(s, int) for s in size):
         raise ValueError("give one side such as 512, or [height,width] such as [384,640]")
+    if info.data.get("task") == "classification":
+        if not _SMALLEST_PATCH <= min(size) <= max(size) <= _LARGEST_PATCH:
+            raise ValueError(f"a classifier's side must be from {_SMALLEST_PATCH} to {_LARGEST_PATCH}")
+        return size
     for side in size:
         if not SIZE_MULTIPLE <= side <= MAX_INPUT_SIDE:
             raise ValueError(f"a side must be a multiple of {SIZE_MULTIPLE} up to {MAX_INPUT_SIDE}")

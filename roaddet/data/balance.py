@@ -1,6 +1,7 @@
 """Showing the images of rare classes more often."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -20,3 +21,17 @@ def rare_class_weights(records: Sequence[Record], power: float) -> np.ndarray:
         row[record.labels] = True
     counts = has_class.sum(axis=0).clip(min=1)
     return (has_class * (counts.max() / counts) ** power).max(axis=1).clip(1, _LARGEST_WEIGHT)
+
+
+def inverse_frequencies(patches: Sequence[Record]) -> np.ndarray:
+    """A weight for each class under which all count alike, and the patches average 1."""
+    counts = np.bincount([patch.labels[0] for patch in patches], minlength=len(patches[0].classes))
+    return len(patches) / np.count_nonzero(counts) / counts.clip(min=1)
+
+
+def resampled(patches: Sequence[Record], how: Literal["oversample", "undersample"], seed: int) -> list[int]:
+    """Indices that give each class as many as the commonest has, or as the rarest."""
+    labels, rng = np.array([patch.labels[0] for patch in patches]), np.random.default_rng(seed)
+    members = [rng.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels)]
+    count = (max if how == "oversample" else min)(map(len, members))
+    return sorted(np.concatenate([np.resize(own, count) for own in members]).tolist())

@@ -9,7 +9,7 @@ import numpy as np
 
 from roaddet.core.console import counted
 from roaddet.core.errors import UserError
-from roaddet.core.labelled import Record
+from roaddet.core.labelled import Patch, Record
 from roaddet.data.tally import Tally
 from roaddet.formats.coco import CocoLabels
 
@@ -83,6 +83,8 @@ class Dataset:
     def summary(self) -> str:
         counts = self.box_counts()
         per_class = ", ".join(f"{name} {counts[name]:,}" for name in self.classes)
+        if self.records and isinstance(self.records[0], Patch):
+            return f"{counted(len(self.records), 'image')} ({per_class})"
         undamaged = sum(not len(record) for record in self.records)
         return (
             f"{counted(len(self.records), 'image')} ({undamaged:,} without damage), "

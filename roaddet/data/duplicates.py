@@ -10,14 +10,15 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from roaddet.core.labelled import Record
+from roaddet.data.patches import CROP_MARK
 from roaddet.formats.images import read_image
 
 # The correlation of two fingerprints from which their pictures count as near-duplicates.
 NEAR = 0.7
 _SIDE = 24
 _ROWS_AT_ONCE = 512
-# Roboflow names each augmented copy of `a.jpg` like `a_jpg.rf.<32 hex digits>.jpg`.
-_ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9a-f]{32}")
+# Roboflow names each augmented copy of `a.jpg` like `a_jpg.rf.<32 hex digits>.jpg`. Our crops count alike.
+_OFFSPRING = re.compile(rf"(.+?)(\.rf\.[0-9a-f]{{32}}|{CROP_MARK}\d+$)")
 
 
 def fingerprint(pixels: np.ndarray) -> np.ndarray:
@@ -51,7 +52,7 @@ def duplicate_groups(records: Sequence[Record], fingerprints: np.ndarray) -> np.
     groups = np.arange(len(records))
     first_copy: dict[str, int] = {}
     for index, record in enumerate(records):
-        if copy := _ROBOFLOW_COPY.fullmatch(PurePosixPath(record.name).stem):
+        if copy := _OFFSPRING.match(PurePosixPath(record.name).stem):
             groups[index] = first_copy.setdefault(copy[1], index)
     # Joined block by block, so that a standstill of thousands of frames never holds all its pairs at once.
     for start in range(0, len(records), _ROWS_AT_ONCE):

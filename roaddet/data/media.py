@@ -35,18 +35,19 @@ def is_video(path: PurePath) -> bool:
     return path.suffix.lower() in _VIDEO_SUFFIXES
 
 
-def find_media(sources: Sequence[Path]) -> Media:
-    found = [_media_in(source) for source in sources]
+def find_media(sources: Sequence[Path], prefer_videos: bool = False) -> Media:
+    """A folder that has both gives its images alone, unless videos are preferred."""
+    found = [_media_in(source, prefer_videos) for source in sources]
     if len(found) == 1:
         return found[0]
     paths = [media.root / name for media in found for name in (*media.images, *media.videos)]
     return _below_common_folder(paths, [media.root for media in found])
 
 
-def _media_in(source: Path) -> Media:
+def _media_in(source: Path, prefer_videos: bool) -> Media:
     if source.is_dir():
         media = _sorted_out(source, walk_files(source), source)
-        if media.images and media.videos:
+        if media.images and media.videos and not prefer_videos:
             pattern = Path(glob.escape(str(source)), f"**/*{PurePath(media.videos[0]).suffix}")
             say(f"Videos beside images are left out: {len(media.videos):,}. For those: 'source={pattern}'")
             return Media(source, media.images, [])

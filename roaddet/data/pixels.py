@@ -5,9 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 import cv2
 import numpy as np
 
-from roaddet.core.labelled import Record
+from roaddet.core.boxes import sides
+from roaddet.core.labelled import Patch, Record
 from roaddet.core.parallel import map_ahead
 from roaddet.core.resizing import fit_scale, rescale
+from roaddet.data.patches import read_patch
 from roaddet.formats.images import read_image
 
 # A data set of one flat colour must not be divided by zero.
@@ -36,6 +38,11 @@ class PixelStore:
             return self._cache[index]
         record = self.records[index]
         assert record.path is not None
+        if isinstance(record, Patch):
+            size = sides(record.boxes)[0]
+            scale = min(1.0, self._zoom * max(self._image_size) / size.min())
+            pixels = read_patch(record, scale)
+            return rescale(pixels, min(1.0, scale * size[0] / pixels.shape[1]))[0]
         scale = min(1.0, self._zoom * fit_scale(record.width, record.height, self._image_size))
         pixels = read_image(record.path, least_scale=scale)
         pixels = rescale(pixels, scale * record.width / pixels.shape[1], quickly=True)[0]

@@ -6,10 +6,11 @@ from typing import Literal
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_json, read_text
-from roaddet.core.labelled import Detections
+from roaddet.core.labelled import Classification, Detections
 from roaddet.data.dataset import Dataset
 from roaddet.data.layout import PathIndex
 from roaddet.formats import coco, detections_jsonl, submission
+from roaddet.formats.detections_jsonl import Found
 
 Kind = Literal["detections", "coco", "submission"]
 
@@ -34,8 +35,13 @@ def kind_of(path: Path) -> Kind:
 
 def read_detections(path: Path, truth: Dataset) -> list[Detections | None]:
     """Like the readers below, one entry for each record of `truth`; None where the file has no line."""
-    lines = detections_jsonl.parse(read_text(path), path)
-    return _line_up(((line.image, line.detections) for line in lines), path, truth)
+    lines = detections_jsonl.parse_as(Detections, read_text(path), path)
+    return _line_up(((line.image, found) for line, found in lines), path, truth)
+
+
+def read_classifications(path: Path, truth: Dataset) -> list[Classification | None]:
+    lines = detections_jsonl.parse_as(Classification, read_text(path), path)
+    return _line_up(((line.image, found) for line, found in lines), path, truth)
 
 
 def read_submission(path: Path, truth: Dataset, year: int) -> list[Detections | None]:
@@ -51,9 +57,9 @@ def read_coco_results(path: Path, truth: Dataset) -> list[Detections | None]:
     return list(coco.parse_results(document, path, truth.coco).values())
 
 
-def _line_up(lines: Iterable[tuple[str, Detections]], path: Path, truth: Dataset) -> list[Detections | None]:
+def _line_up(lines: Iterable[tuple[str, Found]], path: Path, truth: Dataset) -> list[Found | None]:
     index = PathIndex((record.name, position) for position, record in enumerate(truth.records))
-    lined_up: list[Detections | None] = [None] * len(truth.records)
+    lined_up: list[Found | None] = [None] * len(truth.records)
     for image, detections in lines:
         positions = index.find(image)
         if len(positions) > 1:

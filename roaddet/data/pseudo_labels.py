@@ -4,7 +4,7 @@ from pathlib import Path
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path, read_json, read_text
-from roaddet.core.labelled import Annotation
+from roaddet.core.labelled import Annotation, Detections
 from roaddet.data.checking import Labelled
 from roaddet.data.tally import Tally
 from roaddet.formats import detections_jsonl
@@ -13,10 +13,10 @@ from roaddet.formats.images import read_header
 
 def read_pseudo_labels(path: Path, tally: Tally) -> list[Labelled]:
     """An image in which nothing was found counts as undamaged; one that could not be read is left out."""
-    lines = list(detections_jsonl.parse(read_text(path), path))
-    root, images = _folder_of_images(path, [line.image for line in lines]), []
-    for line in lines:
-        picture, found = root / line.image, line.detections
+    lines = list(detections_jsonl.parse_as(Detections, read_text(path), path))
+    root, images = _folder_of_images(path, [line.image for line, _ in lines]), []
+    for line, found in lines:
+        picture = root / line.image
         if line.width is None and not len(found):
             tally.add("images left out, as predict could not read them", line.image)
         elif not picture.is_file():
@@ -26,7 +26,7 @@ def read_pseudo_labels(path: Path, tally: Tally) -> list[Labelled]:
                 size = (line.width, line.height) if line.width and line.height else None
                 annotation = Annotation(found.boxes, found.labels, found.classes, path, line.image, size)
                 images.append(Labelled(annotation, line.image, picture, read_header(picture)))
-    lowest = min((line.detections.scores.min(initial=1) for line in lines), default=1)
+    lowest = min((found.scores.min(initial=1) for _, found in lines), default=1)
     tally.remarks.append(f"model-labelled: every box in {path.name} is taken as true, down to {lowest:.3f}")
     return images
 

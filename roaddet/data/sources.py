@@ -22,6 +22,10 @@ _NAMES_SHOWN = 12
 _FILES_TO_PROBE = 3
 
 
+class NoLabels(UserError):
+    """The folder has no boxes at all, though it may be a classifier's data set."""
+
+
 class LabelFinder:
     """Reads the labels of `listing`. `classes` names YOLO's ids where no file does."""
 
@@ -62,8 +66,8 @@ class LabelFinder:
             read = voc.read if xml_files else labelme.read
             return self._one_file_each(dict.fromkeys(xml_files or json_files), read)
         if not listing.images:
-            raise UserError(f"{listing.root} holds no images.")
-        raise UserError(
+            raise NoLabels(f"{listing.root} holds no images.")
+        raise NoLabels(
             f"Found no labels for the images in {listing.root}. Expected a .xml (Pascal VOC), .txt (YOLO) or "
             ".json (LabelMe) file named like each image. For COCO or CVAT, give the label file as the path."
         )

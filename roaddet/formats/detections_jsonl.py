@@ -3,15 +3,19 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from roaddet.core.errors import UserError
-from roaddet.core.labelled import Detections
+from roaddet.core.labelled import Classification, Detections
 from roaddet.formats.names import class_name
 from roaddet.formats.numbers import box_array, finite_array
 
 # Beside detections.jsonl: where the images are, and what looked at them.
 ORIGIN_FILE = "predict.json"
+
+Found = TypeVar("Found", Detections, Classification)
 
 _SIZE = "width", "height"
 
@@ -22,7 +26,7 @@ class Line(NamedTuple):
     image: str
     width: int | None
     height: int | None
-    detections: Detections
+    found: Detections | Classification
     frame: int | None = None
     time: float | None = None
 
@@ -32,9 +36,7 @@ class Line(NamedTuple):
             **({} if self.frame is None else {"frame": self.frame, "time": self.time}),
             "width": self.width,
             "height": self.height,
-            "boxes": self.detections.boxes.tolist(),
-            "scores": self.detections.scores.tolist(),
-            "labels": self.detections.names,
+            **_fields_of(self.found),
         }
         return json.dumps(fields, ensure_ascii=False) + "\n"
 
@@ -47,14 +49,7 @@ def parse(text: str, path: Path) -> Iterator[Line]:
             continue
         try:
             fields = json.loads(line)
-            boxes, scores, labels = fields["boxes"], fields["scores"], fields["labels"]
-            if not len(boxes) == len(scores) == len(labels):
-                raise ValueError("boxes, scores and labels differ in length")
-            detections = Detections.from_names(
-                box_array(boxes),
-                [class_name(label) for label in labels],
-                scores=finite_array(scores),
-            )
+            found = _classification(fields) if "label" in fields else _detections(fields)
             image = str(fields["image"])
             if "frame" in fields:
                 raise ValueError(f"{image} is a video, and only still images can be matched with labels")
@@ -65,4 +60,42 @@ def parse(text: str, path: Path) -> Iterator[Line]:
             raise UserError(f"{path}, line {line_number}: not one whole JSON object ({error.msg}).") from None
         except (ValueError, TypeError, RecursionError) as error:
             raise UserError(f"{path}, line {line_number}: {error}.") from None
-        yield Line(image, width, height, detections)
+        yield Line(image, width, height, found)
+
+
+def is_from_a_classifier(text: str) -> bool:
+    try:
+        return "label" in json.loads(text.lstrip().partition("\n")[0])
+    except (ValueError, TypeError, RecursionError):
+        return False  # `parse` says what is wrong
+
+
+def _fields_of(found: Detections | Classification) -> dict[str, Any]:
+    if isinstance(found, Detections):
+        return {"boxes": found.boxes.tolist(), "scores": found.scores.tolist(), "labels": found.names}
+    if not found.classes:
+        return {"label": None, "score": None}
+    probabilities = dict(zip(found.classes, found.probabilities.tolist(), strict=True))
+    return {"label": found.label, "score": found.score, "probabilities": probabilities}
+
+
+def _detections(fields: dict[str, Any]) -> Detections:
+    boxes, scores, labels = fields["boxes"], fields["scores"], fields["labels"]
+    if not len(boxes) == len(scores) == len(labels):
+        raise ValueError("boxes, scores and labels differ in length")
+    return Detections.from_names(box_array(boxes), list(map(class_name, labels)), scores=finite_array(scores))
+
+
+def _classification(fields: dict[str, Any]) -> Classification:
+    if fields["label"] is None:
+        return Classification((), np.zeros(0))
+    probabilities = dict(fields.get("probabilities") or {fields["label"]: fields["score"]})
+    return Classification(tuple(map(class_name, probabilities)), finite_array(list(probabilities.values())))
+
+
+def parse_as(kind: type[Found], text: str, path: Path) -> Iterator[tuple[Line, Found]]:
+    for line in parse(text, path):
+        if not isinstance(line.found, kind):
+            has, needs = ("a class", "boxes") if kind is Detections else ("boxes", "a class")
+            raise UserError(f"{path} has {has} for {line.image}, where {needs} should be.")
+        yield line, line.found

@@ -10,7 +10,9 @@ KEY = "roaddet"  # in ONNX's metadata, and in OpenVINO's runtime information
 
 
 def to_text(metadata: ModelMetadata) -> str:
-    fields = metadata.model_dump(mode="json") | {"thresholds": metadata.all_thresholds}
+    fields = metadata.model_dump(mode="json", exclude={"members", "rule", "stacker", "stages"}) | {
+        "thresholds": metadata.all_thresholds
+    }
     return json.dumps({"format_version": FORMAT_VERSION, **fields})
 
 

@@ -10,6 +10,7 @@ from roaddet.core.errors import UserError
 from roaddet.core.labelled import Detections
 from roaddet.core.metadata import ModelMetadata
 from roaddet.core.resizing import fit_scale
+from roaddet.inference.classifying import stretched
 from roaddet.inference.pictures import ImageSource, open_picture
 from roaddet.inference.runtime import Outputs, Runtime
 from roaddet.inference.suppression import suppress
@@ -30,6 +31,8 @@ class Gaps:
 
 
 def model_input(image: ImageSource, metadata: ModelMetadata) -> np.ndarray:
+    if metadata.task == "classification":
+        return stretched(image, [metadata.image_size]).pixels[0]
     picture = open_picture(image, lambda width, height: fit_scale(width, height, metadata.image_size))
     return next(Viewing().views(picture, metadata)[0].whole.inputs(metadata))
 
@@ -49,7 +52,13 @@ def check_float(
 
 
 def int8_drift(source: Runtime, converted: Runtime, inputs: Iterable[np.ndarray]) -> float:
-    """The share of either model's confidence in its notable boxes that the other does not repeat."""
+    """The share of either model's confidence in its notable boxes that the other does not repeat.
+
+    For a classifier, the share of the probability that moves to another class.
+    """
+    if source.metadata.task == "classification":
+        pairs = _paired_outputs(source, converted, list(inputs))
+        return float(np.mean([abs(expected - actual).sum() / 2 for (expected,), (actual,) in pairs]))
     height, width = source.metadata.image_size
     lost, total = 0.0, 1.0  # a few weak boxes are no evidence
     for pair in _paired_outputs(source, converted, list(inputs)):
@@ -85,6 +94,8 @@ def _paired_outputs(
 
 def _gaps(expected: Outputs, actual: Outputs) -> tuple[float, float]:
     """Candidates of nearly equal score may change places, and the last ones may fall off the list."""
+    if len(expected) == 1:  # probabilities
+        return abs(expected[0] - actual[0]).max(), 0.0
     (boxes, scores, labels), (other_boxes, other_scores, other_labels) = expected, actual
     score_gap = abs(scores - other_scores).max()
     safe = np.flatnonzero(scores > scores[-1] + 4 * score_gap + 1e-6)[:_BOXES_COMPARED]

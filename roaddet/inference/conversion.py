@@ -1,4 +1,4 @@
-"""A torch model as an ONNX graph, from uint8 pixels to candidates."""
+"""A torch model as an ONNX graph, from uint8 pixels to candidates or probabilities."""
 
 import io
 import warnings
@@ -7,14 +7,16 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from roaddet.core.errors import UserError
+from roaddet.core.metadata import FITTED_MODELS
 from roaddet.formats import graph_description
-from roaddet.models.detector import Candidates, Detector
+from roaddet.models.contract import Model
 
 OPSET = 17  # the newest that TensorRT 8.6 reads
 
 
 class _Whole(nn.Module):
-    def __init__(self, model: Detector) -> None:
+    def __init__(self, model: Model) -> None:
         super().__init__()
         self.model = model
 
@@ -22,10 +24,14 @@ class _Whole(nn.Module):
         return tuple(self.model.decode(self.model(images)))
 
 
-def to_onnx(model: Detector) -> onnx.ModelProto:
+def to_onnx(model: Model) -> onnx.ModelProto:
     """The graph takes any batch size, and describes itself. `model` is on the CPU."""
+    if (name := model.metadata.architecture) in FITTED_MODELS:
+        raise UserError(
+            f"A {name} is not one network, so it has no ONNX graph. It runs with runtime=torch alone."
+        )
     images = torch.zeros(1, *model.metadata.image_size, 3, dtype=torch.uint8)
-    outputs, file = list(Candidates._fields), io.BytesIO()
+    outputs, file = list(model.output_names), io.BytesIO()
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         # Tracing takes a seventh of the time of torch.export, which `runtime=auto` would have to repay.
         torch.onnx.export(

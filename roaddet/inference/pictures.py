@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 from PIL import Image, ImageOps
 
+from roaddet.core.boxes import sides
 from roaddet.core.errors import UserError
+from roaddet.core.labelled import Record
 from roaddet.core.resizing import rescale
+from roaddet.data.patches import read_patch
 from roaddet.formats.images import read_header, read_image, to_rgb
 
 if TYPE_CHECKING:
     from roaddet.formats.video import Frame
 
-ImageSource: TypeAlias = "str | os.PathLike[str] | np.ndarray | Image.Image | Frame"
+ImageSource: TypeAlias = "str | os.PathLike[str] | np.ndarray | Image.Image | Frame | Record"
 
 # A decoder's own shrinking is cruder than ours. From twice the final size, that no longer shows.
 _DECODING_MARGIN = 2
@@ -37,6 +40,9 @@ def open_picture(image: ImageSource, largest_scale: Callable[[int, int], float])
     if isinstance(image, str | os.PathLike):
         size = read_header(Path(image)).upright_size
         return Picture(read_image(Path(image), _DECODING_MARGIN * largest_scale(*size)), *size)
+    if isinstance(image, Record):  # a patch
+        width, height = sides(image.boxes)[0].round().astype(int).tolist()
+        return Picture(read_patch(image, _DECODING_MARGIN * largest_scale(width, height)), width, height)
     if isinstance(image, Image.Image):
         try:
             image = to_rgb(ImageOps.exif_transpose(image))

@@ -1,40 +1,26 @@
 """The one path from pixels to boxes, for one model or several, in any runtime."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Detections, Record
 from roaddet.core.metadata import ModelMetadata
-from roaddet.core.parallel import fork
 from roaddet.inference.fusion import fuse
 from roaddet.inference.pictures import ImageSource, open_picture
 from roaddet.inference.runtime import Outputs, Runtime
-from roaddet.inference.streaming import job_length, stream
+from roaddet.inference.streaming import Prediction, Streaming, job_length, stream
 from roaddet.inference.suppression import LOWEST_SCORE, suppress
 from roaddet.inference.views import Sheet, View, Viewing
 
-if TYPE_CHECKING:
-    from roaddet.formats.video import Frame
-
 _TYPICAL_TILES = 12
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """The detections in one image, with its upright size."""
-
-    detections: Detections
-    width: int
-    height: int
 
 
 @dataclass(frozen=True)
@@ -44,7 +30,7 @@ class _Input:
     height: int
 
 
-class Predictor:
+class Predictor(Streaming[Detections]):
     """Trained detectors, ready for images: files, PIL images, or (H, W, 3) uint8 RGB arrays."""
 
     def __init__(
@@ -57,11 +43,6 @@ class Predictor:
         stored = [runtime.metadata.all_thresholds for runtime in runtimes]
         means = {name: fmean(each[name] for each in stored if name in each) for name in self.classes}
         self._thresholds = means | {name: value for name, value in (fitted or {}).items() if name in means}
-
-    @property
-    def metadata(self) -> ModelMetadata:
-        """Of the first model."""
-        return self.runtimes[0].metadata
 
     @property
     def is_plain(self) -> bool:
@@ -81,28 +62,7 @@ class Predictor:
         thresholds, prepared = self.thresholds(threshold), self._prepare(image)
         passes = [sum(len(s.corners) for view in views for s in view.sheets) for views in prepared.views]
         runtimes = [each.suited_to(n, lanes=1) for each, n in zip(self.runtimes, passes, strict=True)]
-        return self._run(runtimes, thresholds, [prepared])[0].detections
-
-    def predict_many(
-        self, images: Iterable[ImageSource], threshold: float | None = None
-    ) -> Iterator[Detections]:
-        """`predict` for each image, in batches and with reading overlapped."""
-        for result in self.stream(images, threshold):
-            if isinstance(result, UserError):
-                raise result
-            yield result.detections
-
-    def predict_video(
-        self, path: str | os.PathLike[str], threshold: float | None = None, fps: float | None = None
-    ) -> Iterator[tuple["Frame", Detections]]:
-        """Each frame, or `fps` of them a second, with its detections."""
-        from roaddet.formats.video import Video, at_rate
-
-        with Video(Path(path)) as video:
-            frames, inputs = fork(at_rate(video.frames(), fps))
-            yield from zip(frames, self.predict_many(inputs, threshold), strict=True)
-        if video.problem:
-            raise UserError(video.problem)
+        return self._run(runtimes, thresholds, [prepared])[0].found
 
     def predict_records(
         self, records: Sequence[Record], on_image: Callable[[], None] = lambda: None
@@ -116,11 +76,7 @@ class Predictor:
 
     def stream(
         self, images: Iterable[ImageSource], threshold: float | None = None, count: int | None = None
-    ) -> Iterator[Prediction | UserError]:
-        """Like `predict_many`, but an unreadable image gives its error in its place, and the rest go on.
-
-        `count` is about how many images an iterator will give.
-        """
+    ) -> Iterator[Prediction[Detections] | UserError]:
         thresholds = self.thresholds(threshold)
         passes_each = len(self.viewing.variants) * (_TYPICAL_TILES if self.viewing.tile else 1)
         count = job_length(images) if count is None else count
@@ -136,7 +92,7 @@ class Predictor:
 
     def _run(
         self, runtimes: Sequence[Runtime], thresholds: Mapping[str, float], inputs: list[_Input]
-    ) -> list[Prediction]:
+    ) -> list[Prediction[Detections]]:
         # Weak boxes cannot change a surer one, unless they are fused or joined with it.
         lowest = max(LOWEST_SCORE, min(thresholds.values())) if self.is_plain else LOWEST_SCORE
         opinions: list[list[Detections]] = [[] for _ in inputs]

@@ -38,7 +38,11 @@ class Quantiser:
         for node in graph.graph.node:  # the exporter stores equal tensors once
             if node.op_type == "Identity" and node.input[0] in self._tensors:
                 self._tensors[node.output[0]] = self._tensors[node.input[0]]
-        convolutions = [node for node in graph.graph.node if node.op_type == "Conv"]
+        convolutions = [
+            node
+            for node in graph.graph.node
+            if node.op_type == "Conv" and np.ndim(self._tensors.get(node.input[1], 0)) == 4
+        ]
         self._statistics = _measure(
             graph, list(dict.fromkeys(node.input[0] for node in convolutions)), inputs
         )
@@ -51,7 +55,7 @@ class Quantiser:
         """
         builder = _Builder()
         for node in map(deepcopy, self._graph.graph.node):
-            if node.op_type == "Conv" and self.noise[node.name] <= most_noise:
+            if self.noise.get(node.name, np.inf) <= most_noise:
                 self._quantise(node, builder)
             builder.nodes.append(node)
         return builder.in_place_of(self._graph)

@@ -28,7 +28,9 @@ class Runtime(ABC):
 
     @abstractmethod
     def __call__(self, images: np.ndarray) -> Outputs:
-        """(B, H, W, 3) uint8 to candidates, best first: boxes (B, K, 4), scores (B, K), labels (B, K)."""
+        """(B, H, W, 3) uint8 to a classifier's probabilities (B, classes) alone, or to a detector's
+        candidates, best first: boxes (B, K, 4), scores (B, K) and labels (B, K).
+        """
 
     def suited_to(self, passes: int, lanes: int | None = None) -> "Runtime":
         """The same model in the form that is quickest for so many inputs, from at most `lanes` threads."""

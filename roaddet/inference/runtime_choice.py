@@ -13,7 +13,7 @@ from roaddet.core.cache import cache_file, keep_newest
 from roaddet.core.console import say
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import atomic_write, file_digest, read_bytes
-from roaddet.core.metadata import MAX_GRAPH_BYTES
+from roaddet.core.metadata import FITTED_MODELS, MAX_GRAPH_BYTES
 from roaddet.inference.onnx_runtime import OnnxRuntime
 from roaddet.inference.openvino_runtime import OpenVinoRuntime
 from roaddet.inference.runtime import SETTING_UP, GraphRuntime, Outputs, Runtime
@@ -67,7 +67,10 @@ def open_runtime(path: Path, choice: Choice) -> Runtime:
     if name == "torch" or not installed or _uses_gpu(choice.device):
         return choice.torch(path)
     conversion = _Conversion(path, Choice(installed[0], "cpu", choice.half))
-    return conversion.cached() or _TorchUntilItPays(on_cpu.torch(path), conversion)
+    if cached := conversion.cached():
+        return cached
+    source = on_cpu.torch(path)
+    return source if source.metadata.architecture in FITTED_MODELS else _TorchUntilItPays(source, conversion)
 
 
 class _Conversion:

@@ -2,21 +2,79 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
-from typing import TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 from PIL import Image
 
 from roaddet.core.errors import UserError
-from roaddet.core.parallel import map_ahead
+from roaddet.core.metadata import ModelMetadata
+from roaddet.core.parallel import fork, map_ahead
 from roaddet.inference.pictures import ImageSource
+from roaddet.inference.runtime import Runtime
 
+if TYPE_CHECKING:
+    from roaddet.formats.video import Frame
+
+Found = TypeVar("Found")
 Prepared = TypeVar("Prepared")
 Result = TypeVar("Result")
 
 _LONG_JOB = 10**6
+
+
+@dataclass(frozen=True)
+class Prediction(Generic[Found]):
+    """What was found in one image, with its upright size."""
+
+    found: Found
+    width: int
+    height: int
+
+
+class Streaming(ABC, Generic[Found]):
+    """What detectors and classifiers offer alike."""
+
+    runtimes: Sequence[Runtime]
+    classes: tuple[str, ...]
+
+    @property
+    def metadata(self) -> ModelMetadata:
+        """Of the first model."""
+        return self.runtimes[0].metadata
+
+    @abstractmethod
+    def stream(
+        self, images: Iterable[ImageSource], threshold: float | None = None, count: int | None = None
+    ) -> Iterator[Prediction[Found] | UserError]:
+        """Like `predict_many`, but an unreadable image gives its error in its place, and the rest go on.
+
+        `count` is about how many images an iterator will give.
+        """
+
+    def predict_many(self, images: Iterable[ImageSource], threshold: float | None = None) -> Iterator[Found]:
+        """`predict` for each image, in batches and with reading overlapped."""
+        for result in self.stream(images, threshold):
+            if isinstance(result, UserError):
+                raise result
+            yield result.found
+
+    def predict_video(
+        self, path: str | os.PathLike[str], threshold: float | None = None, fps: float | None = None
+    ) -> Iterator[tuple["Frame", Found]]:
+        """Each frame, or `fps` of them a second, with what was found in it."""
+        from roaddet.formats.video import Video, at_rate
+
+        with Video(Path(path)) as video:
+            frames, inputs = fork(at_rate(video.frames(), fps))
+            yield from zip(frames, self.predict_many(inputs, threshold), strict=True)
+        if video.problem:
+            raise UserError(video.problem)
 
 
 def job_length(images: Iterable[ImageSource]) -> int:

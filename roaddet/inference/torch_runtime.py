@@ -7,9 +7,9 @@ import torch
 
 from roaddet.core.allocator import keep_freed_memory
 from roaddet.inference.runtime import Outputs, Runtime
-from roaddet.models.detector import Detector
+from roaddet.models.contract import Model
 from roaddet.models.devices import choose_device, memory_limit
-from roaddet.models.weights import load_detector
+from roaddet.models.weights import load_model
 
 # On a CPU, small batches stay in the cache; a GPU needs large ones to be busy.
 _PIXELS_PER_BATCH = {"cpu": 2 * 512**2, "cuda": 16 * 512**2}
@@ -21,7 +21,7 @@ class TorchRuntime(Runtime):
 
     name = "torch"
 
-    def __init__(self, model: Detector, half: bool = False) -> None:
+    def __init__(self, model: Model, half: bool = False) -> None:
         self.model, self.metadata = model, model.metadata
         self._half = half and model.device.type == "cuda"
         pixels = _PIXELS_PER_BATCH[model.device.type]
@@ -34,7 +34,12 @@ class TorchRuntime(Runtime):
         chosen = choose_device(device)
         if chosen.type == "cpu":
             keep_freed_memory()
-        return cls(load_detector(path).place_on(chosen), half)
+        return cls(load_model(path).place_on(chosen), half)
+
+    @property
+    def voters(self) -> list["TorchRuntime"]:
+        """Of a vote, which does not run itself."""
+        return [TorchRuntime(voter, self._half) for voter in self.model.voters]  # type: ignore[union-attr]
 
     @torch.inference_mode()
     def __call__(self, images: np.ndarray) -> Outputs:

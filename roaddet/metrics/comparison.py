@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-FIGURES = ("AP50", "AP", "AP75", "F1", "F1_top5")
+FIGURES = ("AP50", "AP", "AP75", "accuracy", "F1", "F1_top5", "kappa")
 OTHER_DATA = "scored on other data"
 
 _CONFIDENCE = 0.95
@@ -64,6 +64,12 @@ def rank_groups(runs: Sequence[Run], metric: str) -> list[Group]:
     return [best, *judged, *(replace(g, verdict=OTHER_DATA, behind=None) for same in apart for g in same)]
 
 
+def figures_of(groups: Sequence[Group]) -> list[str]:
+    """Those of detectors, of classifiers, or of both."""
+    has_kappa = {"kappa" in run.metrics for group in groups for run in group.runs}
+    return [name for name in FIGURES if name == "F1" or (name in ("accuracy", "kappa")) in has_kappa]
+
+
 def _differing_keys(runs: Sequence[Run]) -> list[str]:
     def variants(*keys: str) -> int:
         return len({repr([run.settings.get(key) for key in keys]) for run in runs})
@@ -101,4 +107,4 @@ def _by_seed(group: Group, metric: str) -> list[float]:
 
 def _validation_of(run: Run) -> list[Any]:
     keys = _VALIDATION_KEYS + (() if run.settings.get("data.val") else _SPLIT_KEYS)
-    return [run.metrics.get("truths"), *(run.settings.get(key) for key in keys)]
+    return [run.metrics.get("truths"), "kappa" in run.metrics, *(run.settings.get(key) for key in keys)]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from roaddet.models import box_coding
-from roaddet.models.detector import Targets
+from roaddet.models.contract import Targets
 
 BACKGROUND = -1
 IGNORED = -2

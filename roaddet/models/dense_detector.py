@@ -5,14 +5,14 @@ from torch import Tensor, nn
 
 from roaddet.core.metadata import ModelMetadata
 from roaddet.models import box_coding
-from roaddet.models.detector import Candidates, Detector, Loss, RawOutputs, Targets
+from roaddet.models.contract import Candidates, Loss, RawOutputs, Targets, Trainable
 from roaddet.models.losses import Criterion
 from roaddet.models.network import DenseNetwork
 
 CANDIDATE_COUNT = 1000
 
 
-class DenseDetector(Detector):
+class DenseDetector(Trainable):
     anchors: Tensor
 
     def __init__(self, network: DenseNetwork, metadata: ModelMetadata, criterion: Criterion) -> None:

@@ -5,12 +5,12 @@ import warnings
 import timm
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from roaddet.core.metadata import ModelMetadata
 from roaddet.models.anchors import SIZES_PER_LEVEL
 from roaddet.models.losses import FocalLoss
 from roaddet.models.network import AnchorNetwork
+from roaddet.models.norms import SmallBatchNorm
 from roaddet.models.twins import faster_twin, replace_modules
 
 with warnings.catch_warnings():
@@ -18,13 +18,12 @@ with warnings.catch_warnings():
     from effdet import EfficientDet, get_efficientdet_config
     from effdet.efficientdet import FpnCombine
 
-_FEWEST_VALUES_TO_NORMALISE = 16
-
 
 class EfficientDetNetwork(AnchorNetwork):
     # Huber with delta 0.1 and weight 50, averaged over four offsets, is this smooth L1.
     published_loss = FocalLoss(gamma=1.5, smooth_l1_beta=0.1, box_weight=50 * 0.1 / 4, negative_iou=0.5)
-    prediction_layers = ("class_net.predict.conv_pw", "box_net.predict.conv_pw")
+    logit_layers = ("class_net.predict.conv_pw",)
+    offset_layers = ("box_net.predict.conv_pw",)
 
     def __init__(self, metadata: ModelMetadata, drop_path: float = 0.0) -> None:
         super().__init__(metadata)
@@ -67,23 +66,8 @@ def _replacement_for(module: nn.Module) -> nn.Module | None:
         return _Fusion(module)
     if type(module) is nn.BatchNorm2d:
         # With effdet's momentum of 0.01, the running statistics lag behind for much of a short run.
-        return _PyramidNorm(module.num_features, module.eps, momentum=0.1)
+        return SmallBatchNorm(module.num_features, module.eps, momentum=0.1)
     return faster_twin(module)
-
-
-class _PyramidNorm(nn.BatchNorm2d):
-    """Batch norm that keeps to its running statistics where a batch gives too few values to measure any.
-
-    The top levels of a small batch of small images are such. Normalised by two or three values, they would
-    behave in training unlike they do afterwards, and give confident nonsense.
-    """
-
-    def forward(self, features: Tensor) -> Tensor:
-        if self.training and features.numel() < _FEWEST_VALUES_TO_NORMALISE * self.num_features:
-            return functional.batch_norm(
-                features, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
-            )
-        return super().forward(features)
 
 
 class _Fusion(nn.Module):

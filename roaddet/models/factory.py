@@ -1,15 +1,32 @@
-"""From an architecture's name to a detector."""
+"""From an architecture's name to a model."""
 
 from typing import Literal
 
 from roaddet.core.errors import UserError
 from roaddet.core.metadata import ModelMetadata
+from roaddet.models.assemblies import Stack, Vote
+from roaddet.models.cascade import Cascade
+from roaddet.models.classifier import Classifier
+from roaddet.models.contract import Model
 from roaddet.models.dense_detector import DenseDetector
 from roaddet.models.efficientdet import EfficientDetNetwork
 from roaddet.models.losses import AlignedLoss
 from roaddet.models.network import DenseNetwork
 from roaddet.models.retinanet import RetinaNetResNet50, RetinaNetVgg19
 from roaddet.models.roadnet import SIZES, RoadNet
+from roaddet.models.ssd import Ssd
+
+
+def build_model(metadata: ModelMetadata) -> Model:
+    """Ready for the tensors of a weights file."""
+    match metadata.architecture:
+        case "stack":
+            return Stack(metadata)
+        case "vote":
+            return Vote(metadata, list(map(build_model, metadata.members)))
+        case "lbp_cascade":
+            return Cascade(metadata)
+    return Classifier(metadata) if metadata.task == "classification" else build_detector(metadata)
 
 
 def build_detector(
@@ -26,6 +43,8 @@ def build_detector(
             network = RetinaNetResNet50(metadata)
         case "retinanet_vgg19":
             network = RetinaNetVgg19(metadata)
+        case "ssd_mobilenet":
+            network = Ssd(metadata)
         case unknown:
             raise UserError(f"This version of roaddet has no model called {unknown!r}. Upgrade roaddet.")
     criterion = AlignedLoss() if loss == "aligned" else network.published_loss

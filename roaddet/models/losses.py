@@ -10,7 +10,7 @@ from torchvision.ops import sigmoid_focal_loss
 
 from roaddet.models import box_coding
 from roaddet.models.assignment import IGNORED, match_by_alignment, match_by_overlap
-from roaddet.models.detector import Loss, Targets
+from roaddet.models.contract import Loss, Targets
 
 
 class Criterion(Protocol):

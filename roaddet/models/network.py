@@ -16,17 +16,19 @@ from roaddet.models.losses import FocalLoss
 class DenseNetwork(nn.Module, ABC):
     """Backbone, pyramid and heads. Where a family has COCO weights, parameters are named as in those."""
 
-    # The names of the layers that give the logits and the offsets.
-    prediction_layers: ClassVar[tuple[str, str]]
+    # The names of the layers that give the logits, and the offsets.
+    logit_layers: ClassVar[tuple[str, ...]]
+    offset_layers: ClassVar[tuple[str, ...]]
     published_loss: ClassVar[FocalLoss | None] = None
     coco_url: str | None = None
 
     def reset_predictions(self, first_score: float) -> None:
         """Start with every box at its prior, and every score near `first_score`."""
-        biases = math.log(first_score / (1 - first_score)), 0.0
-        for name, bias, std in zip(self.prediction_layers, biases, (0.01, 0.001), strict=True):
-            nn.init.normal_(self.get_parameter(f"{name}.weight"), std=std)
-            nn.init.constant_(self.get_parameter(f"{name}.bias"), bias)
+        first_logit = math.log(first_score / (1 - first_score))
+        for names, bias, std in ((self.logit_layers, first_logit, 0.01), (self.offset_layers, 0.0, 0.001)):
+            for name in names:
+                nn.init.normal_(self.get_parameter(f"{name}.weight"), std=std)
+                nn.init.constant_(self.get_parameter(f"{name}.bias"), bias)
 
     def load_body(self, classifier: dict[str, Tensor], prefix: str = "") -> None:
         self.body.load_state_dict({name: classifier[prefix + name] for name in self.body.state_dict()})
@@ -34,15 +36,15 @@ class DenseNetwork(nn.Module, ABC):
     @property
     @abstractmethod
     def body(self) -> nn.Module:
-        """See `Detector.backbone`."""
+        """See `Trainable.backbone`."""
 
     @abstractmethod
     def stem(self) -> list[nn.Module]:
-        """See `Detector.stem`."""
+        """See `Trainable.stem`."""
 
     @abstractmethod
     def segments(self) -> list[nn.Module]:
-        """See `Detector.segments`."""
+        """See `Trainable.segments`."""
 
     @abstractmethod
     def priors(self, image_size: tuple[int, int]) -> Tensor:

@@ -6,8 +6,26 @@ from typing import Any
 
 import torch
 from timm.layers import convert_sync_batchnorm
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
+
+_FEWEST_VALUES_TO_NORMALISE = 16
+
+
+class SmallBatchNorm(nn.BatchNorm2d):
+    """Batch norm that keeps to its running statistics where a batch gives too few values to measure any.
+
+    The top levels of a small batch of small images are such. Normalised by two or three values, they would
+    behave in training unlike they do afterwards, and give confident nonsense.
+    """
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.training and features.numel() < _FEWEST_VALUES_TO_NORMALISE * self.num_features:
+            return functional.batch_norm(
+                features, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
+            )
+        return super().forward(features)
 
 
 def batch_norms(model: nn.Module) -> list[_BatchNorm]:

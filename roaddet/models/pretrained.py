@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
 from roaddet.core.console import say
 from roaddet.core.errors import UserError, first_line
+from roaddet.core.metadata import ModelMetadata
+from roaddet.models.classifier import Classifier
 from roaddet.models.dense_detector import DenseDetector
 from roaddet.models.downloads import fetch_state_dict
 from roaddet.models.weights import is_ours, metadata_of, read_tensor_file
@@ -24,32 +27,47 @@ def load_pretrained(detector: DenseDetector, source: str) -> None:
     """Load `coco`, `imagenet`, `none` or a path into `detector`, or raise. There is no falling back."""
     network = detector.network
     if source == "imagenet":
-        with _fetching(detector, source, "the ImageNet weights"):
+        with _fetching("the ImageNet weights", _others(detector, source)):
             network.load_imagenet_backbone()
     elif source == "coco":
         if network.coco_url is None:
             raise UserError(
                 f"{detector.metadata.architecture} has no COCO weights. {_others(detector, source)}"
             )
-        with _fetching(detector, source, network.coco_url):
+        with _fetching(network.coco_url, _others(detector, source)):
             state = fetch_state_dict(network.coco_url)
-        _load(detector, state, network.coco_url, keep_predictions=False)
+        _load(detector, state, network.coco_url, _prediction_layers(detector))
     elif source != "none":
         _load_file(detector, Path(source))
+
+
+def load_pretrained_classifier(model: Classifier, source: str, key: str = "model.network=NAME") -> None:
+    """Load `imagenet`, `none` or a path. `key` is the one that chooses another network."""
+    in_head, name = set(model.network.get_classifier().parameters()), model.metadata.architecture
+    head = tuple(each for each, parameter in model.network.named_parameters() if parameter in in_head)
+    if source == "imagenet" and model.has_imagenet_weights:
+        advice = f"Use {key} for another network, or {_ALTERNATIVES['file']}, or {_ALTERNATIVES['none']}."
+        with _fetching(f"the ImageNet weights of {name}", advice):
+            state = model.imagenet_state()
+        _load(model, state, f"The ImageNet file of {name}", head)
+    elif source == "imagenet":
+        raise UserError(f"{name} has no ImageNet weights. Pass model.pretrained=none.")
+    elif source != "none":
+        contents = read_tensor_file(Path(source))
+        if is_ours(contents):
+            earlier = _same_architecture(contents, Path(source), model.metadata)
+            _load(model, _network_state(contents), source, head * (earlier.classes != model.metadata.classes))
+        else:
+            _load(model, contents.get("state_dict", contents), source, head)
 
 
 def _load_file(detector: DenseDetector, path: Path) -> None:
     contents = read_tensor_file(path)
     if not is_ours(contents):
-        _load(detector, contents.get("state_dict", contents), str(path), keep_predictions=False)
+        _load(detector, contents.get("state_dict", contents), str(path), _prediction_layers(detector))
         return
-    earlier, wanted = metadata_of(contents, path), detector.metadata
-    if earlier.architecture != wanted.architecture:
-        raise UserError(
-            f"{path} holds a {earlier.architecture}, not a {wanted.architecture}. "
-            f"Pass model={earlier.architecture}."
-        )
-    state = {name.removeprefix("network."): tensor for name, tensor in contents["state_dict"].items()}
+    earlier, wanted = _same_architecture(contents, path, detector.metadata), detector.metadata
+    state = _network_state(contents)
     shared = (
         [name for name in wanted.classes if name in earlier.classes]
         if earlier.anchors == wanted.anchors
@@ -57,7 +75,7 @@ def _load_file(detector: DenseDetector, path: Path) -> None:
     )
     if shared:
         state |= _class_layer_by_name(detector, state, earlier.classes)
-    _load(detector, state, str(path), keep_predictions=bool(shared))
+    _load(detector, state, str(path), () if shared else _prediction_layers(detector))
     kept = (
         f"the predictions of {', '.join(shared)}"
         if shared
@@ -73,8 +91,7 @@ def _class_layer_by_name(
     """The detector's layer of logits, with the earlier model's rows for each class that both know."""
     network, classes = detector.network, detector.metadata.classes
     layer = {}
-    for part in ("weight", "bias"):
-        name = f"{network.prediction_layers[0]}.{part}"
+    for name in (f"{each}.{part}" for each in network.logit_layers for part in ("weight", "bias")):
         rows = network.get_parameter(name).detach().unflatten(0, (-1, len(classes))).clone()
         earlier_rows = earlier_state[name].unflatten(0, (-1, len(earlier_classes)))
         for label in set(classes).intersection(earlier_classes):
@@ -83,17 +100,41 @@ def _class_layer_by_name(
     return layer
 
 
-def _load(detector: DenseDetector, state: dict[str, Tensor], origin: str, keep_predictions: bool) -> None:
-    network = detector.network
+def _same_architecture(contents: dict[str, Any], path: Path, wanted: ModelMetadata) -> ModelMetadata:
+    earlier = metadata_of(contents, path)
+    if earlier.task != wanted.task:
+        raise UserError(f"model.pretrained={path} is for {earlier.task}, and this run for {wanted.task}.")
+    if earlier.architecture != wanted.architecture:
+        key = "model" if earlier.task == "detection" else "model=timm model.network"
+        raise UserError(
+            f"{path} holds a {earlier.architecture}, not a {wanted.architecture}. "
+            f"Pass {key}={earlier.architecture}."
+        )
+    return earlier
+
+
+def _network_state(contents: dict[str, Any]) -> dict[str, Tensor]:
+    return {name.removeprefix("network."): tensor for name, tensor in contents["state_dict"].items()}
+
+
+def _prediction_layers(detector: DenseDetector) -> tuple[str, ...]:
+    return detector.network.logit_layers + detector.network.offset_layers
+
+
+def _load(
+    model: DenseDetector | Classifier, state: dict[str, Tensor], origin: str, fresh: tuple[str, ...]
+) -> None:
+    """All but the tensors whose names start with one of `fresh`."""
+    network = model.network
     tensors = network.state_dict()
     for name, own in tensors.items():
-        if name.startswith(network.prediction_layers) and not keep_predictions:
+        if name.startswith(fresh):
             continue
         if name.endswith("num_batches_tracked") and name not in state:
             continue
         if getattr(state.get(name), "shape", None) != own.shape:
             raise UserError(
-                f"{origin} does not hold a whole {detector.metadata.architecture}: "
+                f"{origin} does not hold a whole {model.metadata.architecture}: "
                 f"{name} is missing or has another shape."
             )
         tensors[name] = state[name]
@@ -101,13 +142,11 @@ def _load(detector: DenseDetector, state: dict[str, Tensor], origin: str, keep_p
 
 
 @contextmanager
-def _fetching(detector: DenseDetector, source: str, what: str) -> Iterator[None]:
+def _fetching(what: str, advice: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # each download client has exceptions of its own
-        raise UserError(
-            f"Cannot fetch {what}: {first_line(error):.120}.\n{_others(detector, source)}"
-        ) from None
+        raise UserError(f"Cannot fetch {what}: {first_line(error):.120}.\n{advice}") from None
 
 
 def _others(detector: DenseDetector, source: str) -> str:

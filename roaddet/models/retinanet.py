@@ -22,7 +22,8 @@ _WIDTH = 256
 
 class _RetinaNet(AnchorNetwork):
     published_loss = FocalLoss(gamma=2.0, smooth_l1_beta=0.0, box_weight=1.0, negative_iou=0.4)
-    prediction_layers = ("head.classification_head.cls_logits", "head.regression_head.bbox_reg")
+    logit_layers = ("head.classification_head.cls_logits",)
+    offset_layers = ("head.regression_head.bbox_reg",)
     stem_layers: ClassVar[int]
 
     def __init__(self, metadata: ModelMetadata, body: nn.Module, taps: dict[str, int]) -> None:

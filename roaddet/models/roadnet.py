@@ -37,7 +37,8 @@ SIZES = {
 
 
 class RoadNet(DenseNetwork):
-    prediction_layers = ("logits", "offsets")
+    logit_layers = ("logits",)
+    offset_layers = ("offsets",)
 
     def __init__(self, metadata: ModelMetadata, drop_path: float = 0.0) -> None:
         super().__init__()

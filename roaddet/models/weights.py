@@ -10,19 +10,19 @@ import torch
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import atomic_write
 from roaddet.core.metadata import FORMAT_VERSION, ModelMetadata, stored_metadata
-from roaddet.models.detector import Detector
-from roaddet.models.factory import build_detector
+from roaddet.models.contract import Model
+from roaddet.models.factory import build_model
 
 FORMAT = "roaddet"
 
 
-def save_weights(path: Path, detector: Detector, training: dict[str, Any] | None = None) -> None:
+def save_weights(path: Path, model: Model, training: dict[str, Any] | None = None) -> None:
     """With `training`, the trainer's state, the file is a checkpoint too."""
     contents = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
-        "metadata": detector.metadata.model_dump(mode="json"),
-        "state_dict": {name: tensor.cpu() for name, tensor in detector.state_dict().items()},
+        "metadata": model.metadata.model_dump(mode="json"),
+        "state_dict": {name: tensor.cpu() for name, tensor in model.state_dict().items()},
     }
     # Through memory: writing to a full disk, torch raises an error that hides the cause.
     buffer = io.BytesIO()
@@ -60,12 +60,12 @@ def metadata_of(contents: dict[str, Any], path: Path) -> ModelMetadata:
     return stored_metadata(contents.get("metadata"), contents.get("format_version"), path)
 
 
-def load_detector(path: Path) -> Detector:
+def load_model(path: Path) -> Model:
     """The model in `path`, on the CPU and in eval mode."""
     contents = read_tensor_file(path)
-    detector = build_detector(metadata_of(contents, path))
+    model = build_model(metadata_of(contents, path))
     try:
-        detector.load_state_dict(contents.get("state_dict", {}))
+        model.load_state_dict(contents.get("state_dict", {}))
     except RuntimeError:
         raise UserError(f"{path} is damaged: its tensors do not fit the model that it describes.") from None
-    return detector.eval()
+    return model.eval()

@@ -12,7 +12,7 @@ from rich import box
 from rich.table import Column, Table
 
 from roaddet.core.console import console, counted
-from roaddet.metrics.comparison import FIGURES, OTHER_DATA, Group
+from roaddet.metrics.comparison import OTHER_DATA, Group, figures_of
 from roaddet.report.pages import as_image_source, write_page
 from roaddet.report.tables import figure
 
@@ -30,7 +30,7 @@ def spreadsheet_rows(groups: Sequence[Group]) -> list[dict[str, Any]]:
             "runs": len(group.runs),
             **{
                 column: value
-                for name in FIGURES
+                for name in figures_of(groups)
                 for column, value in ((name, group.mean(name)), (f"{name}_std", group.spread(name)))
             },
             "behind_best": group.behind,
@@ -85,7 +85,7 @@ def write_comparison_page(
             "comparison.html",
             metric=metric,
             summary=summary(groups),
-            rows=_readable_rows(groups, metric, FIGURES),
+            rows=_readable_rows(groups, metric, figures_of(groups)),
             groups=groups,
             left_out=left_out,
             scores_plot=as_image_source(_scores_plot(labelled, metric)),
@@ -158,5 +158,6 @@ def _curves_plot(labelled: Sequence[tuple[str, Group]], metric: str) -> Figure:
             axes.plot(epochs, values, ".-", color=_COLOURS(row), linewidth=1, label=None if index else label)
     axes.set(xlabel="epoch", ylabel=metric, title="Validation during training")
     axes.grid(alpha=0.3)
-    axes.legend(fontsize="small")
+    if axes.lines:
+        axes.legend(fontsize="small")
     return plot

@@ -9,12 +9,18 @@ import numpy as np
 from roaddet.core.files import write_json
 from roaddet.metrics.analysis import Analysis, f1_curve, precision_recall_curve
 from roaddet.metrics.intervals import RESAMPLES
-from roaddet.report.charts import ALL_COLOUR, Chart, Curve, training_charts
+from roaddet.report.charts import (
+    ALL_COLOUR,
+    CLASSES_IN_MATRIX,
+    CLASSES_PLOTTED,
+    Chart,
+    Curve,
+    commonest,
+    training_charts,
+)
 from roaddet.report.drawing import colour_of
 from roaddet.report.gallery import galleries
 from roaddet.report.pages import ANALYSIS, REPORT, write_page
-
-_CLASSES_PLOTTED, _CLASSES_IN_MATRIX = 7, 24
 
 # A title, and what tends to help.
 KINDS = {
@@ -72,10 +78,7 @@ def write_detection_report(
 ) -> None:
     """`subject` names what was scored on what, and `notes` say what limits the scores."""
     classes, figures = list(metrics["per_class"]), analysis.figures
-    commonest = np.argsort(
-        [-each["truths"] for each in metrics["per_class"].values()], kind="stable"
-    ).tolist()
-    shown = [*sorted(commonest[:_CLASSES_IN_MATRIX]), len(classes)]
+    shown = [*commonest(metrics, CLASSES_IN_MATRIX), len(classes)]
     write_json(folder / ANALYSIS, figures)
     write_page(
         folder / REPORT,
@@ -92,7 +95,7 @@ def write_detection_report(
         kinds=KINDS,
         galleries=galleries(analysis),
         charts=[
-            *_score_charts(analysis, sorted(commonest[:_CLASSES_PLOTTED]), metrics),
+            *_score_charts(analysis, commonest(metrics, CLASSES_PLOTTED), metrics),
             *training_charts(history, ("AP50", "AP", "F1")),
         ],
         matrix_names=[[*classes, "background"][index] for index in shown],

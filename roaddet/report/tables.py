@@ -6,12 +6,17 @@ from typing import Any
 from rich import box
 from rich.table import Column, Table
 
-from roaddet.core.console import console, say
+from roaddet.core.console import console, counted, say
 
-_FIGURES = ("AP", "AP50", "AP75", "F1", "precision", "recall")
+_FIGURES = ("AP", "AP50", "AP75", "F1", "precision", "recall", "AUC")
 
 
 def print_scores(metrics: Mapping[str, Any]) -> None:
+    if "accuracy" in metrics:
+        console.print(_table("class", metrics["per_class"], metrics, {}))
+        errors = f"{counted(metrics['errors'], 'error')} in {counted(metrics['images'], 'image')}"
+        say(f"Accuracy {metrics['accuracy']:.4f} ({errors}), kappa {figure(metrics['kappa'])}")
+        return
     console.print(_table("class", metrics["per_class"], metrics, metrics.get("thresholds", {})))
     if len(metrics["per_country"]) > 1:
         console.print(_table("country", metrics["per_country"], metrics, {}))
@@ -29,10 +34,12 @@ def figure(value: float | None) -> str:
 def _table(
     title: str, rows: Mapping[str, Any], total: Mapping[str, Any], thresholds: Mapping[str, float]
 ) -> Table:
-    def cells(figures: Mapping[str, Any]) -> list[str]:
-        return [f"{figures['truths']:,}", *(figure(figures[name]) for name in _FIGURES)]
+    names = [name for name in _FIGURES if name in total]
 
-    headings = ["boxes", *_FIGURES, *(["threshold"] if thresholds else [])]
+    def cells(figures: Mapping[str, Any]) -> list[str]:
+        return [f"{figures['truths']:,}", *(figure(figures[name]) for name in names)]
+
+    headings = ["images" if "accuracy" in total else "boxes", *names, *(["threshold"] if thresholds else [])]
     columns = [Column(heading, justify="right", no_wrap=True) for heading in headings]
     table = Table(Column(title, overflow="fold"), *columns, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
     for name, figures in rows.items():

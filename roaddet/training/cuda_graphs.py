@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from roaddet.models.detector import RawOutputs
+from roaddet.models.contract import RawOutputs
 from roaddet.models.norms import statistics_held
 
 _WARM_UP_PASSES = 2

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from roaddet.models.detector import Loss
+from roaddet.models.contract import Loss
 from roaddet.training.average import MovingAverage
 from roaddet.training.team import Team
 

@@ -15,12 +15,13 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from roaddet.augment.patches import PatchAugmentation
 from roaddet.augment.pipeline import Augmentation
 from roaddet.augment.sample import Sample
 from roaddet.core.errors import UserError
 from roaddet.core.signals import STOP_SIGNALS
 from roaddet.data.pixels import PixelStore
-from roaddet.models.detector import Targets
+from roaddet.models.contract import Targets
 
 _ORDER_STREAM, _AUGMENTATION_STREAM = 1, 2
 
@@ -68,7 +69,9 @@ class BatchPlan:
 class TrainingImages(Dataset[Piece | UserError]):
     """Indexed by a list of sample numbers."""
 
-    def __init__(self, store: PixelStore, augmentation: Augmentation, plan: BatchPlan) -> None:
+    def __init__(
+        self, store: PixelStore, augmentation: Augmentation | PatchAugmentation, plan: BatchPlan
+    ) -> None:
         self.store = store
         self.augmentation = augmentation
         self.plan = plan

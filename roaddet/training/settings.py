@@ -36,7 +36,7 @@ class TrainerSettings(Schema):
     workers: Annotated[int, Field(ge=0, le=256)] | Auto
     clip_norm: Positive | None
     ema_decay: Annotated[float, Field(ge=0, lt=1)]
-    monitor: Literal["AP50", "AP", "F1"]
+    monitor: Literal["AP50", "AP", "F1", "accuracy", "kappa"]
     patience: Count | None
     val_every: Count
     checkpoint_minutes: NonNegative

@@ -4,7 +4,7 @@ from collections.abc import Generator
 from typing import Any, Protocol
 
 from roaddet.metrics.scoring import Metrics
-from roaddet.models.detector import Loss
+from roaddet.models.contract import Loss
 
 
 class Task(Protocol):

@@ -1,5 +1,6 @@
 """The training loop."""
 
+import math
 import shlex
 import time
 from contextlib import closing, nullcontext
@@ -145,7 +146,7 @@ class Trainer:
             raise self._diverged()
         self._learner.agree_on_average()
         metrics = self._task.validate(self._learner.average)
-        best = state.best_metrics[monitor] if state.best_metrics else -1.0
+        best = state.best_metrics[monitor] if state.best_metrics else -math.inf
         if metrics[monitor] > best:
             state.improved_at_step = state.step
         # Of equal scores, such as a run's first zeros, the later weights have learnt more.

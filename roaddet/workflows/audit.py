@@ -16,7 +16,7 @@ from roaddet.data.reading import merge, parts_of
 from roaddet.inference.predictor import Predictor
 from roaddet.metrics.label_errors import rank_suspects
 from roaddet.workflows.config import load_settings, to_overrides
-from roaddet.workflows.load import load
+from roaddet.workflows.load import load_detector, running
 from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
 from roaddet.workflows.reading import read_and_tell
 from roaddet.workflows.settings import AuditSettings, as_tuple
@@ -87,7 +87,7 @@ def _read(settings: AuditSettings) -> tuple[Dataset, dict[Record, set[str]]]:
 def _predictor_for(dataset: Dataset, settings: AuditSettings) -> Predictor | None:
     if settings.weights is None:
         return None
-    predictor = load(settings.weights, settings.device)
+    predictor = load_detector(running(settings.weights, settings.device), "the audit")
     if set(predictor.classes).isdisjoint(dataset.classes):
         raise UserError(
             f"{settings.weights} knows {', '.join(predictor.classes)}, and the data has "

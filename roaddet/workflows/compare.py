@@ -4,6 +4,7 @@ import csv
 import io
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,27 +38,38 @@ def compare(*arguments: str, **keywords: Any) -> CompareResult:
     refuse_to_overwrite(settings, _RESULTS)
     if not settings.runs.is_dir():
         raise UserError(f"runs={settings.runs} is not a folder.")
+    folders = list(_run_folders(settings.runs))
+    metric = settings.metric or _usual_metric(folders)
     runs, left_out = [], {}
-    for path in _run_folders(settings.runs):
+    for path in folders:
         name = path.relative_to(settings.runs).as_posix()
         try:
-            runs.append(_read_run(path, name, settings.metric))
+            runs.append(_read_run(path, name, metric))
         except UserError as error:
             left_out[name] = str(error)
             say(f"Left out {name}: {error}")
     if not runs:
-        raise UserError(f"runs={settings.runs} holds no finished training run with {settings.metric}.")
+        raise UserError(f"runs={settings.runs} holds no finished training run with {metric}.")
 
-    groups = rank_groups(runs, settings.metric)
+    groups = rank_groups(runs, metric)
     rows = report.spreadsheet_rows(groups)
     with output_folder("compare", settings.out) as folder:
         write_rows(folder / _RESULTS[0], rows)
-        report.write_comparison_page(folder / _RESULTS[1], groups, settings.metric, left_out)
-    report.print_comparison(groups, settings.metric)
+        report.write_comparison_page(folder / _RESULTS[1], groups, metric, left_out)
+    report.print_comparison(groups, metric)
     say(report.summary(groups))
-    best_run = max(groups[0].runs, key=lambda run: run.metrics[settings.metric])
+    best_run = max(groups[0].runs, key=lambda run: run.metrics[metric])
     sign_off(folder, _RESULTS, "predict", weights=settings.runs / best_run.name / "best.pt", source="IMAGES")
     return CompareResult(folder, rows)
+
+
+def _usual_metric(folders: list[Path]) -> str:
+    """Accuracy, if most runs are classifiers."""
+    tasks = []
+    for folder in folders:
+        with suppress(UserError):  # it is left out, with its reason
+            tasks.append(run_folder.defining_settings(folder)["model.task"])
+    return "accuracy" if 2 * tasks.count("classification") > len(tasks) else "AP50"
 
 
 def _run_folders(root: Path) -> Iterator[Path]:

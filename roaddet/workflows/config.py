@@ -96,6 +96,7 @@ def _check_options(group: str, chosen: Sequence[str], sweeping: bool) -> None:
         if value not in options and (group, value) != ("experiment", "null"):
             is_path = group == "data" and Path(value).exists()
             hint = f" Did you mean data.train={value}?" if is_path else did_you_mean(value, options)
+            hint += " For a network of timm's: model=timm model.network=NAME." * (group == "model")
             raise UserError(f"There is no {group}={value}.{hint}\nThe choices are {', '.join(options)}.")
     if len(chosen) > 1 and not sweeping:
         raise UserError(f"{group}={','.join(chosen)} has several values. To train with each, add -m.")

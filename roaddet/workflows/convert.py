@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from roaddet.core.console import say
 from roaddet.core.errors import UserError, first_line
@@ -12,10 +12,11 @@ from roaddet.core.progress import ProgressBar
 from roaddet.data.dataset import Dataset
 from roaddet.data.layout import without_kind_folders
 from roaddet.data.reading import parts_of
-from roaddet.data.writing import ENTRIES, write_dataset
+from roaddet.data.writing import ENTRIES, Format, write_dataset
 from roaddet.formats.yolo_manifest import part_named
 from roaddet.workflows.config import load_settings, to_overrides
 from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
+from roaddet.workflows.pictures import write_pictures
 from roaddet.workflows.reading import read_and_tell
 from roaddet.workflows.settings import ConvertSettings, as_tuple
 
@@ -31,8 +32,11 @@ class ConvertResult:
 
 
 def convert(*arguments: str, **keywords: Any) -> ConvertResult:
-    """Write a data set as Pascal VOC, COCO or YOLO. Takes the keys of `roaddet convert`."""
+    """Write a data set as Pascal VOC, COCO, YOLO, crops or frames. Takes the keys of `roaddet convert`."""
     settings = load_settings("convert", ConvertSettings, to_overrides(arguments, keywords))
+    if settings.format in ("crops", "frames"):
+        folder, count = write_pictures(settings)
+        return ConvertResult(folder, count, 0)
     refuse_to_overwrite(settings, ENTRIES)
     # YOLO's labels mean nothing without their picture's size.
     need_pictures = settings.format == "yolo"
@@ -87,7 +91,7 @@ def _write_whole(dataset: Dataset, folder: Path, settings: ConvertSettings) -> l
         new, old = Path(scratch, "new"), Path(scratch, "old")
         old.mkdir()
         with ProgressBar("Converting", len(dataset.records)) as bar:
-            write_dataset(dataset, new, settings.format, bar.advance)
+            write_dataset(dataset, new, cast(Format, settings.format), bar.advance)
         (folder / _MARK).touch()
         for name in ENTRIES:
             if (folder / name).exists():

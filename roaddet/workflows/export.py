@@ -32,7 +32,7 @@ _FILES = {"onnx": ("phones.txt", "model.onnx"), "openvino": ("model.bin", "model
 _FLOAT_IMAGES, _INT8_IMAGES = 6, 128
 _FEWEST_INT8_IMAGES = _CHECK_EVERY = 4
 _NOISE_LIMITS = 5e-3, 1e-3, 2e-4
-_GOOD_DRIFT, _WORST_DRIFT = 0.08, 0.15
+_DRIFTS = {"detection": (0.08, 0.15), "classification": (0.01, 0.05)}  # a good one, and the worst allowed
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,8 @@ def _write_checked(
 
     graph = to_onnx(source.model)
     gaps = agreement.check_float(source, _saved(graph, path), inputs[:_FLOAT_IMAGES])
-    say(f"In float, scores differ from torch's by {gaps.score:.1g} and boxes by {gaps.box_pixels:.1g} px.")
+    boxes = f" and boxes by {gaps.box_pixels:.1g} px" if source.metadata.task == "detection" else ""
+    say(f"In float, scores differ from torch's by {gaps.score:.1g}{boxes}.")
     check: dict[str, Any] = {"float_gaps": asdict(gaps)}
     if settings.int8:
         check["int8"] = _quantise(graph, path, source, inputs)
@@ -112,14 +113,14 @@ def _quantise(
             f"source= gives {len(inputs)}."
         )
     calibration = [image for index, image in enumerate(inputs) if index % _CHECK_EVERY]
-    quantiser = Quantiser(graph, calibration)
+    quantiser, (good, worst) = Quantiser(graph, calibration), _DRIFTS[source.metadata.task]
     for most_noise in _NOISE_LIMITS:
         drift = int8_drift(source, _saved(quantiser.quantised(most_noise), path), inputs[::_CHECK_EVERY])
-        if drift <= _GOOD_DRIFT:
+        if drift <= good:
             break
-    if not drift <= _WORST_DRIFT:
+    if not drift <= worst:
         raise UserError(
-            f"In int8, the scores drift by {drift:.0%} from the source's, beyond {_WORST_DRIFT:.0%}. "
+            f"In int8, the scores drift by {drift:.0%} from the source's, beyond {worst:.0%}. "
             "Calibrate on more images, or export it in float."
         )
     layers = sum(noise <= most_noise for noise in quantiser.noise.values())

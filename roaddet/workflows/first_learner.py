@@ -1,17 +1,21 @@
 """The model of a run, on its device and set up to train as fast as its memory allows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 
 from roaddet.core.console import say
 from roaddet.core.errors import UserError
+from roaddet.core.labelled import Record
 from roaddet.core.metadata import ModelMetadata
-from roaddet.models.detector import Detector
+from roaddet.data.balance import inverse_frequencies
+from roaddet.models.classifier import Classifier
+from roaddet.models.contract import Trainable
 from roaddet.models.factory import build_detector
 from roaddet.models.norms import freeze_norms, synchronise_norms
-from roaddet.models.pretrained import load_pretrained
+from roaddet.models.pretrained import load_pretrained, load_pretrained_classifier
 from roaddet.models.recomputation import recompute_in_backward
 from roaddet.training import memory
 from roaddet.training.compilation import compile_segments, compiler_problem
@@ -44,31 +48,39 @@ class Execution:
         return (f" in {self.pieces} pieces" if self.pieces > 1 else "") + (f" with {used}" if used else "")
 
 
-def first_detector(
-    settings: TrainSettings, metadata: ModelMetadata, team: Team, pretrained: bool
-) -> Detector:
+def first_model(
+    settings: TrainSettings, metadata: ModelMetadata, records: Sequence[Record], team: Team, pretrained: bool
+) -> Trainable:
     torch.manual_seed(settings.seed)
-    detector = build_detector(metadata, settings.model.loss, settings.drop_path)
-    if pretrained and team.leads:
-        load_pretrained(detector, settings.model.pretrained)
-    detector.place_on(team.device)
-    team.adopt_leaders([*detector.parameters(), *detector.buffers()])
+    source = settings.model.pretrained if pretrained and team.leads else "none"
+    model: Trainable
+    if metadata.task == "classification":
+        model = classifier = Classifier(metadata, settings.drop_path, settings.model.label_smoothing)
+        classifier.check_input_size()
+        load_pretrained_classifier(classifier, source)
+        if settings.data.balance == "weights":
+            classifier.class_weights = torch.from_numpy(inverse_frequencies(records)).float()
+    else:
+        model = detector = build_detector(metadata, settings.model.loss, settings.drop_path)
+        load_pretrained(detector, source)
+    model.place_on(team.device)
+    team.adopt_leaders([*model.parameters(), *model.buffers()])
     if settings.freezes_stem:
-        for layer in detector.stem():
+        for layer in model.stem():
             layer.requires_grad_(False)
-    return detector
+    return model
 
 
 def plan_execution(
-    settings: TrainSettings, detector: Detector, dtype: torch.dtype, batch_size: int, team: Team
+    settings: TrainSettings, model: Trainable, dtype: torch.dtype, batch_size: int, team: Team
 ) -> Execution:
     trainer = settings.trainer
     if batch_size < team.size:
         raise UserError(f"A batch of {batch_size} cannot be shared by {team.size} processes. Use fewer.")
-    image = torch.zeros(1, *detector.metadata.image_size, 3, device=detector.device)
+    image = torch.zeros(1, *model.metadata.image_size, 3, device=model.device)
     share = batch_size / team.size
-    needs = memory.measure_activations(detector, detector.segments(), image, dtype)
-    room = min(team.gather(memory.room_for_activations(detector, team.device, team.on_this_device)))
+    needs = memory.measure_activations(model, model.segments(), image, dtype)
+    room = min(team.gather(memory.room_for_activations(model, team.device, team.on_this_device)))
     pieces, checkpointing = memory.fit_batch(
         math.ceil(share), needs, room, trainer.accumulate, trainer.gradient_checkpointing
     )
@@ -89,24 +101,24 @@ def plan_execution(
 
 
 def first_learner(
-    settings: TrainSettings, detector: Detector, dtype: torch.dtype, execution: Execution, team: Team
+    settings: TrainSettings, model: Trainable, dtype: torch.dtype, execution: Execution, team: Team
 ) -> Learner:
     trainer = settings.trainer
     backbone_factor = 1.0 if settings.model.pretrained == "none" else settings.optim.backbone_lr_factor
-    optimizer = build_optimizer(detector, settings.optim, detector.backbone, backbone_factor)
-    learner = Learner(detector, optimizer, trainer.ema_decay, trainer.clip_norm, team, dtype == torch.float16)
+    optimizer = build_optimizer(model, settings.optim, model.backbone, backbone_factor)
+    learner = Learner(model, optimizer, trainer.ema_decay, trainer.clip_norm, team, dtype == torch.float16)
     # After the learner has made its copy for the average, which is only ever scored and saved.
     if _synchronises_norms(settings, team):
-        synchronise_norms(detector, team.device_group)
-    for part in [detector] if settings.model.freeze_norms else detector.stem() * settings.freezes_stem:
+        synchronise_norms(model, team.device_group)
+    for part in [model] if settings.model.freeze_norms else model.stem() * settings.freezes_stem:
         freeze_norms(part)
     if execution.compiled:
-        compile_segments(detector.segments())
+        compile_segments(model.segments())
     if execution.checkpointing:
-        for segment in detector.segments():
+        for segment in model.segments():
             recompute_in_backward(segment)
     if execution.graphs:
-        replay_as_graphs(detector)
+        replay_as_graphs(model)
     return learner
 
 

@@ -3,17 +3,20 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from roaddet.core.console import say
 from roaddet.core.errors import UserError
 from roaddet.core.schema import Tile, Tta
 from roaddet.formats import combination
 from roaddet.workflows.config import validated
+from roaddet.workflows.output import as_argument
 from roaddet.workflows.settings import RunningSettings, as_tuple
 
 if TYPE_CHECKING:
+    from roaddet.inference.classifying import ClassPredictor
     from roaddet.inference.predictor import Predictor
+    from roaddet.inference.runtime import Runtime
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 
@@ -25,16 +28,34 @@ def load(
     tta: Tta | None = None,
     tile: Tile | None = None,
     half: bool = False,
-) -> "Predictor":
-    """The detector in a weights file or an export, or an ensemble of several. It needs no config.
+    combine: str | None = None,
+) -> Any:
+    """The detector or classifier in a weights file or an export, or an ensemble of several.
 
     >>> load("runs/d0/best.pt").predict("road.jpg").names
     """
-    keys = {"weights": weights, "device": str(device), "runtime": runtime, "tta": tta, "tile": tile}
-    return load_with(validated(keys | {"half": half}, RunningSettings))
+    return load_with(
+        running(weights, device, runtime=runtime, tta=tta, tile=tile, half=half, combine=combine)
+    )
 
 
-def load_with(settings: RunningSettings) -> "Predictor":
+def running(weights: AnyPath | Sequence[AnyPath], device: str, **options: Any) -> RunningSettings:
+    defaults = {"runtime": "auto", "half": False, "tta": None, "tile": None, "combine": None}
+    return validated(defaults | options | {"weights": weights, "device": str(device)}, RunningSettings)
+
+
+def load_detector(settings: RunningSettings, purpose: str) -> "Predictor":
+    from roaddet.inference.predictor import Predictor
+
+    predictor = load_with(settings)
+    if not isinstance(predictor, Predictor):
+        raise UserError(
+            f"weights={as_argument(settings.weights)} is a classifier, and {purpose} needs a detector."
+        )
+    return predictor
+
+
+def load_with(settings: RunningSettings) -> "Predictor | ClassPredictor":
     files, stored = weights_files(settings)
     # Only now, so that mistakes do not wait for these to load.
     from roaddet.inference.predictor import Predictor
@@ -51,7 +72,31 @@ def load_with(settings: RunningSettings) -> "Predictor":
     runtimes = [
         open_runtime(file, Choice(settings.runtime, settings.device, settings.half)) for file in files
     ]
+    by_task = {runtime.metadata.task: file for runtime, file in zip(runtimes, files, strict=True)}
+    if len(by_task) > 1:
+        raise UserError(f"{by_task['classification']} is a classifier and {by_task['detection']} a detector.")
+    if "classification" in by_task:
+        return _classifiers(runtimes, settings)
+    if settings.combine:
+        raise UserError("combine= applies to classifiers. The boxes of detectors are fused.")
     return Predictor(*runtimes, viewing=viewing, fitted=stored.thresholds if stored else None)
+
+
+def _classifiers(runtimes: "Sequence[Runtime]", settings: RunningSettings) -> "ClassPredictor":
+    from roaddet.inference.classifying import ClassPredictor
+
+    if settings.tile:
+        raise UserError("tile= applies to detectors, and these weights are a classifier's.")
+    votes: list[Any] = [runtime for runtime in runtimes if runtime.metadata.architecture == "vote"]
+    if not votes:
+        return ClassPredictor(*runtimes, rule=settings.combine or "average", mirrors=bool(settings.tta))
+    if len(runtimes) > 1:
+        raise UserError("A vote is a combination already. List its members instead.")
+    vote = votes[0].metadata
+    rule = settings.combine or vote.rule
+    return ClassPredictor(
+        *votes[0].voters, classes=vote.classes, rule=rule, stacker=vote.stacker, mirrors=bool(settings.tta)
+    )
 
 
 def weights_files(settings: RunningSettings) -> tuple[list[Path], combination.Combination | None]:

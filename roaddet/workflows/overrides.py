@@ -12,10 +12,12 @@ from roaddet.core.errors import UserError
 # Hydra reads spaces, commas, brackets and `${` as syntax. In the values of these keys they are text.
 _PATH_KEYS = frozenset(
     {"out", "resume", "source", "weights", "truth", "predictions", "runs", "val", "archive", "mirror"}
-    | {"data.root", "data.train", "data.val", "model.pretrained"}
+    | {"data.root", "data.train", "data.val", "model.pretrained", "model.members"}
 )
 _NAME_LIST_KEYS = frozenset({"classes", "data.classes", "countries"})
-_PATH_LIST_KEYS = frozenset({"source", "weights", "val", "archive", "data.train", "data.val"})
+_PATH_LIST_KEYS = frozenset(
+    {"source", "weights", "val", "archive", "data.train", "data.val", "model.members"}
+)
 _RENAME = re.compile(r"((?:data\.)?rename)(?:\.(.+))?")
 
 

@@ -4,21 +4,23 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
 
 from roaddet.core import challenge
 from roaddet.core.console import counted, say
 from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path, atomic_write, write_json
-from roaddet.core.labelled import Detections
+from roaddet.core.labelled import Classification, Detections
 from roaddet.core.parallel import fork, map_ahead
 from roaddet.core.progress import ProgressBar
 from roaddet.data.media import Media, find_media
 from roaddet.formats import detections_jsonl, submission
 from roaddet.formats.images import read_image, write_jpeg
-from roaddet.report.drawing import draw_boxes
+from roaddet.report.drawing import draw_found
 from roaddet.workflows.config import load_settings, to_overrides
 from roaddet.workflows.drawings import DRAWINGS, prepare_drawings, remove_drawings
 from roaddet.workflows.load import load_with
@@ -26,7 +28,9 @@ from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_of
 from roaddet.workflows.settings import PredictSettings, as_tuple
 
 if TYPE_CHECKING:
-    from roaddet.inference.predictor import Prediction, Predictor
+    from roaddet.inference.classifying import ClassPredictor
+    from roaddet.inference.predictor import Predictor
+    from roaddet.inference.streaming import Prediction, Streaming
 
 _DETECTIONS, _SUBMISSION = "detections.jsonl", "submission.csv"
 _DRAWINGS_AHEAD = 4
@@ -45,10 +49,14 @@ class _Job:
     """Gives what each line of detections.jsonl holds, and draws on the way."""
 
     settings: PredictSettings
-    predictor: "Predictor"
+    predictor: "Streaming[Any]"
     media: Media
     drawings: Mapping[str, Path]
     unreadable: list[str] = field(default_factory=list)
+
+    @property
+    def finds_boxes(self) -> bool:
+        return self.predictor.metadata.task == "detection"
 
     def lines(self) -> Iterator[detections_jsonl.Line]:
         if self.media.images:
@@ -61,21 +69,24 @@ class _Job:
 
     def _of_images(self) -> Iterator[detections_jsonl.Line]:
         names = self.media.images
+        nothing = Detections.empty() if self.finds_boxes else Classification((), np.zeros(0))
         paths = (self.media.root / name for name in names)
         results = zip(names, self.predictor.stream(paths, self.settings.threshold, len(names)), strict=True)
         with ProgressBar("Predicting", len(names)) as bar:
             for name, result in map_ahead(self._draw, results, _DRAWINGS_AHEAD) if self.drawings else results:
                 if isinstance(result, UserError):
                     self._report(name, str(result))
-                    yield detections_jsonl.Line(name, None, None, Detections.empty())
+                    yield detections_jsonl.Line(name, None, None, nothing)
                 else:
-                    yield detections_jsonl.Line(name, result.width, result.height, result.detections)
+                    yield detections_jsonl.Line(name, result.width, result.height, result.found)
                 bar.advance()
 
-    def _draw(self, named: tuple[str, "Prediction | UserError"]) -> tuple[str, "Prediction | UserError"]:
+    def _draw(
+        self, named: tuple[str, "Prediction[Any] | UserError"]
+    ) -> tuple[str, "Prediction[Any] | UserError"]:
         name, result = named
         if not isinstance(result, UserError):
-            write_jpeg(self.drawings[name], draw_boxes(read_image(self.media.root / name), result.detections))
+            write_jpeg(self.drawings[name], draw_found(read_image(self.media.root / name), result.found))
         return named
 
     def _of_video(self, name: str) -> Iterator[detections_jsonl.Line]:
@@ -96,8 +107,8 @@ class _Job:
                     raise result
                 if self.drawings:
                     writer = writer or stack.enter_context(write_video(self.drawings[name], video.rate))
-                    writer.add(draw_boxes(frame.pixels(), result.detections), frame.time)
-                yield detections_jsonl.Line(name, *frame.size, result.detections, frame.index, frame.time)
+                    writer.add(draw_found(frame.pixels(), result.found), frame.time)
+                yield detections_jsonl.Line(name, *frame.size, result.found, frame.index, frame.time)
                 bar.advance()
             if writer:
                 writer.finish(video.seconds_read)
@@ -123,7 +134,8 @@ def predict(*arguments: str, **keywords: Any) -> PredictResult:
     refuse_to_overwrite(settings, results)
     media = find_media(as_tuple(settings.source))
     predictor = load_with(settings)
-    year = _submission_year(settings.challenge, predictor.classes, media)
+    finds_boxes = predictor.metadata.task == "detection"
+    year = _submission_year(settings.challenge, predictor.classes, media) if finds_boxes else None
 
     found: Counter[str] = Counter()
     count, started = 0, time.monotonic()
@@ -135,9 +147,9 @@ def predict(*arguments: str, **keywords: Any) -> PredictResult:
         entries = stack.enter_context(atomic_write(folder / _SUBMISSION)) if year else None
         for line in job.lines():
             lines.write(str(line))
-            if entries and year:
-                entries.write(submission.format_line(line.image, line.detections, year))
-            found.update(line.detections.names)
+            if entries and year and isinstance(line.found, Detections):
+                entries.write(submission.format_line(line.image, line.found, year))
+            found.update(line.found.names)
             count += 1
         write_json(folder / detections_jsonl.ORIGIN_FILE, _origin(settings, predictor, media))
     if not year:
@@ -156,15 +168,18 @@ def predict(*arguments: str, **keywords: Any) -> PredictResult:
     return PredictResult(folder, folder / _DETECTIONS, folder / _SUBMISSION if year else None, job.unreadable)
 
 
-def _origin(settings: PredictSettings, predictor: "Predictor", media: Media) -> dict[str, Any]:
-    return {
+def _origin(
+    settings: PredictSettings, predictor: "Predictor | ClassPredictor", media: Media
+) -> dict[str, Any]:
+    origin: dict[str, Any] = {
         "root": str(absolute_path(media.root)),
         "weights": [str(absolute_path(path)) for path in as_tuple(settings.weights)],
         "runtimes": [runtime.name for runtime in predictor.runtimes],
-        "tta": predictor.viewing.tta,
-        "tile": predictor.viewing.tile,
-        "thresholds": predictor.thresholds(settings.threshold),
     }
+    if predictor.metadata.task == "classification":
+        return origin | {"tta": bool(settings.tta), "combine": settings.combine}
+    detector = cast("Predictor", predictor)
+    return origin | asdict(detector.viewing) | {"thresholds": detector.thresholds(settings.threshold)}
 
 
 def _submission_year(year: int | None, classes: Sequence[str], media: Media) -> int | None:
@@ -192,7 +207,8 @@ def _summarise(job: _Job, found: Counter[str], count: int, seconds: float, year:
         + [counted(frames, "frame")] * bool(job.media.videos)
     )
     runtimes = " and ".join(dict.fromkeys(runtime.name for runtime in job.predictor.runtimes))
-    say(f"Found {counted(found.total(), 'box', 'boxes')} in {where} ({per_class})")
+    what = f"Found {counted(found.total(), 'box', 'boxes')} in" if job.finds_boxes else "Classified"
+    say(f"{what} {where} ({per_class})")
     say(f"That took {seconds:.1f} s with runtime={runtimes}.")
     if year and (
         others := [f"{name} {n:,}" for name, n in found.items() if name not in challenge.CLASSES[year]]
@@ -201,5 +217,5 @@ def _summarise(job: _Job, found: Counter[str], count: int, seconds: float, year:
     if year:
         say(f"{_SUBMISSION} has the class numbers of challenge={year}.")
     if job.unreadable:
-        images = " Such an image has a line without boxes." * bool(job.media.images)
+        images = " Such an image has a line that finds nothing." * bool(job.media.images)
         say(f"Could not read {counted(len(job.unreadable), 'file')} in full.{images}")

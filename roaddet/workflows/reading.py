@@ -4,7 +4,9 @@ from pathlib import Path
 
 from roaddet.core.console import say
 from roaddet.core.errors import UserError, did_you_mean
+from roaddet.data.class_folders import has_class_folders, read_class_folders
 from roaddet.data.dataset import Dataset, renaming_reason
+from roaddet.data.patches import UNDAMAGED
 from roaddet.data.reading import merge, read_dataset
 from roaddet.workflows.settings import Renaming, as_tuple
 
@@ -51,6 +53,38 @@ def read_and_tell(
     for note in notes:
         say(f"{key}: {note}")
     return dataset
+
+
+def read_examples(
+    paths: Path | tuple[Path, ...],
+    classes: tuple[str, ...] | None,
+    key: str,
+    need_pictures: bool = True,
+    default: tuple[str, ...] | None = None,
+    rename: Renaming = (),
+    parts: tuple[str, ...] = (),
+) -> Dataset:
+    """`read_and_tell` for a classifier: folders of classes, or boxes that are yet to be cut out."""
+    require_existing(paths, key)
+    kinds = set(map(has_class_folders, as_tuple(paths)))
+    if len(kinds) > 1:
+        raise UserError(
+            f"{key} mixes class folders and boxes. `roaddet convert format=crops` cuts the boxes out."
+        )
+    if not kinds.pop():
+        classes, default = (
+            names and tuple(n for n in names if n != UNDAMAGED) for names in (classes, default)
+        )
+        return read_and_tell(paths, classes, key, need_pictures, default, rename, parts)
+    dataset = merge([read_class_folders(path, parts).renamed(dict(rename)) for path in as_tuple(paths)])
+    if missing := [name for name in classes or () if name not in dataset.classes]:
+        raise UserError(
+            f"{dataset.source} has no folder {missing[0]}.{did_you_mean(missing[0], dataset.classes)}"
+        )
+    for note in dataset.notes():
+        say(f"{key}: {note}")
+    dataset = dataset.with_classes(classes or dataset.classes)
+    return dataset.with_records([patch for patch in dataset.records if len(patch)])
 
 
 def require_existing(paths: Path | tuple[Path, ...] | None, key: str) -> None:

@@ -3,13 +3,22 @@
 A default here is for the config.yaml of a run that began before the key existed.
 """
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from roaddet.core.files import absolute_path, usable_path
-from roaddet.core.metadata import MAX_ANCHOR_RATIOS, AnchorRatios
+from roaddet.core.metadata import (
+    FITTED_MODELS,
+    MAX_ANCHOR_RATIOS,
+    AnchorRatios,
+    Combine,
+    GreyLevels,
+    Learner,
+    TaskName,
+)
 from roaddet.core.schema import (
     Count,
     DeviceName,
@@ -52,6 +61,10 @@ def _source_or_absolute(pretrained: str) -> str:
     return str(_absolute(Path(pretrained)))
 
 
+def _name_or_absolute(member: str) -> str:
+    return str(_absolute(Path(member))) if member.endswith(".pt") else member
+
+
 UserPath = Annotated[Path, AfterValidator(usable_path)]
 # A run is resumed from any working directory.
 StoredPath = Annotated[Path, AfterValidator(_absolute)]
@@ -64,6 +77,10 @@ Threshold = Annotated[float, Field(ge=0.001, le=1)]
 Year = Annotated[Literal[2018, 2020, 2022, 2024], AfterValidator(lambda year: min(year, 2020))]
 AnchorCount = Annotated[int, Field(ge=1, le=MAX_ANCHOR_RATIOS)]
 _LowerCase = BeforeValidator(lambda name: str(name).lower())
+_OneOrSeveral = BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)
+_CombineName = BeforeValidator(
+    lambda name: {"minimum": "min", "maximum": "max", "mean": "average"}.get(str(name), name)
+)
 RuntimeName = Annotated[
     Literal["auto", "torch", "onnx", "openvino"],
     BeforeValidator(lambda name: str(name).lower().replace("onnxruntime", "onnx")),
@@ -83,6 +100,7 @@ class AnchorSettings(Schema):
 
 class ModelSettings(Schema):
     name: str
+    task: TaskName = "detection"
     image_size: ImageSize
     pretrained: Annotated[str, AfterValidator(_source_or_absolute)]
     anchors: AnchorSettings
@@ -91,6 +109,15 @@ class ModelSettings(Schema):
     lr_factor: Positive
     freeze_norms: bool
     freeze_stem: bool | Auto = False
+    network: str | None = None
+    label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    segmentation: GreyLevels = ()
+    members: Annotated[tuple[Annotated[str, AfterValidator(_name_or_absolute)], ...], _OneOrSeveral] = ()
+    learner: Learner = "forest"
+    trees: Annotated[int, Field(ge=1, le=10_000)] = 200
+    folds: Annotated[int, Field(ge=2, le=100)] | None = None
+    combine: Annotated[Combine, _CombineName] = "majority"
+    stages: Annotated[int, Field(ge=1, le=16)] = 10
 
     @model_validator(mode="after")
     def _keys_suit_the_model(self) -> Self:
@@ -100,11 +127,35 @@ class ModelSettings(Schema):
             raise ValueError(f"{self.name} has no COCO weights. Pass model.pretrained=imagenet, or model=d0")
         if self.freeze_stem is True and self.pretrained == "none":
             raise ValueError("freeze_stem=true would keep random weights, as pretrained is none")
+        is_network = self.task == "classification" and not self.is_fitted
+        if is_network and self.network is None:
+            raise ValueError("name one of timm's networks, as in model.network=resnet18")
+        if self.is_fitted and self.pretrained_file:
+            raise ValueError(f"a {self.name} does not start from a file")
+        if self.name in ("stack", "vote") and len(self.members) < 1 + (self.name == "vote"):
+            raise ValueError(f"a {self.name} needs more members, as in model.members=[resnet18,resnet50]")
+        applies = {
+            **dict.fromkeys(("network", "label_smoothing"), is_network),
+            **dict.fromkeys(("learner", "trees", "folds"), self.name == "stack"),
+            "segmentation": self.task == "classification",
+            "members": self.name in ("stack", "vote"),
+            "combine": self.name == "vote",
+            "stages": self.name == "lbp_cascade",
+        }
+        for key, does_apply in applies.items():
+            if not does_apply and getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f"model.{key} does not apply to {self.name}")
         return self
 
     @property
     def is_anchor_free(self) -> bool:
-        return self.name.startswith("roadnet")
+        """Or has boxes of its own that are not fitted."""
+        return not re.fullmatch(r"d\d|retinanet_.*", self.name)
+
+    @property
+    def is_fitted(self) -> bool:
+        """In one go, without the training loop."""
+        return self.name in FITTED_MODELS
 
     @property
     def pretrained_file(self) -> Path | None:
@@ -124,6 +175,7 @@ class DataSettings(Schema):
     scenes: Count
     default_minutes: Positive | None
     rare_class_power: Share = 0.0
+    balance: Literal["none", "oversample", "undersample", "weights"] = "none"
     rename: Renaming = ()
     quality: bool = False
     fold: Annotated[int, Field(ge=0)] | None = None
@@ -149,6 +201,8 @@ class AugmentSettings(Schema):
     scale: Annotated[tuple[Zoom, Zoom], Rising] | Auto
     mosaic: Share = 0.0
     lighting: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    quarter_turns: bool | Auto = "auto"
+    recolour: Share = 0.0
     box_only: Literal["image", "boxes"]
     policy: tuple[tuple[tuple[str, Share, Annotated[float, Field(ge=0, le=10)]], ...], ...]
 
@@ -167,6 +221,22 @@ class TrainSettings(CommandSettings):
     augment: AugmentSettings
     optim: OptimSettings
     trainer: TrainerSettings
+
+    @model_validator(mode="after")
+    def _keys_suit_the_task(self) -> Self:
+        is_detector = self.model.task == "detection"
+        foreign = {
+            "data.balance": is_detector and self.data.balance != "none",
+            "augment.quarter_turns": is_detector and self.augment.quarter_turns is True,
+            "augment.recolour": is_detector and self.augment.recolour,
+            "augment.mosaic": not is_detector and self.augment.mosaic,
+            "data.quality": not is_detector and self.data.quality,
+            f"trainer.monitor={self.trainer.monitor}": self.trainer.monitor != "F1"
+            and self.trainer.monitor.startswith("AP") != is_detector,
+        }
+        for key in filter(foreign.get, foreign):
+            raise ValueError(f"{key} does not apply to a {'detector' if is_detector else 'classifier'}")
+        return self
 
     @property
     def length(self) -> tuple[int | None, float | None]:
@@ -208,6 +278,7 @@ class RunningSettings(Schema):
     tile: Tile | None
     runtime: RuntimeName
     half: bool
+    combine: Annotated[Literal["majority", "min", "max", "average"], _CombineName] | None
     device: DeviceName
 
 
@@ -264,7 +335,7 @@ class AnchorsSettings(CommandSettings):
 
 class CompareSettings(CommandSettings):
     runs: UserPath
-    metric: Literal["AP50", "AP", "AP75", "F1", "F1_top5"]
+    metric: Literal["AP50", "AP", "AP75", "F1", "F1_top5", "accuracy", "kappa"] | None
 
 
 class AuditSettings(CommandSettings):
@@ -278,7 +349,8 @@ class AuditSettings(CommandSettings):
 
 class ConvertSettings(CommandSettings):
     source: Paths
-    format: Annotated[Literal["voc", "coco", "yolo"], _LowerCase]
+    format: Annotated[Literal["voc", "coco", "yolo", "crops", "frames"], _LowerCase]
+    fps: Positive
     classes: Classes | None
     rename: Renaming
 

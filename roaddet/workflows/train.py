@@ -37,7 +37,7 @@ class TrainResult:
 
 
 def train(*arguments: str, **keywords: Any) -> TrainResult:
-    """Train a detector. Takes the keys of `roaddet train`, as "key=value" strings or as keywords.
+    """Train a model. Takes the keys of `roaddet train`, as "key=value" strings or as keywords.
 
     >>> train(data={"train": "roads/train"}, trainer={"minutes": 15})
     """
@@ -57,17 +57,23 @@ def train_with(settings: TrainSettings, started: float, isolated: bool = False) 
     An `isolated` run trains in a process of its own, so that not even a crash reaches the caller.
     """
     if placement := placement_from_launcher():
+        if settings.model.is_fitted:
+            raise UserError(
+                f"model={settings.model.name} is fitted by one process. Start it without a launcher."
+            )
         return _train_as_rank(settings, started, placement)
 
     def run_here(job: Job) -> None:
+        if settings.model.is_fitted:
+            from roaddet.workflows.fitting import fit
+
+            return fit(job, lambda member: train_with(member, time.monotonic(), isolated))
+
         from roaddet.models.devices import process_count
         from roaddet.workflows.training_run import run_alone
 
         count = process_count(settings.trainer.device, settings.trainer.devices)
-        if count > 1 or isolated:
-            run_in_processes(job, count)
-        else:
-            run_alone(job)
+        return run_in_processes(job, count) if count > 1 or isolated else run_alone(job)
 
     return _lead(settings, started, run_here)
 
@@ -99,13 +105,15 @@ def _lead(settings: TrainSettings, started: float, run: Callable[[Job], None]) -
         if folder.is_continued and (path / run_folder.METRICS).exists():
             say(f"The run in {path} is finished already. To train it anew, pass overwrite=true.")
         else:
-            run(Job(settings, folder, *load_training_data(settings.data, path), started))
+            run(Job(settings, folder, *load_training_data(settings.data, path, settings.model.task), started))
         metrics = read_json(path / run_folder.METRICS)
 
     result = TrainResult(path, path / "best.pt", metrics, metrics[settings.trainer.monitor])
-    say(f"\nbest.pt is from epoch {metrics['epoch']:g}. On the validation images:")
+    epoch = f"best.pt is from epoch {metrics['epoch']:g}. " if "epoch" in metrics else ""
+    say(f"\n{epoch}On the validation images:")
     print_scores(metrics)
-    say("F1 is optimistic here: the thresholds were fitted on these same images.")
+    if "thresholds" in metrics:
+        say("F1 is optimistic here: the thresholds were fitted on these same images.")
     written = [file.name for file in sorted(path.iterdir()) if not file.name.startswith(".")]
     demo_images = path / run_folder.DEMO_DATA / "test" / "images"
     source = demo_images if demo_images.exists() else "IMAGES"

@@ -6,21 +6,27 @@ from pathlib import Path
 import numpy as np
 
 from roaddet.core.console import counted, say
-from roaddet.core.errors import UserError
+from roaddet.core.errors import UserError, did_you_mean
+from roaddet.core.metadata import TaskName
 from roaddet.core.parallel import map_ahead
 from roaddet.core.progress import ProgressBar
 from roaddet.data import splits
+from roaddet.data.balance import resampled
+from roaddet.data.class_folders import has_class_folders, part_folders
 from roaddet.data.dataset import Dataset
+from roaddet.data.patches import CROP_MARK, are_patches, as_patches
 from roaddet.data.presets import PRESETS
 from roaddet.data.reading import has_part
-from roaddet.workflows.reading import read_and_tell, require_boxes
+from roaddet.workflows.reading import read_and_tell, read_examples, require_boxes
 from roaddet.workflows.run_folder import DEMO_DATA
 from roaddet.workflows.settings import DataSettings, as_tuple
 
 # The modules that need scipy are imported late here, so that mistakes in labels do not wait for it.
 
 
-def load_training_data(settings: DataSettings, run_folder: Path) -> tuple[Dataset, Dataset]:
+def load_training_data(
+    settings: DataSettings, run_folder: Path, task: TaskName = "detection"
+) -> tuple[Dataset, Dataset]:
     train_path, val_path, classes = settings.train, settings.val, settings.classes
     if train_path is None and settings.name == "demo":
         from roaddet.data.synthetic.demo import write_demo_data
@@ -32,20 +38,30 @@ def load_training_data(settings: DataSettings, run_folder: Path) -> tuple[Datase
     elif train_path is None:
         preset = PRESETS[settings.name]
         train_path, classes = preset.locate(settings.root), classes or preset.classes
-    elif not settings.asks_for_a_split and all(has_part(path, "val") for path in as_tuple(train_path)):
+    elif not settings.asks_for_a_split and all(
+        has_part(path, "val") or "val" in _class_parts(path, task) for path in as_tuple(train_path)
+    ):
         val_path = val_path or train_path
 
     # Where roaddet makes the split, a manifest's own is pooled, as a folder's is.
     rename, parts = settings.rename, ("train",) if val_path else ("train", "val")
-    train = read_and_tell(train_path, classes, "data.train", need_pictures=True, rename=rename, parts=parts)
+    read = read_examples if task == "classification" else read_and_tell
+    train = read(train_path, classes, "data.train", True, None, rename, parts)
+    if task == "classification" and len(train.classes) < 1 + are_patches(train):
+        raise UserError(
+            f"data.train={train.source} has only the class {', '.join(train.classes) or 'undamaged'}. "
+            "A classifier needs a folder of images for each of two classes or more."
+        )
     require_boxes(train, "data.train")
     if val_path is None:
         train, val = _split(train, settings)
     else:
-        val = read_and_tell(val_path, classes, "data.val", True, train.classes, rename, parts=("val",))
+        val = read(val_path, classes, "data.val", True, train.classes, rename, parts=("val",))
         train = _without_validation_images(train, require_boxes(val, "data.val"))
     if settings.fraction < 1:
         train = splits.subsample(train, settings.fraction, settings.seed)
+    if task == "classification":
+        return _as_patches(train, val, settings)
     if settings.quality:
         train = _with_quality_control(train)
     box_counts = train.box_counts()
@@ -55,6 +71,38 @@ def load_training_data(settings: DataSettings, run_folder: Path) -> tuple[Datase
     if lost := [name for name in val.box_counts() if name not in box_counts]:
         say(f"No training image has {', '.join(lost)}, so the model cannot learn it.")
     return train, val
+
+
+def _class_parts(path: Path, task: TaskName) -> dict[str, Path]:
+    return part_folders(path) if task == "classification" and has_class_folders(path) else {}
+
+
+def _as_patches(train: Dataset, val: Dataset, settings: DataSettings) -> splits.Parts:
+    """Crops are cut after the split, so that those of one image stay together."""
+    train, val = as_patches(train), as_patches(val)
+    if missing := [name for name in train.classes if name not in train.box_counts()]:
+        raise UserError(f"No training image has the class {missing[0]}. Add some, or set data.classes=[...].")
+    if unknown := [name for name in val.box_counts() if name not in train.classes]:
+        raise UserError(
+            f"data.val has the class {unknown[0]}, which data.train lacks."
+            f"{did_you_mean(unknown[0], train.classes)}"
+        )
+    if settings.balance == "undersample":
+        train = train.with_records(
+            [train.records[n] for n in resampled(train.records, "undersample", settings.seed)]
+        )
+    val = val.with_classes(train.classes)
+    say(f"Training on {train.summary()}\nValidating on {val.summary()}")
+    return train, val
+
+
+def patch_groups(dataset: Dataset) -> np.ndarray:
+    """A number for each patch, which the crops of one image share."""
+    sources = [
+        patch.name.rpartition("/")[2].partition(CROP_MARK)[0] if CROP_MARK in patch.name else patch.name
+        for patch in dataset.records
+    ]
+    return np.unique(sources, return_inverse=True)[1]
 
 
 def _split(dataset: Dataset, settings: DataSettings) -> splits.Parts:

@@ -2,13 +2,15 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
+from roaddet.augment.patches import PatchAugmentation, directional_classes, evidently_lack_direction
 from roaddet.augment.pipeline import Augmentation
 from roaddet.augment.policy import Policy
 from roaddet.core import challenge
@@ -16,31 +18,30 @@ from roaddet.core.allocator import keep_freed_memory
 from roaddet.core.console import counted, say, silenced
 from roaddet.core.errors import UserError
 from roaddet.core.files import write_json
-from roaddet.core.labelled import Detections, LabelledBoxes
+from roaddet.core.labelled import LabelledBoxes, Record
+from roaddet.core.metadata import ModelMetadata
 from roaddet.core.parallel import usable_cores
 from roaddet.core.placement import Placement
 from roaddet.core.progress import ProgressBar
-from roaddet.data.balance import rare_class_weights
+from roaddet.data.balance import inverse_frequencies, rare_class_weights
 from roaddet.data.pixels import PixelStore, mean_and_std
 from roaddet.formats.images import write_jpeg
-from roaddet.inference.predictor import Predictor
-from roaddet.inference.torch_runtime import TorchRuntime
-from roaddet.metrics.analysis import analyse
 from roaddet.models.devices import choose_device
-from roaddet.report.detection import write_detection_report
+from roaddet.models.weights import load_model
 from roaddet.report.drawing import contact_sheet, draw_boxes
 from roaddet.training.budget import Budget
 from roaddet.training.checkpoint import BEST, LAST, Checkpoint, RunState, read_checkpoint
-from roaddet.training.detection_task import DetectionTask
 from roaddet.training.loading import BatchPlan, TrainingImages
 from roaddet.training.optimizers import peak_lr
 from roaddet.training.precision import choose_precision
 from roaddet.training.schedule import Schedule
+from roaddet.training.tasks import ImageTask, answers_of
 from roaddet.training.team import Team, join_team
 from roaddet.training.trainer import Trainer
-from roaddet.workflows.first_learner import Execution, first_detector, first_learner, plan_execution
-from roaddet.workflows.first_model import describe_model
+from roaddet.workflows.description import describe_model
+from roaddet.workflows.first_learner import Execution, first_learner, first_model, plan_execution
 from roaddet.workflows.job import Job
+from roaddet.workflows.reporting import write_report
 from roaddet.workflows.run_folder import BATCH_PICTURE, METRICS
 from roaddet.workflows.settings import TrainSettings
 
@@ -87,30 +88,20 @@ def _train(job: Job, team: Team) -> RunState:
     checkpoint = _checkpoint_to_continue(job, team)
     metadata = checkpoint.metadata if checkpoint else describe_model(settings, job.train, mean, std)
     state = checkpoint.state if checkpoint else RunState(len(store.records), _batch_size(job, team))
-    detector = first_detector(settings, metadata, team, pretrained=checkpoint is None)
-    execution = plan_execution(settings, detector, dtype, state.batch_size, team)
-    learner = first_learner(settings, detector, dtype, execution, team)
+    model = first_model(settings, metadata, store.records, team, pretrained=checkpoint is None)
+    execution = plan_execution(settings, model, dtype, state.batch_size, team)
+    learner = first_learner(settings, model, dtype, execution, team)
     if checkpoint:
         learner.load_state_dict(checkpoint.learner, checkpoint.average)
         del checkpoint
 
-    augment, power = settings.augment, settings.data.rare_class_power
-    weights = rare_class_weights(store.records, power) if power else None
+    weights = _sampling_weights(settings, store.records)
     plan = BatchPlan(
         state.image_count, state.batch_size, execution.pieces, settings.seed, team.rank, team.size, weights
     )
-    augmentation = Augmentation(
-        metadata.image_size,
-        metadata.padding_colour,
-        policy,
-        augment.flip,
-        settings.scale_range,
-        augment.lighting,
-        augment.mosaic,
-    )
-    images = TrainingImages(store, augmentation, plan)
+    images = TrainingImages(store, _augmentation(settings, metadata, policy), plan)
     year = settings.challenge or challenge.infer_year(metadata.classes)
-    task = DetectionTask(images, job.val.records, team, dtype, _workers(settings, team), year)
+    task = ImageTask(images, job.val.records, team, dtype, _workers(settings, team), year)
 
     lr = peak_lr(settings.optim, state.batch_size, settings.is_long_run, settings.model.lr_factor)
     schedule = Schedule(lr, settings.optim, plan.steps_per_epoch, settings.seed)
@@ -126,22 +117,46 @@ def _train(job: Job, team: Team) -> RunState:
     _announce(settings, team, dtype, plan, execution, lr, state)
     Trainer(task, learner, schedule, budget, state, settings.trainer, folder, team).fit()
     if team.leads:
-        _write_report(job, state, task.best_detections, team.device)
+        _write_report(job, state, task.best_answers, team.device)
     return state
 
 
-def _write_report(
-    job: Job, state: RunState, detections: list[Detections] | None, device: torch.device
-) -> None:
+def _sampling_weights(settings: TrainSettings, records: Sequence[Record]) -> np.ndarray | None:
+    if settings.data.balance == "oversample":
+        return inverse_frequencies(records)[[patch.labels[0] for patch in records]]
+    power = settings.data.rare_class_power
+    return rare_class_weights(records, power) if power else None
+
+
+def _augmentation(
+    settings: TrainSettings, metadata: ModelMetadata, policy: Policy
+) -> Augmentation | PatchAugmentation:
+    augment, size, scale = settings.augment, metadata.image_size, settings.scale_range
+    if metadata.task == "detection":
+        return Augmentation(
+            size, metadata.padding_colour, policy, augment.flip, scale, augment.lighting, augment.mosaic
+        )
+    turns = (
+        evidently_lack_direction(metadata.classes)
+        if augment.quarter_turns == "auto"
+        else augment.quarter_turns
+    )
+    if turns and (directional := directional_classes(metadata.classes)):
+        raise UserError(f"augment.quarter_turns=true would turn {directional[0]}, which has a direction.")
+    return PatchAugmentation(size, policy, augment.flip, turns, scale, augment.lighting, augment.recolour)
+
+
+def _write_report(job: Job, state: RunState, answers: list[Any] | None, device: torch.device) -> None:
     folder, records, metrics = job.folder.path, job.val.records, state.best_metrics
     assert metrics is not None
-    detections = detections or Predictor(TorchRuntime.load(folder / BEST, str(device))).predict_records(
-        records
-    )
+    is_classifier = job.settings.model.task == "classification"
+    model = load_model(folder / BEST).place_on(device) if is_classifier or answers is None else None
+    if model and answers is None:
+        answers = answers_of(model, records)
     subject = f"{job.settings.model.name}, epoch {state.best_epoch:g}, on its validation images"
-    notes = ["These images also chose the epoch and the thresholds, so the scores are optimistic."]
-    analysis = analyse(records, detections, metrics["thresholds"])
-    write_detection_report(folder, subject, notes, metrics, analysis, state.history)
+    chosen = "the epoch" if is_classifier else "the epoch and the thresholds"
+    notes = [f"These images also chose {chosen}, so the scores are optimistic."]
+    write_report(folder, subject, notes, metrics, records, answers or [], state.history, model)
 
 
 def _read_pictures(job: Job, team: Team) -> tuple[PixelStore, list[list[float]]]:

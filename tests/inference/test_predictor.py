@@ -50,7 +50,7 @@ def test_a_large_jpeg_that_is_decoded_small_gives_its_true_size(tmp_path):
     path = write_image(tmp_path / "a.jpg", (4041, 2035), (1000, 500, 3000, 1500), orientation=6)
     (result,) = PREDICTOR.stream([path])
     assert (result.width, result.height) == (2035, 4041)
-    np.testing.assert_allclose(result.detections.boxes, [[535, 1000, 1535, 3000]], atol=17)
+    np.testing.assert_allclose(result.found.boxes, [[535, 1000, 1535, 3000]], atol=17)
 
 
 def test_a_stream_reads_only_a_little_ahead_and_copes_with_a_reused_array():

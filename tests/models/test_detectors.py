@@ -8,9 +8,9 @@ import torch
 from roaddet.core.boxes import pairwise_iou
 from roaddet.inference.predictor import Predictor
 from roaddet.inference.torch_runtime import TorchRuntime
-from roaddet.models.detector import Targets
+from roaddet.models.contract import Targets
 from roaddet.models.factory import build_detector
-from roaddet.models.weights import load_detector, save_weights
+from roaddet.models.weights import load_model, save_weights
 from roaddet.training.precision import autocast, choose_precision
 from tests.helpers import assert_same_tensors, metadata
 
@@ -52,7 +52,7 @@ def test_each_model_trains_a_step_and_reloads(tmp_path, architecture):
     ] == []
 
     save_weights(tmp_path / "w.pt", detector)
-    reloaded = load_detector(tmp_path / "w.pt").place_on(CPU)
+    reloaded = load_model(tmp_path / "w.pt").place_on(CPU)
     assert reloaded.metadata == detector.metadata
     with torch.no_grad():
         outputs = detector.eval()(images)

@@ -10,7 +10,7 @@ from torchvision.ops import box_iou, distance_box_iou_loss
 
 from roaddet.models import assignment, box_coding
 from roaddet.models.anchors import STOCK, anchor_grid
-from roaddet.models.detector import Targets
+from roaddet.models.contract import Targets
 from roaddet.models.efficientdet import EfficientDetNetwork
 from roaddet.models.losses import AlignedLoss
 

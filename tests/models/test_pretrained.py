@@ -115,7 +115,7 @@ def test_another_models_file_is_refused(tmp_path):
 @pytest.mark.parametrize("architecture", ["d0", "roadnet_n"])
 def test_our_own_weights_keep_what_they_know_of_each_class_by_name(tmp_path, architecture, classes, kept):
     earlier = build_detector(metadata(architecture, classes=("a", "b"))).eval()
-    for layer in earlier.network.prediction_layers:
+    for layer in earlier.network.logit_layers + earlier.network.offset_layers:
         earlier.network.get_parameter(f"{layer}.bias").data.normal_()
     save_weights(tmp_path / "best.pt", earlier)
     detector = build_detector(metadata(architecture, classes=tuple(classes))).eval()

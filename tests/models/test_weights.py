@@ -5,7 +5,7 @@ import torch
 
 from roaddet.core.errors import UserError
 from roaddet.models.factory import build_detector
-from roaddet.models.weights import load_detector, save_weights
+from roaddet.models.weights import load_model, save_weights
 from tests.helpers import metadata
 
 
@@ -39,7 +39,7 @@ def test_no_code_from_a_file_is_run(tmp_path):
 
     torch.save({"format": MakesAFolder()}, tmp_path / "w.pt")
     with pytest.raises(UserError, match="runs no code"):
-        load_detector(tmp_path / "w.pt")
+        load_model(tmp_path / "w.pt")
     assert not (tmp_path / "made").exists()
 
 
@@ -58,11 +58,11 @@ def test_a_file_that_is_not_as_it_should_be(path, change, message):
     change(contents)
     torch.save(contents, path)
     with pytest.raises(UserError, match=message):
-        load_detector(path)
+        load_model(path)
 
 
 @pytest.mark.parametrize("kept_bytes", [0, 100_000])
 def test_a_cut_off_file(path, kept_bytes):
     path.write_bytes(path.read_bytes()[:kept_bytes])
     with pytest.raises(UserError, match=r"w\.pt is damaged"):
-        load_detector(path)
+        load_model(path)

@@ -13,9 +13,9 @@ from roaddet.data.reading import read_dataset
 from roaddet.models.factory import build_detector
 from roaddet.models.norms import freeze_norms, synchronise_norms
 from roaddet.models.recomputation import recompute_in_backward
-from roaddet.training.detection_task import DetectionTask
 from roaddet.training.learner import Learner
 from roaddet.training.loading import collate
+from roaddet.training.tasks import ImageTask
 from roaddet.training.team import Team, join_team
 from tests.helpers import CLASSES, metadata
 
@@ -40,7 +40,7 @@ def one_update(team, norms, val):
     team.adopt_leaders(list(detector.parameters()))
     before = torch.cat([parameter.detach().flatten() for parameter in detector.parameters()])
     learner = Learner(detector, torch.optim.SGD(detector.parameters(), fused=True), 0.9, None, team)
-    task = DetectionTask(None, val, team, torch.float32)
+    task = ImageTask(None, val, team, torch.float32)
     metrics = task.validate(learner.average)
     if norms == "frozen":
         freeze_norms(detector)

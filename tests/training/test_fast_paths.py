@@ -7,19 +7,19 @@ import torch
 from timm.utils import ModelEmaV3
 from torch import nn
 
-from roaddet.models.detector import Targets
+from roaddet.models.contract import Targets
 from roaddet.models.factory import build_detector
 from roaddet.models.recomputation import recompute_in_backward
 from roaddet.training.average import MovingAverage
 from roaddet.training.compilation import compile_segments
 from roaddet.training.cuda_graphs import replay_as_graphs
-from roaddet.training.detection_task import DetectionTask
 from roaddet.training.learner import Learner
 from roaddet.training.loading import Piece
 from roaddet.training.optimizers import build_optimizer
+from roaddet.training.tasks import ImageTask
 from roaddet.training.team import Team
 from roaddet.workflows.config import load_settings
-from roaddet.workflows.first_learner import Execution, first_detector, first_learner
+from roaddet.workflows.first_learner import Execution, first_learner, first_model
 from roaddet.workflows.settings import TrainSettings
 from tests.helpers import metadata
 
@@ -94,7 +94,7 @@ def test_an_update_never_waits_for_the_gpu(architecture, loss, optim, dtype):
     detector = build_detector(metadata(architecture, (128, 256)), loss)
     learner = learner_of(detector, CUDA, optim, scale_loss=dtype == torch.float16)
     replay_as_graphs(detector)
-    task = DetectionTask(None, [], Team(CUDA), dtype)
+    task = ImageTask(None, [], Team(CUDA), dtype)
     images, targets = piece(0)
     pinned = Piece(images.pin_memory(), Targets(*(tensor.pin_memory() for tensor in targets)))
     learner.update([pinned], task.loss, 1e-3)
@@ -127,7 +127,7 @@ def test_graphs_and_compiled_blocks_learn_what_the_plain_network_does(speed_up):
     before, fast = flat(plain.parameters()), copy.deepcopy(plain)
     learners = [learner_of(detector, CUDA) for detector in (plain, fast)]
     speed_up(fast)
-    task = DetectionTask(None, [], Team(CUDA), torch.float32)
+    task = ImageTask(None, [], Team(CUDA), torch.float32)
     for step, box_count in enumerate([3, 0, 1]):
         expected, actual = (
             each.update([piece(step, box_count)], task.loss, 1e-4).read() for each in learners
@@ -143,9 +143,9 @@ def test_graphs_and_compiled_blocks_learn_what_the_plain_network_does(speed_up):
 def test_roadnets_gradients_in_bf16_are_the_same_from_graphs(key):
     """With a frozen stem in the short run, and with stochastic depth in the long one."""
     settings = load_settings("train", TrainSettings, [key])
-    task, gradients = DetectionTask(None, [], Team(CUDA), torch.bfloat16), []
+    task, gradients = ImageTask(None, [], Team(CUDA), torch.bfloat16), []
     for graphs in (False, True):
-        detector = first_detector(settings, metadata("roadnet_n", (128, 256)), Team(CUDA), pretrained=False)
+        detector = first_model(settings, metadata("roadnet_n", (128, 256)), [], Team(CUDA), pretrained=False)
         first_learner(settings, detector, torch.bfloat16, Execution(1, False, False, graphs), Team(CUDA))
         for step in range(2):
             detector.zero_grad()

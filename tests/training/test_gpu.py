@@ -9,7 +9,7 @@ import torch
 
 import roaddet
 from roaddet.inference.torch_runtime import TorchRuntime
-from roaddet.models.detector import Targets
+from roaddet.models.contract import Targets
 from roaddet.models.factory import build_detector
 from roaddet.training.precision import choose_precision
 from tests.helpers import metadata

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from roaddet.models.detector import Loss
+from roaddet.models.contract import Loss
 from roaddet.training.learner import Learner
 from roaddet.training.team import Team
 

@@ -3,7 +3,7 @@ import copy
 import pytest
 import torch
 
-from roaddet.models.detector import Targets
+from roaddet.models.contract import Targets
 from roaddet.models.factory import build_detector
 from roaddet.models.norms import batch_norms, synchronise_norms
 from roaddet.models.recomputation import recompute_in_backward

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import roaddet
-from roaddet.training.detection_task import DetectionTask
 from roaddet.training.schedule import Schedule
+from roaddet.training.tasks import ImageTask
 from tests.helpers import tensors_in
 
 
@@ -26,13 +26,13 @@ def test_a_lasting_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpo
 
 
 def test_early_stopping_keeps_the_best_epochs_weights(tiny, monkeypatch):
-    validate, scores, weights = DetectionTask.validate, iter([0.1, 0.3, 0.2, 0.25, 0.9]), []
+    validate, scores, weights = ImageTask.validate, iter([0.1, 0.3, 0.2, 0.25, 0.9]), []
 
     def scripted(self, model):
         weights.append(model.network.backbone.conv_stem.weight.clone())
         return validate(self, model) | {"AP50": next(scores)}
 
-    monkeypatch.setattr(DetectionTask, "validate", scripted)
+    monkeypatch.setattr(ImageTask, "validate", scripted)
     run = roaddet.train(*tiny, "trainer.epochs=10", "trainer.patience=2")
     history = csv.DictReader((run.out / "history.csv").read_text().splitlines())
     assert [(row["epoch"], row["AP50"]) for row in history] == [

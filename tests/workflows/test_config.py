@@ -156,3 +156,17 @@ def test_the_api_works_inside_another_hydra_program():
     with initialize_config_dir(str(CONF), version_base="1.3"):
         assert train_settings("seed=5").seed == 5
         assert compose("anchors").count == 7
+
+
+def test_the_classifiers_recipes():
+    vote, stack, cnn = (train_settings(f"experiment=paper_{name}") for name in ("vote", "stack", "cnn"))
+    assert (vote.model.members, vote.model.combine) == (("cnn", "alexnet", "xception"), "majority")
+    assert (vote.length, vote.trainer.recipe_batch_size, vote.optim.lr) == ((100, None), 8, 1e-3)
+    assert (stack.model.members, stack.model.learner) == (("mobilenet", "inception_v3", "xception"), "forest")
+    assert (cnn.model.network, cnn.length) == ("cnn_large", (40, None))
+    alone = train_settings("experiment=paper_stack_networks", "model=xception")
+    assert (alone.model.image_size, alone.length, alone.trainer.recipe_batch_size) == (
+        (224, 224),
+        (10, None),
+        32,
+    )

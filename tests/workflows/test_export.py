@@ -27,7 +27,10 @@ def lively_weights(path, architecture, image_size=(128, 256)):
     """Random weights whose scores and boxes depend on the picture."""
     torch.manual_seed(0)
     model = build_detector(metadata(architecture, image_size, CLASSES, thresholds={"D00": 0.3}))
-    logits, offsets = (model.network.get_submodule(name) for name in model.network.prediction_layers)
+    logits, offsets = (
+        model.network.get_submodule(name)
+        for name in model.network.logit_layers[:1] + model.network.offset_layers[:1]
+    )
     with torch.no_grad():
         for _ in range(30 if architecture.startswith(("roadnet_n", "d0")) else 1):
             outputs = model(torch.randint(256, (2, *image_size, 3)))

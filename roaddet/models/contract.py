@@ -1,4 +1,4 @@
-"""The contract that every family of detectors keeps."""
+"""The contract that every family of models keeps."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple, Self
@@ -38,9 +38,10 @@ class Candidates(NamedTuple):
 RawOutputs = tuple[Tensor, ...]
 
 
-class Detector(nn.Module, ABC):
-    """Trainer, predictor and exporter know a model by `forward`, `loss` and `decode` alone."""
+class Model(nn.Module, ABC):
+    """Predictor and exporter know a model by `forward` and `decode` alone."""
 
+    output_names: tuple[str, ...] = Candidates._fields
     pixel_scale: Tensor
     pixel_shift: Tensor
 
@@ -65,6 +66,21 @@ class Detector(nn.Module, ABC):
         rows = images.flatten(2).float() * self.pixel_scale
         return rows.add_(self.pixel_shift).view(images.shape).permute(0, 3, 1, 2)
 
+    @abstractmethod
+    def forward(self, images: Tensor) -> RawOutputs:
+        """Run the network on (B, H, W, 3) RGB values from 0 to 255, at `metadata.image_size`."""
+
+    @abstractmethod
+    def decode(self, outputs: RawOutputs) -> tuple[Tensor, ...]:
+        """A detector's `Candidates`, or a classifier's (B, classes) probabilities alone.
+
+        Call outside autocast. Like `forward`, it has no data-dependent shapes, so that it exports.
+        """
+
+
+class Trainable(Model):
+    """A model for the training loop."""
+
     @property
     @abstractmethod
     def backbone(self) -> nn.Module:
@@ -79,13 +95,5 @@ class Detector(nn.Module, ABC):
         """The parts that are compiled, and that gradient checkpointing runs again. None holds another."""
 
     @abstractmethod
-    def forward(self, images: Tensor) -> RawOutputs:
-        """Run the network on (B, H, W, 3) RGB values from 0 to 255, at `metadata.image_size`."""
-
-    @abstractmethod
     def loss(self, outputs: RawOutputs, targets: Targets) -> Loss:
         """Call outside autocast: box arithmetic needs float32."""
-
-    @abstractmethod
-    def decode(self, outputs: RawOutputs) -> Candidates:
-        """Call outside autocast. Like `forward`, it has no data-dependent shapes, so that it exports."""

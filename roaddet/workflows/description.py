@@ -9,12 +9,15 @@ from roaddet.core.metadata import AnchorShapes, ModelMetadata
 from roaddet.core.resizing import fit_scale
 from roaddet.data.dataset import Dataset
 from roaddet.models import anchors
+from roaddet.models.classifier import describe_classifier
 from roaddet.models.weights import is_ours, metadata_of, read_tensor_file
 from roaddet.workflows.settings import TrainSettings
 
 
 def describe_model(settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:
     model = settings.model
+    if model.network:
+        return describe_classifier(model.network, train.classes, model.image_size, model.segmentation)
     earlier = _earlier_model(model.pretrained_file)
     if earlier and set(earlier.classes) & set(train.classes):
         # Its prediction layers stay of use only with its own anchors and normalisation.

@@ -1,0 +1,14 @@
+# @package _global_
+# The one that we recommend. docs/classifiers.md has the measurements.
+defaults:
+  - _classifier
+  - override /optim: muon
+  - _self_
+
+model:
+  name: classifier
+  network: mobilenetv4_conv_small.e2400_r224_in1k
+  image_size: 192
+  lr_factor: 0.5
+  label_smoothing: 0.05
+  freeze_stem: auto

@@ -1,0 +1,3 @@
+name: lbp_cascade
+image_size: 256
+pretrained: none

@@ -1,0 +1,4 @@
+name: ssd_mobilenet
+image_size: 384
+pretrained: imagenet
+freeze_stem: auto

@@ -1,0 +1,202 @@
+"""Fitting a `stack` and a `vote`."""
+
+import json
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from roaddet.core.cache import cache_file, keep_newest
+from roaddet.core.console import say
+from roaddet.core.errors import UserError
+from roaddet.core.files import atomic_write
+from roaddet.core.labelled import Record
+from roaddet.core.parallel import map_ahead, usable_cores
+from roaddet.core.progress import ProgressBar
+from roaddet.data import balance
+from roaddet.inference.agreement import model_input
+from roaddet.inference.classifying import ClassPredictor
+from roaddet.inference.torch_runtime import TorchRuntime
+from roaddet.inference.voting import combine, fit_stacker
+from roaddet.models.assemblies import Stack, Vote
+from roaddet.models.classifier import describe_classifier
+from roaddet.models.contract import Model
+from roaddet.models.devices import choose_device
+from roaddet.models.pretrained import load_pretrained_classifier
+from roaddet.models.trees import new_estimator
+from roaddet.models.weights import load_model
+from roaddet.workflows.config import CONF, load_settings, validated
+from roaddet.workflows.job import Job
+from roaddet.workflows.settings import ModelSettings, TrainSettings
+from roaddet.workflows.training_data import patch_groups
+
+_FEATURE_SETS_KEPT = 8
+_STACKER_FOLDS = 5
+_MEMBERS_SHARE_OF_TIME = 0.9
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    answers: Sequence[Any]  # for the validation images
+    figures: dict[str, Any] = field(default_factory=dict)  # for metrics.json
+    notes: Sequence[str] = ()
+
+
+def fit_stack(job: Job) -> Fitted:
+    settings, classes = job.settings.model, job.train.classes
+    networks = [_member_settings(name).network or name for name in settings.members]
+    members = [describe_classifier(n, classes, settings.image_size, settings.segmentation) for n in networks]
+    torch.manual_seed(job.settings.seed)
+    stack = Stack(
+        members[0].model_copy(
+            update={"architecture": "stack", "members": tuple(members), "rule": settings.learner}
+        )
+    )
+    for member in stack.members:
+        member.check_input_size()  # type: ignore[operator]
+        load_pretrained_classifier(member, settings.pretrained, "model.members=[...]")  # type: ignore[arg-type]
+    stack.eval().place_on(choose_device(job.settings.trainer.device))
+    train, val = (_features(stack, part.records) for part in (job.train, job.val))
+    labels = np.concatenate([patch.labels for patch in job.train.records])
+
+    def fitted_on(rows: np.ndarray) -> Any:
+        patches, how, weights = [job.train.records[row] for row in rows], job.settings.data.balance, None
+        if how == "oversample":
+            rows = rows[balance.resampled(patches, how, job.settings.seed)]
+        elif how == "weights":
+            weights = balance.inverse_frequencies(patches)[labels[rows]]
+        estimator = new_estimator(settings.learner, settings.trees, job.settings.seed, usable_cores())
+        return estimator.fit(train[rows], labels[rows], sample_weight=weights)
+
+    figures, notes = {}, []
+    if settings.folds:
+        folds = _folds(labels, patch_groups(job.train), settings.folds, job.settings.seed)
+        errors = sum(int((fitted_on(own).predict(train[held]) != labels[held]).sum()) for own, held in folds)
+        figures["cross_validation"] = {"folds": settings.folds, "images": len(labels), "errors": errors}
+        notes.append(
+            f"In {settings.folds} folds of the {len(labels):,} training images, it made {errors:,} errors."
+        )
+        say(notes[0])
+    stack.cpu().trees.take(fitted_on(np.arange(len(labels))))
+    return Fitted(
+        stack, list(stack.decode((torch.from_numpy(val),))[0].double().numpy().round(6)), figures, notes
+    )
+
+
+def fit_vote(job: Job, train_member: Callable[[TrainSettings], Any]) -> Fitted:
+    settings, classes = job.settings.model, job.train.classes
+    device = choose_device(job.settings.trainer.device)
+    given = {
+        name: _voter(Path(name), classes).place_on(device)
+        for name in settings.members
+        if name.endswith(".pt")
+    }
+    voters = []
+    for number, name in enumerate(settings.members):
+        if name not in given:
+            say(f"\nMember {number + 1} of {len(settings.members)}: {name}")
+            result = train_member(_member_run(job, number))
+        voters.append(given.get(name) or _voter(result.weights, classes).place_on(device))
+    opinions = []
+    for voter in voters:
+        order = [voter.metadata.classes.index(name) for name in classes]
+        opinions.append(
+            np.stack(ClassPredictor(TorchRuntime(voter)).predict_records(job.val.records))[:, order]
+        )
+    answers, stacker, notes = _combined(np.stack(opinions), job)
+    fields = {"architecture": "vote", "classes": classes, "rule": settings.combine, "stacker": stacker}
+    metadata = voters[0].metadata.model_copy(update=fields | {"members": tuple(v.metadata for v in voters)})
+    return Fitted(Vote(metadata, voters), list(answers.round(6)), notes=notes)
+
+
+def _combined(opinions: np.ndarray, job: Job) -> tuple[np.ndarray, Any, list[str]]:
+    if (rule := job.settings.model.combine) != "stacker":
+        return combine(opinions, rule), (), []
+    # On their training images the members are all nearly right, so the stacker learns from these.
+    truths, answers = (
+        np.concatenate([patch.labels for patch in job.val.records]),
+        np.zeros(opinions.shape[1:]),
+    )
+    for own, held in _folds(truths, patch_groups(job.val), _STACKER_FOLDS, job.settings.seed):
+        answers[held] = combine(opinions[:, held], rule, fit_stacker(opinions[:, own], truths[own]))
+    notes = [f"The stacker learns from these images, so they are scored in {_STACKER_FOLDS} folds."]
+    return answers, tuple(map(tuple, fit_stacker(opinions, truths))), notes
+
+
+def _folds(
+    labels: np.ndarray, groups: np.ndarray, count: int, seed: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    if np.count_nonzero(np.bincount(labels) >= count) < 2 or len(set(groups.tolist())) < count:
+        raise UserError(f"{count} folds need two classes with {count} images or more each.")
+    with warnings.catch_warnings(action="ignore"):  # of a rare class
+        return list(
+            StratifiedGroupKFold(count, shuffle=True, random_state=seed).split(labels, labels, groups)
+        )
+
+
+def _voter(path: Path, classes: tuple[str, ...]) -> Model:
+    model = load_model(path)
+    if model.metadata.task != "classification" or isinstance(model, Vote):
+        raise UserError(f"model.members: {path} holds a detector or a vote, which cannot vote.")
+    if set(model.metadata.classes) != set(classes):
+        raise UserError(
+            f"{path} knows {', '.join(model.metadata.classes)}, and the data has {', '.join(classes)}."
+        )
+    return model
+
+
+def _member_settings(name: str) -> ModelSettings:
+    """Those of `model=NAME`, or for a name from timm."""
+    is_ours = name in (file.stem for file in (CONF / "model").glob("[!_]*.yaml"))
+    keys = [f"model={name}"] if is_ours else ["model=timm", "model.network=unset"]
+    settings = load_settings("train", TrainSettings, keys).model
+    if settings.task != "classification" or settings.is_fitted:
+        raise UserError(f"model.members: {name} is not a network that classifies.")
+    return settings if is_ours else settings.model_copy(update={"network": name})
+
+
+def _member_run(job: Job, number: int) -> TrainSettings:
+    """The vote's own settings, with that model, in a subfolder. The members share `trainer.minutes`."""
+    vote, name = job.settings, job.settings.model.members[number]
+    member, values = _member_settings(name), vote.model_dump()
+    values["model"] = member.model_dump() | {
+        "image_size": tuple(map(min, member.image_size, vote.model.image_size)),
+        "pretrained": "none" if vote.model.pretrained == "none" else member.pretrained,
+        "segmentation": vote.model.segmentation,
+    }
+    if minutes := vote.length[1]:
+        runs = sum(not each.endswith(".pt") for each in vote.model.members)
+        values["trainer"]["minutes"] = _MEMBERS_SHARE_OF_TIME * minutes / runs
+    return validated(
+        values | {"out": job.folder.path / "members" / f"{number + 1}-{name}", "resume": None}, TrainSettings
+    )
+
+
+def _features(stack: Stack, patches: Sequence[Record]) -> np.ndarray:
+    """Kept in the cache, for other learners on the same networks and pictures."""
+    stamps = [(str(p.path), p.path.stat().st_ctime_ns, p.boxes.tolist()) for p in patches if p.path]
+    weights = sum(float(parameter.detach().double().sum()) for parameter in stack.parameters())
+    described = [member.model_dump(exclude={"classes"}) for member in stack.metadata.members]
+    file = cache_file("features", json.dumps([described, weights, stamps]), ".npy")
+    with suppress(OSError, ValueError, EOFError):
+        return np.load(file)
+    inputs, rows = map_ahead(lambda patch: model_input(patch, stack.metadata), patches), []
+    with ProgressBar("Computing features", len(patches)) as bar, torch.inference_mode():
+        while batch := list(islice(inputs, TorchRuntime(stack).batch_size)):
+            rows.append(stack.features(torch.from_numpy(np.stack(batch)).to(stack.device)).cpu().numpy())
+            for _ in batch:
+                bar.advance()
+    with suppress(OSError, UserError):
+        with atomic_write(file, binary=True) as opened:
+            np.save(opened, np.concatenate(rows))
+        keep_newest(file, _FEATURE_SETS_KEPT)
+    return np.concatenate(rows)

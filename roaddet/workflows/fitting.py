@@ -1,0 +1,93 @@
+"""Training the models that are fitted in one go: a stack, a vote and the cascade."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from roaddet.core import challenge
+from roaddet.core.allocator import keep_freed_memory
+from roaddet.core.console import counted, say
+from roaddet.core.files import write_json
+from roaddet.core.labelled import LabelledBoxes, Record
+from roaddet.core.metadata import ModelMetadata
+from roaddet.core.parallel import map_ahead
+from roaddet.core.progress import ProgressBar
+from roaddet.core.resizing import fit_scale
+from roaddet.data.splits import subsample
+from roaddet.inference.agreement import model_input
+from roaddet.models.cascade import pattern_codes
+from roaddet.models.weights import save_weights
+from roaddet.training.cascade_fitting import CascadeFitter
+from roaddet.training.checkpoint import BEST
+from roaddet.training.tasks import answers_of, score_and_fit
+from roaddet.workflows.fitted_classifiers import Fitted, fit_stack, fit_vote
+from roaddet.workflows.job import Job
+from roaddet.workflows.reporting import write_report
+from roaddet.workflows.run_folder import METRICS
+
+_MOST_CASCADE_IMAGES = 5000
+_GROWTH_OF_STAGES = 1.5  # in the time that each takes
+
+
+def fit(job: Job, train_member: Callable[[Any], Any]) -> None:
+    """`train_member` runs `train` for other settings."""
+    keep_freed_memory()
+    settings, folder = job.settings, job.folder.path
+    match settings.model.name:
+        case "stack":
+            fitted = fit_stack(job)
+        case "vote":
+            fitted = fit_vote(job, train_member)
+        case _:
+            fitted = _fit_cascade(job)
+    year = settings.challenge or challenge.infer_year(job.train.classes)
+    metrics = score_and_fit(fitted.model, job.val.records, fitted.answers, year) | fitted.figures
+    job.folder.begin()
+    save_weights(folder / BEST, fitted.model)
+    subject = f"{settings.model.name} on its validation images"
+    write_report(folder, subject, fitted.notes, metrics, job.val.records, fitted.answers)
+    write_json(folder / METRICS, metrics)
+
+
+def _fit_cascade(job: Job) -> Fitted:
+    settings, size = job.settings, job.settings.model.image_size
+    records = subsample(job.train, _MOST_CASCADE_IMAGES / len(job.train.records), settings.seed).records
+    metadata = ModelMetadata(
+        architecture=settings.model.name,
+        classes=job.train.classes,
+        image_size=size,
+        mean=(0.5,) * 3,
+        std=(1.0,) * 3,
+        anchors=None,
+    )
+    reading_began = time.monotonic()
+    codes = _read_patterns(records, metadata)
+    # Scanning a picture takes about twice as long again as finding its patterns.
+    to_validate = 4 * (time.monotonic() - reading_began) * len(job.val.records) / len(records)
+    truths = [
+        LabelledBoxes(r.boxes * fit_scale(r.width, r.height, size), r.labels, r.classes) for r in records
+    ]
+    fitter, minutes = CascadeFitter(metadata, codes, truths, settings.seed), settings.trainer.minutes
+    for number in range(1, settings.model.stages + 1):
+        began = time.monotonic()
+        with ProgressBar(f"Stage {number}: looking for false alarms", None) as bar:
+            has_grown = fitter.add_stage(bar.advance)
+        next_end = time.monotonic() + _GROWTH_OF_STAGES * (time.monotonic() - began) + to_validate
+        if not has_grown or (minutes and next_end > job.started + 60 * minutes):
+            break
+    model = fitter.finished()
+    stages = zip(metadata.classes, model.metadata.stages, strict=True)
+    say(f"Stages from {counted(len(records), 'image')}: {', '.join(f'{name} {n}' for name, n in stages)}")
+    notes = ["These images also chose the thresholds, so F1 is optimistic."]
+    return Fitted(model, answers_of(model, job.val.records), notes=notes)
+
+
+def _read_patterns(records: Sequence[Record], metadata: ModelMetadata) -> list[np.ndarray]:
+    codes = []
+    with ProgressBar("Reading images", len(records)) as bar:
+        for each in map_ahead(lambda record: pattern_codes(model_input(record.path, metadata)), records):  # type: ignore[arg-type]
+            codes.append(each)
+            bar.advance()
+    return codes
