@@ -26,7 +26,7 @@ def file_of(name: str) -> str:
 
 
 if __name__ == "__main__":
-    names = sorted(set(needed_by(Requirement("roaddet[cluster,export]"), set())) - {"roaddet"})
+    names = sorted(set(needed_by(Requirement("roaddet[cluster,export,survey]"), set())) - {"roaddet"})
     for file in set(map(file_of, names)):
         pins = [
             f"{name}=={metadata.version(name).split('+')[0]}\n" for name in names if file_of(name) == file

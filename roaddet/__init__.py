@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from roaddet.workflows.export import export
     from roaddet.workflows.load import load
     from roaddet.workflows.predict import predict
+    from roaddet.workflows.survey import survey
     from roaddet.workflows.sweep import sweep
     from roaddet.workflows.train import train
 
@@ -35,6 +36,7 @@ __all__ = [
     "export",
     "load",
     "predict",
+    "survey",
     "sweep",
     "train",
 ]

@@ -11,5 +11,7 @@ def test_the_images_pin_every_dependency_within_its_range():
     pins = dict(line.split("==") for line in lines if not line.startswith("#"))
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    needs = map(Requirement, project["dependencies"] + [*extras["cluster"], *extras["export"]])
+    needs = map(
+        Requirement, project["dependencies"] + [*extras["cluster"], *extras["export"], *extras["survey"]]
+    )
     assert [str(n) for n in needs if pins.get(canonicalize_name(n.name), "0") not in n.specifier] == []

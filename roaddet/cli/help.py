@@ -3,9 +3,10 @@
 OVERVIEW = """\
 roaddet trains, scores and deploys road-damage detectors.
 
-  roaddet train      train a detector
+  roaddet train      train a detector or a classifier
   roaddet evaluate   score weights, detections or a challenge submission
   roaddet predict    find damage in images or video, and write a submission
+  roaddet survey     turn a drive into a map of defects, followed over time
   roaddet export     write a model as ONNX or OpenVINO, in float or int8
   roaddet audit      find what is wrong with a data set
   roaddet convert    write a data set as Pascal VOC, COCO or YOLO
@@ -20,24 +21,25 @@ To try it without any data:
 
 COMMANDS = {
     "train": """\
-Train a detector. The same command again resumes it, or skips it if finished.
+Train a model. The same command again resumes it, or skips it if finished.
 
   roaddet train data=demo
   roaddet train data.train=roads/train trainer.minutes=15 out=runs/first
   roaddet train -m augment=none,v1 seed=0,1,2 out=runs/policies
 
-  model=             roadnet_n (the default), roadnet_s, roadnet_m, roadnet_l,
-                     d0 to d7, retinanet_resnet50, retinanet_vgg19
-  model.image_size=  a side or [height,width], in multiples of 128
+  model=             roadnet_n (the default), roadnet_s, _m, _l, d0 to d7,
+                     retinanet_resnet50, _vgg19, ssd_mobilenet, lbp_cascade;
+                     to classify: classifier, cnn, vgg19, stack, vote, timm
+  model.image_size=  a side or [height,width]; for detectors, multiples of 128
   model.pretrained=  coco, imagenet, none or a file
   data=              rdd2022, rdd2020, rdd2018 (under data.root), or demo
-  data.train=        your own VOC, COCO, YOLO, LabelMe or CVAT data
+  data.train=        VOC, COCO, YOLO, LabelMe or CVAT data, or class folders
   data.val=          the same; without it, a seeded tenth of data.train
   data.classes=      such as [D00,D10]; by default every label found
   augment=           none, v0, v1, v2, v3
   trainer.epochs=    the length (100); or trainer.minutes=, scoring included
   trainer.devices=   processes per node; by default one for each GPU
-  experiment=        a published recipe: paper_d0 to paper_d7, paper_retinanet
+  experiment=        a published recipe: paper_d0, paper_stack, paper_vote, ...
   -m                 a sweep: one run for each combination of values
   resume=DIR         go on with that run, with its own settings
   out=DIR            by default a fresh folder under runs/
@@ -51,7 +53,7 @@ metrics.json, and a report.html that explains the errors.
   roaddet evaluate weights=[a.pt,b.pt] tta=true fit_thresholds=true truth=val
   roaddet evaluate predictions=submission.csv truth=roads/val challenge=2020
 
-  truth=         VOC, COCO, YOLO, LabelMe or CVAT data
+  truth=         VOC, COCO, YOLO, LabelMe or CVAT data, or class folders
   weights=       as for `predict`, with its tta=, tile=, runtime= and device=
   predictions=   detections.jsonl, a COCO results file or a submission
   classes=       such as [D00,D10]; by default the model's, or all found;
@@ -78,11 +80,32 @@ the model has the challenge's classes.
   tta=           true: also look mirrored and shrunk; flip: mirrored only
   tile=          for very large frames: true, or a tile's side in pixels
   fps=           frames a second to take from a video; by default all
+  combine=       for several classifiers: average, majority, min or max
   challenge=     2018 or 2020, where the classes do not settle the numbering
   runtime=       auto, torch, onnx or openvino; half=true allows 16 bits
   device=        auto, cpu, cuda or cuda:N
   out=DIR        by default a fresh folder under runs/
   overwrite=true replace an earlier result in out""",
+    "survey": """\
+Turn a drive into defects on a map, each once, with a score for each stretch of
+road. Writes map.html, defects.geojson, segments.geojson and defects.csv.
+
+  roaddet survey weights=best.pt source=drive.mp4 gps=drive.gpx database=a.gpkg
+  roaddet survey weights=best.pt source=photos camera.height=1.6
+
+  weights=         a detector, as for `predict`
+  source=          a video, a folder of clips or of geotagged photos, or demo
+  gps=             a GPX, NMEA or CSV track; without one, defects go by time
+  start=           when the video began, as 2024-05-01T08:30:00+02:00, or track
+  timezone=        of times that name none, such as Europe/Oslo (UTC)
+  database=        a GeoPackage of all surveys: marks defects as new or gone
+  replace=true     redo a drive that it has, with other settings
+  camera.height=   in metres (1.4); camera.pitch= and camera.fov= are fitted
+  network=         your own roads, to divide in place of the route
+  segment_length=  in metres (100)
+  severity=        points for the score, such as '{D40:8,D00:0.5}'
+  threshold=       from 0.001 to 1, in place of the stored thresholds
+  out=DIR          by default a fresh folder under runs/""",
     "export": """\
 Write a model as model.onnx or model.xml, with its classes, thresholds and
 preprocessing. The file is checked against its source, takes any batch size,
@@ -123,7 +146,8 @@ pictures are copied.
 
   source=        VOC, COCO, YOLO, LabelMe or CVAT data, the detections.jsonl
                  of `predict`, or several as [A,B]
-  format=        voc, coco or yolo
+  format=        voc, coco or yolo; crops, a folder of patches for each class;
+                 or frames, from videos, at fps= (2) without repeats
   classes=       such as [D00,D10], in the order of their ids; by default every
                  label found
   rename=        aliases, such as '{pothole:D40,crack:D00}'
@@ -152,7 +176,8 @@ comparison.csv and report.html.
   roaddet compare runs=runs metric=F1
 
   runs=          a sweep's folder, or any folder with runs at any depth
-  metric=        to rank by: AP50 (the default), AP, AP75, F1 or F1_top5
+  metric=        to rank by: AP50 (the default), AP, AP75, F1 or F1_top5;
+                 for classifiers accuracy (the default), kappa or F1
   out=DIR        by default a fresh folder under runs/
   overwrite=true replace an earlier result in out""",
     "anchors": """\

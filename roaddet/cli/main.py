@@ -63,8 +63,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
         )
     elif command == "train":
         return _train(rest)
-    elif command == "predict":
-        return _FAILED if roaddet.predict(*rest).unreadable else 0
+    elif command in ("predict", "survey"):
+        return _FAILED if getattr(roaddet, command)(*rest).unreadable else 0
     else:
         getattr(roaddet, command)(*rest)
     return 0

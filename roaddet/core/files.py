@@ -16,17 +16,17 @@ MAX_LABEL_BYTES = 2**30
 MAX_IMAGE_LABEL_BYTES = 2**26  # LabelMe embeds the picture
 _DEEPEST_FOLDER = 64
 _UNFINISHED_SUFFIX = ".roaddet-partial"
+# backslashreplace: file names need not be valid Unicode
+_TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
 
 
 @contextmanager
 def atomic_write(path: Path, *, binary: bool = False) -> Iterator[IO[Any]]:
     """Open a file that replaces `path` only once it is whole and on disk."""
     partial = path.with_name(f".{secrets.token_hex(6)}{_UNFINISHED_SUFFIX}")
-    # backslashreplace: file names need not be valid Unicode
-    text: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") if binary else partial.open("x", **text) as file:
+        with partial.open("xb") if binary else partial.open("x", **_TEXT) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -36,6 +36,22 @@ def atomic_write(path: Path, *, binary: bool = False) -> Iterator[IO[Any]]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+@contextmanager
+def growing_file(path: Path, unfinished: Path) -> Iterator[IO[str]]:
+    """`atomic_write` for the work of hours: if it is stopped, its lines so far stay in `unfinished`."""
+    try:
+        with unfinished.open("w", buffering=1, **_TEXT) as file:
+            yield file
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {first_line(error)}.") from None
+    finally:
+        with suppress(OSError):
+            if not unfinished.stat().st_size:
+                unfinished.unlink()
 
 
 def remove_unfinished_writes(folder: Path) -> None:

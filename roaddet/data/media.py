@@ -36,7 +36,7 @@ def is_video(path: PurePath) -> bool:
 
 
 def find_media(sources: Sequence[Path], prefer_videos: bool = False) -> Media:
-    """A folder that has both gives its images alone, unless videos are preferred."""
+    """A folder that has both images and videos gives the kind that is preferred."""
     found = [_media_in(source, prefer_videos) for source in sources]
     if len(found) == 1:
         return found[0]
@@ -47,7 +47,10 @@ def find_media(sources: Sequence[Path], prefer_videos: bool = False) -> Media:
 def _media_in(source: Path, prefer_videos: bool) -> Media:
     if source.is_dir():
         media = _sorted_out(source, walk_files(source), source)
-        if media.images and media.videos and not prefer_videos:
+        if media.images and media.videos and prefer_videos:
+            say(f"Images beside videos are left out: {len(media.images):,}")
+            return Media(source, [], media.videos)
+        if media.images and media.videos:
             pattern = Path(glob.escape(str(source)), f"**/*{PurePath(media.videos[0]).suffix}")
             say(f"Videos beside images are left out: {len(media.videos):,}. For those: 'source={pattern}'")
             return Media(source, media.images, [])
@@ -125,9 +128,10 @@ def _below_common_folder(paths: Sequence[Path], homes: Sequence[Path]) -> Media:
     """Named from the folder that holds all `homes`, or else from the deepest one that holds all paths."""
     paths = list(dict.fromkeys(map(absolute_path, paths)))
     root = _common_folder(map(absolute_path, homes))
-    if not all(path.is_relative_to(root) for path in paths):
-        root = _common_folder(path.parent for path in paths)
-    names = [path.relative_to(root) for path in paths]
+    present = list(filter(os.path.exists, paths))
+    if not all(path.is_relative_to(root) for path in present):
+        root = _common_folder(path.parent for path in present)
+    names = [PurePath(os.path.relpath(path, root)) for path in paths]
     return Media(
         root,
         [name.as_posix() for name in names if not is_video(name)],

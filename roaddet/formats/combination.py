@@ -27,6 +27,12 @@ class Combination(Schema):
     thresholds: dict[str, Share]
 
 
+def model_digest(path: Path) -> str:
+    """With that of the tensors beside an OpenVINO file."""
+    parts = [path, *[path.with_suffix(".bin")] * (path.suffix.lower() == ".xml")]
+    return "+".join(map(file_digest, parts))
+
+
 def is_combination(path: Path) -> bool:
     return path.suffix.lower() == ".json"
 
@@ -34,7 +40,7 @@ def is_combination(path: Path) -> bool:
 def write(path: Path, weights: Sequence[Path], tta: Tta, tile: Tile, thresholds: Mapping[str, float]) -> None:
     home = path.parent.resolve()
     members = [
-        {"file": Path(os.path.relpath(file.resolve(), home)).as_posix(), "sha256": file_digest(file)}
+        {"file": Path(os.path.relpath(file.resolve(), home)).as_posix(), "sha256": model_digest(file)}
         for file in weights
     ]
     write_json(
@@ -55,6 +61,6 @@ def read(path: Path) -> tuple[Combination, list[Path]]:
     for member, file in zip(combination.weights, files, strict=True):
         if not file.is_file():
             raise UserError(f"{path} needs {file}, which does not exist. Move the two together.")
-        if file_digest(file) != member.sha256:
+        if model_digest(file) != member.sha256:
             raise UserError(f"{file} has changed since {path} was fitted. Fit the thresholds again.")
     return combination, files

@@ -1,5 +1,6 @@
 """Picture files. Whatever is stored, the rest of the package sees upright 8-bit RGB."""
 
+import io
 import math
 import warnings
 from collections.abc import Iterator
@@ -51,7 +52,7 @@ def is_image(path: Path) -> bool:
 
 
 def read_header(path: Path) -> ImageHeader:
-    with _opened(path) as image:
+    with opened_image(path) as image:
         exif, size = image.getexif(), image.size
         if image.format == "TIFF":  # whose size Pillow reports turned already
             size = exif[ExifTags.Base.ImageWidth], exif[ExifTags.Base.ImageLength]
@@ -60,7 +61,7 @@ def read_header(path: Path) -> ImageHeader:
 
 def read_image(path: Path, least_scale: float = 1.0) -> np.ndarray:
     """(height, width, 3) uint8. A JPEG decodes faster at 1/2, 1/4 or 1/8, if `least_scale` allows that."""
-    with _opened(path) as image:
+    with opened_image(path) as image:
         if least_scale < 1:
             image.draft(None, (math.ceil(image.width * least_scale), math.ceil(image.height * least_scale)))
         ImageOps.exif_transpose(image, in_place=True)
@@ -80,8 +81,13 @@ def write_jpeg(path: Path, pixels: np.ndarray) -> None:
         Image.fromarray(pixels).save(file, format="JPEG", quality=92)
 
 
+def jpeg_bytes(pixels: np.ndarray) -> bytes:
+    Image.fromarray(pixels).save(buffer := io.BytesIO(), "JPEG", quality=80)
+    return buffer.getvalue()
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def opened_image(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
             yield image

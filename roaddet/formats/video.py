@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -15,6 +15,7 @@ from av.sidedata.sidedata import SideDataContainer
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import atomic_write
 from roaddet.core.progress import clock
+from roaddet.core.times import EARLIEST, as_text, parse_time
 
 _DEFAULT_RATE = 25
 _LONGEST_UNNOTICED_LOSS_SECONDS = 0.5
@@ -62,7 +63,9 @@ class Video:
                 f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="replace"
             )
         except (av.FFmpegError, OSError) as error:
-            raise UserError(f"Cannot read the video {path}: {first_line(error)}.") from None
+            is_damaged = isinstance(error, av.InvalidDataError)
+            hint = " If its recording was cut off, it lacks its index, and needs a repair tool." * is_damaged
+            raise UserError(f"Cannot read the video {path}: {first_line(error)}.{hint}") from None
         stream = self._container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             self._container.close()
@@ -79,9 +82,29 @@ class Video:
     @property
     def seconds(self) -> float:
         """As the file states them; 0 if it does not."""
+        return self._own_seconds or (self._container.duration or 0) / av.time_base
+
+    @property
+    def _own_seconds(self) -> float:
+        """Of the pictures alone: the sound may last longer."""
         if self._stream.duration and self._stream.time_base:
             return float(self._stream.duration * self._stream.time_base)
-        return (self._container.duration or 0) / av.time_base
+        with suppress(KeyError, ValueError):  # Matroska's way, which counts from zero
+            hours, minutes, seconds = map(float, self._stream.metadata["DURATION"].split(":"))
+            start = (self._stream.start_time or 0) * (self._stream.time_base or 0)
+            return 3600 * hours + 60 * minutes + seconds - float(start)
+        return 0.0
+
+    @property
+    def created(self) -> float | None:
+        """When the file says that the recording began."""
+        tags = self._stream.metadata | self._container.metadata
+        # Apple's own tag survives trimming and copying.
+        for key in ("com.apple.quicktime.creationdate", "creation_time"):
+            with suppress(KeyError, ValueError):
+                if (time := parse_time(tags[key])) > EARLIEST:
+                    return time
+        return None
 
     def frames(self) -> Iterator[Frame]:
         aspect = float(self._stream.sample_aspect_ratio or 1)
@@ -97,9 +120,7 @@ class Video:
             yield frame
         if frame is None:
             self.problem = f"Cannot read the video {self.path}: no frame can be decoded."
-        elif self._stream.duration and self.seconds - self.seconds_read > max(
-            _LONGEST_UNNOTICED_LOSS_SECONDS, frame.duration
-        ):
+        elif self._own_seconds - self.seconds_read > max(_LONGEST_UNNOTICED_LOSS_SECONDS, frame.duration):
             self.problem = f"{self.path} breaks off after {clock(frame.time)} of {clock(self.seconds)}."
 
     def _decode(self) -> Iterator[av.VideoFrame]:
@@ -107,9 +128,12 @@ class Video:
         try:
             for packet in self._container.demux(self._stream):
                 try:
-                    yield from packet.decode()
+                    frames = packet.decode()
                 except av.InvalidDataError:
-                    self.problem = f"{self.path} has damaged frames, which are left out."
+                    frames = None
+                if frames is None or packet.is_corrupt or any(frame.is_corrupt for frame in frames):
+                    self.problem = f"{self.path} has damaged frames."
+                yield from frames or ()
         except av.FFmpegError as error:
             self.problem = f"Cannot read {self.path} to its end: {first_line(error)}."
 
@@ -150,8 +174,10 @@ class VideoWriter:
 
 
 @contextmanager
-def write_video(path: Path, rate: Fraction) -> Iterator[VideoWriter]:
+def write_video(path: Path, rate: Fraction, created: float | None = None) -> Iterator[VideoWriter]:
     with atomic_write(path, binary=True) as file, av.open(file, "w", format="mp4") as container:
+        if created:
+            container.metadata["creation_time"] = as_text(created)
         yield VideoWriter(container, rate)
 
 

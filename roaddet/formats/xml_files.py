@@ -1,4 +1,4 @@
-"""XML label files, in any encoding that they declare."""
+"""XML files, in any encoding that they declare."""
 
 from pathlib import Path
 from typing import TypeAlias
@@ -14,15 +14,17 @@ Element: TypeAlias = etree._Element
 _PARSER = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
 
 
-def read_root(path: Path, limit: int) -> Element:
+def read_root(path: Path, limit: int, kind: str = "label") -> Element:
     """The root of a file of at most `limit` bytes, with namespaces removed from all tags."""
     content = read_bytes(path, limit).lstrip()
     if not content:
-        raise UserError(f"The label file {path} is broken: it is empty. Mend or remove it.")
+        raise UserError(f"The {kind} file {path} is broken: it is empty. Mend or remove it.")
     try:
         root = etree.fromstring(content, _PARSER)
     except etree.XMLSyntaxError as error:
-        raise UserError(f"The label file {path} is broken: {first_line(error)}. Mend or remove it.") from None
+        raise UserError(
+            f"The {kind} file {path} is broken: {first_line(error)}. Mend or remove it."
+        ) from None
     if (declarations := root.getroottree().docinfo.internalDTD) is not None and declarations.entities():
         raise UserError(f"{path} declares XML entities, which roaddet does not expand. Write them out.")
     if root.nsmap:

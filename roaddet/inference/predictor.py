@@ -42,7 +42,7 @@ class Predictor(Streaming[Detections]):
         self.classes = tuple(dict.fromkeys(name for each in runtimes for name in each.metadata.classes))
         stored = [runtime.metadata.all_thresholds for runtime in runtimes]
         means = {name: fmean(each[name] for each in stored if name in each) for name in self.classes}
-        self._thresholds = means | {name: value for name, value in (fitted or {}).items() if name in means}
+        self._thresholds = means | dict(fitted or {})
 
     @property
     def is_plain(self) -> bool:

@@ -15,7 +15,7 @@ from PIL import Image
 from roaddet.core.errors import UserError
 from roaddet.core.metadata import ModelMetadata
 from roaddet.core.parallel import fork, map_ahead
-from roaddet.inference.pictures import ImageSource
+from roaddet.inference.pictures import ImageSource, open_picture
 from roaddet.inference.runtime import Runtime
 
 if TYPE_CHECKING:
@@ -70,6 +70,8 @@ class Streaming(ABC, Generic[Found]):
         """Each frame, or `fps` of them a second, with what was found in it."""
         from roaddet.formats.video import Video, at_rate
 
+        if fps is not None and not (isinstance(fps, int | float) and fps > 0):
+            raise UserError(f"fps={fps!r}: should be a number above 0.")
         with Video(Path(path)) as video:
             frames, inputs = fork(at_rate(video.frames(), fps))
             yield from zip(frames, self.predict_many(inputs, threshold), strict=True)
@@ -96,9 +98,9 @@ def stream(
 ) -> Iterator[Result | UserError]:
     """An image that cannot be prepared gives its error in its place, and the rest go on."""
 
-    def prepare_or_explain(image: ImageSource) -> Prepared | UserError:
+    def prepare_or_explain(image: "ImageSource | UserError") -> Prepared | UserError:
         try:
-            return prepare(image)
+            return image if isinstance(image, UserError) else prepare(image)
         except UserError as error:
             return UserError(str(error))  # without the traceback, which holds pixels
 
@@ -107,11 +109,19 @@ def stream(
         results = iter(run(readable) if readable else [])
         return [item if isinstance(item, UserError) else next(results) for item in batch]
 
-    # A caller may fill one array again for each frame, while the earlier ones still wait here.
-    images = (image.copy() if isinstance(image, np.ndarray) else image for image in images)
-    prepared = map_ahead(prepare_or_explain, images, ahead=2 * batch_size * lanes)
+    prepared = map_ahead(prepare_or_explain, map(_snapshot, images), ahead=2 * batch_size * lanes)
     batches = iter(lambda: list(islice(prepared, batch_size)), [])
     for results in (
         map_ahead(run_readable, batches, 2 * lanes, lanes) if lanes > 1 else map(run_readable, batches)
     ):
         yield from results
+
+
+def _snapshot(image: ImageSource) -> "ImageSource | UserError":
+    """A caller may refill an array, or seek in or close a PIL image, while it still waits its turn here."""
+    if isinstance(image, Image.Image):
+        try:
+            return open_picture(image, lambda *_: 1).pixels
+        except UserError as error:
+            return error
+    return image.copy() if isinstance(image, np.ndarray) else image

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from PIL import Image
 
 from roaddet.core.files import write_text
+from roaddet.formats.images import jpeg_bytes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,6 +30,6 @@ def as_image_source(figure: "Figure") -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def as_jpeg_source(pixels: np.ndarray) -> str:
-    Image.fromarray(pixels).save(buffer := io.BytesIO(), "JPEG", quality=80)
-    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+def as_jpeg_source(picture: np.ndarray | bytes) -> str:
+    content = picture if isinstance(picture, bytes) else jpeg_bytes(picture)
+    return f"data:image/jpeg;base64,{base64.b64encode(content).decode()}"

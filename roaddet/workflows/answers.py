@@ -107,7 +107,7 @@ def answers_of_detector(predictor: "Predictor", settings: EvaluateSettings, fold
     if settings.fit_thresholds:
         fitted = fit_thresholds(match_all(truth.records, [d.with_classes(truth.classes) for d in detections]))
         # A class that these images lack keeps its threshold.
-        thresholds |= {name: fitted[name] for name in truth.box_counts()}
+        thresholds |= {name: fitted[name] for name in truth.box_counts() if name in thresholds}
         viewing = predictor.viewing
         combination.write(folder / COMBINATION, files, viewing.tta, viewing.tile, thresholds)
         notes = ["F1 is optimistic here: the thresholds were fitted on these same images."]

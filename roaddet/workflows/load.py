@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from roaddet.core.console import say
-from roaddet.core.errors import UserError
+from roaddet.core.errors import UserError, did_you_mean
 from roaddet.core.schema import Tile, Tta
 from roaddet.formats import combination
 from roaddet.workflows.config import validated
@@ -68,7 +68,8 @@ def load_with(settings: RunningSettings) -> "Predictor | ClassPredictor":
         default.tile if settings.tile is None else settings.tile,
     )
     if stored and viewing != default:
-        say(f"The thresholds in {settings.weights} were fitted with tta={stored.tta} and tile={stored.tile}.")
+        options = f"tta={stored.tta} and tile={stored.tile}".lower()
+        say(f"The thresholds in {settings.weights} were fitted with {options}.")
     runtimes = [
         open_runtime(file, Choice(settings.runtime, settings.device, settings.half)) for file in files
     ]
@@ -79,6 +80,11 @@ def load_with(settings: RunningSettings) -> "Predictor | ClassPredictor":
         return _classifiers(runtimes, settings)
     if settings.combine:
         raise UserError("combine= applies to classifiers. The boxes of detectors are fused.")
+    classes = {name for runtime in runtimes for name in runtime.metadata.classes}
+    if stored and (unknown := [name for name in stored.thresholds if name not in classes]):
+        raise UserError(
+            f"{settings.weights}: no model has the class {unknown[0]}.{did_you_mean(unknown[0], classes)}"
+        )
     return Predictor(*runtimes, viewing=viewing, fitted=stored.thresholds if stored else None)
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -12,13 +13,14 @@ from roaddet.core.errors import UserError
 # Hydra reads spaces, commas, brackets and `${` as syntax. In the values of these keys they are text.
 _PATH_KEYS = frozenset(
     {"out", "resume", "source", "weights", "truth", "predictions", "runs", "val", "archive", "mirror"}
+    | {"gps", "database", "network", "basemap", "start", "timezone"}
     | {"data.root", "data.train", "data.val", "model.pretrained", "model.members"}
 )
 _NAME_LIST_KEYS = frozenset({"classes", "data.classes", "countries"})
 _PATH_LIST_KEYS = frozenset(
     {"source", "weights", "val", "archive", "data.train", "data.val", "model.members"}
 )
-_RENAME = re.compile(r"((?:data\.)?rename)(?:\.(.+))?")
+_RENAME = re.compile(r"((?:data\.)?rename|severity)(?:\.(.+))?")
 
 
 def key_of(override: str) -> str:
@@ -69,10 +71,12 @@ def from_keywords(keywords: Mapping[str, Any], sweeping: bool = False, prefix: s
     """Python values, in which `trainer={"epochs": 3}` means `trainer.epochs=3`."""
     for name, value in keywords.items():
         key = prefix + name
-        if key in ("rename", "data.rename") and isinstance(value, Mapping):
+        if key in ("rename", "data.rename", "severity") and isinstance(value, Mapping):
             yield f"{key}={_literal([[str(old), str(new)] for old, new in value.items()])}"
         elif key in _PATH_LIST_KEYS and isinstance(value, list | tuple):
             yield f"{key}={_literal([_path_text(key, path) for path in value])}"
+        elif isinstance(value, datetime):
+            yield path_override(key, value.isoformat())
         elif isinstance(value, Mapping):
             yield from from_keywords(value, sweeping, f"{key}.")
         elif key in _PATH_KEYS and value is not None:

@@ -13,7 +13,7 @@ import numpy as np
 from roaddet.core import challenge
 from roaddet.core.console import counted, say
 from roaddet.core.errors import UserError
-from roaddet.core.files import absolute_path, atomic_write, write_json
+from roaddet.core.files import absolute_path, atomic_write, growing_file, remove_unfinished_writes, write_json
 from roaddet.core.labelled import Classification, Detections
 from roaddet.core.parallel import fork, map_ahead
 from roaddet.core.progress import ProgressBar
@@ -24,7 +24,7 @@ from roaddet.report.drawing import draw_found
 from roaddet.workflows.config import load_settings, to_overrides
 from roaddet.workflows.drawings import DRAWINGS, prepare_drawings, remove_drawings
 from roaddet.workflows.load import load_with
-from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
+from roaddet.workflows.output import as_argument, output_folder, refuse_to_overwrite, sign_off
 from roaddet.workflows.settings import PredictSettings, as_tuple
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from roaddet.inference.streaming import Prediction, Streaming
 
 _DETECTIONS, _SUBMISSION = "detections.jsonl", "submission.csv"
+_UNFINISHED = "detections-unfinished.jsonl"
 _DRAWINGS_AHEAD = 4
 
 
@@ -104,7 +105,7 @@ class _Job:
             results = self.predictor.stream(inputs, self.settings.threshold, count)
             for frame, result in zip(frames, results, strict=True):
                 if isinstance(result, UserError):
-                    raise result
+                    raise _Unreadable(result)
                 if self.drawings:
                     writer = writer or stack.enter_context(write_video(self.drawings[name], video.rate))
                     writer.add(draw_found(frame.pixels(), result.found), frame.time)
@@ -130,20 +131,26 @@ def predict(*arguments: str, **keywords: Any) -> PredictResult:
     >>> predict(weights="runs/d0/best.pt", source="roads/test").submission_file
     """
     settings = load_settings("predict", PredictSettings, to_overrides(arguments, keywords))
-    results = [_DETECTIONS, _SUBMISSION, detections_jsonl.ORIGIN_FILE, *[DRAWINGS] * settings.draw]
-    refuse_to_overwrite(settings, results)
+    results = [_DETECTIONS, _SUBMISSION, _UNFINISHED, detections_jsonl.ORIGIN_FILE]
+    refuse_to_overwrite(settings, [*results, *[DRAWINGS] * settings.draw])
     media = find_media(as_tuple(settings.source))
     predictor = load_with(settings)
+    predictor.stream([], settings.threshold)  # which refuses a threshold that does not apply
     finds_boxes = predictor.metadata.task == "detection"
     year = _submission_year(settings.challenge, predictor.classes, media) if finds_boxes else None
 
     found: Counter[str] = Counter()
     count, started = 0, time.monotonic()
     with output_folder("predict", settings.out) as folder, ExitStack() as stack:
-        if settings.overwrite:
-            remove_drawings(folder, media, must=False)
+        origin = _origin(settings, predictor, media)
+        if settings.overwrite:  # nothing of the earlier result may pass for a part of this one
+            remove_drawings(folder, media, must=settings.draw)
+            remove_unfinished_writes(folder)
+            for name in results:
+                (folder / name).unlink(missing_ok=True)
         job = _Job(settings, predictor, media, prepare_drawings(folder, media) if settings.draw else {})
-        lines = stack.enter_context(atomic_write(folder / _DETECTIONS))
+        write_json(folder / detections_jsonl.ORIGIN_FILE, origin)
+        lines = stack.enter_context(growing_file(folder / _DETECTIONS, folder / _UNFINISHED))
         entries = stack.enter_context(atomic_write(folder / _SUBMISSION)) if year else None
         for line in job.lines():
             lines.write(str(line))
@@ -151,15 +158,19 @@ def predict(*arguments: str, **keywords: Any) -> PredictResult:
                 entries.write(submission.format_line(line.image, line.found, year))
             found.update(line.found.names)
             count += 1
-        write_json(folder / detections_jsonl.ORIGIN_FILE, _origin(settings, predictor, media))
-    if not year:
-        (folder / _SUBMISSION).unlink(missing_ok=True)  # it would pass for this result's
 
     _summarise(job, found, count, time.monotonic() - started, year)
     written = [_DETECTIONS, *[_SUBMISSION] * bool(year), detections_jsonl.ORIGIN_FILE]
     written += [f"{DRAWINGS}/"] * settings.draw
-    if media.videos:
-        sign_off(folder, written, "export", weights=as_tuple(settings.weights)[0], format="onnx")
+    if media.videos and finds_boxes:
+        sign_off(
+            folder,
+            written,
+            "survey",
+            weights=as_argument(settings.weights),
+            source=as_argument(settings.source),
+            gps="TRACK",
+        )
     else:
         classes = f"[{','.join(predictor.classes)}]"
         sign_off(

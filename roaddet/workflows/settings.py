@@ -31,6 +31,7 @@ from roaddet.core.schema import (
     Tile,
     Tta,
 )
+from roaddet.core.times import parse_time, parse_zone
 from roaddet.training.settings import Auto, OptimSettings, Rising, TrainerSettings
 
 PRETRAINED_SOURCES = ("coco", "imagenet", "none")
@@ -63,6 +64,23 @@ def _source_or_absolute(pretrained: str) -> str:
 
 def _name_or_absolute(member: str) -> str:
     return str(_absolute(Path(member))) if member.endswith(".pt") else member
+
+
+def _time_or_track(text: str) -> str:
+    if text != "track":
+        parse_time(text)
+    return text
+
+
+def _zone(text: str) -> str:
+    parse_zone(text)
+    return text
+
+
+def _geopackage(path: Path) -> Path:
+    if path.suffix.lower() != ".gpkg" or path.is_dir():
+        raise ValueError("should be a file that ends in .gpkg")
+    return path
 
 
 UserPath = Annotated[Path, AfterValidator(usable_path)]
@@ -323,6 +341,33 @@ class ExportSettings(CommandSettings):
         if self.int8 and self.source is None:
             raise ValueError("int8=true needs source=PATH: real images or a video to calibrate on")
         return self
+
+
+class CameraSettings(Schema):
+    height: Annotated[float, Field(ge=0.2, le=50)]
+    pitch: Annotated[float, Field(ge=-30, le=85)] | Auto
+    fov: Annotated[float, Field(ge=10, le=170)] | Auto
+
+
+class SurveySettings(CommandSettings, RunningSettings):
+    weights: Paths
+    source: Paths
+    gps: UserPath | None
+    start: Annotated[str, AfterValidator(_time_or_track)] | None
+    timezone: Annotated[str, AfterValidator(_zone)]
+    database: Annotated[UserPath, AfterValidator(_geopackage)] | None
+    replace: bool
+    camera: CameraSettings
+    spacing: Annotated[float, Field(ge=0, le=20)]
+    threshold: Threshold | None
+    network: UserPath | None
+    segment_length: Annotated[float, Field(ge=10, le=100_000)]
+    severity: tuple[tuple[str, NonNegative], ...]
+    basemap: Annotated[str, Field(pattern="^https?://")]
+
+    @property
+    def is_demo(self) -> bool:
+        return str(self.source) in ("demo", "demo-later") and not as_tuple(self.source)[0].exists()
 
 
 class AnchorsSettings(CommandSettings):

@@ -43,9 +43,11 @@ def test_a_list_as_people_save_it_keeps_its_order_and_its_missing_files(tmp_path
     )
 
 
-def test_no_name_leads_out_of_its_root(tmp_path):
+def test_no_existing_file_lies_outside_the_root(tmp_path):
     write(tmp_path / "lists/all.txt", "../in [1]/a.jpg\n../in [1]/deep/c.jpg\n")
     assert found("lists/all.txt") == ("in [1]", ["a.jpg", "deep/c.jpg"])
+    write(tmp_path / "in [1]/list.txt", f"a.jpg\n{tmp_path}/gone/b.jpg")
+    assert found("in [1]/list.txt") == ("in [1]", ["a.jpg", "../gone/b.jpg"])
     write(tmp_path / "other/a.jpg", "")
     assert found("in [1]/a.jpg", "other") == (tmp_path.name, ["in [1]/a.jpg", "other/a.jpg"])
 

@@ -63,12 +63,13 @@ def test_wide_pixels_are_made_square(tmp_path):
         assert bright_box_in(next(video.frames()).pixels(), 137) == [16, 16, 80, 32]
 
 
-def test_a_cut_file_gives_what_it_has_and_says_so(tmp_path):
+@pytest.mark.parametrize(("name", "options"), [("a.mp4", {"movflags": "faststart"}), ("a.mkv", {})])
+def test_a_cut_file_gives_what_it_has_and_says_so(tmp_path, name, options):
     noise = list(np.random.default_rng(0).integers(256, size=(100, 32, 32, 3), dtype=np.uint8))
-    clip = write_clip(tmp_path / "a.mp4", noise, range(100), Fraction(1, 25), movflags="faststart")
+    clip = write_clip(tmp_path / name, noise, range(100), Fraction(1, 25), **options)
     times, problem = times_in(write(clip, clip.read_bytes()[: clip.stat().st_size // 2]))
     assert 30 < len(times) < 60
-    assert "a.mp4 breaks off after 0:00:02 of 0:00:04" in problem
+    assert f"{name} breaks off after 0:00:02 of 0:00:04" in problem
 
 
 @pytest.mark.parametrize("content", ["", "text", "#EXTM3U\n#EXTINF:1,\nmissing.ts\n"])

@@ -3,7 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageSequence
 from torchvision.ops import batched_nms
 
 from roaddet.core.errors import UserError
@@ -108,3 +108,14 @@ def test_suppression_equals_torchvisions(seed, count):
         suppress(Detections(boxes, labels, CLASSES, scores), 100, 100).boxes.tolist()
         == boxes[expected].tolist()
     )
+
+
+def test_pil_images_may_be_moved_on_or_closed_once_they_are_handed_over(tmp_path):
+    pages = [Image.fromarray(dark_picture((256, 128), (left, 0, left + 9, 9))) for left in range(8)]
+    pages[0].save(tmp_path / "a.tif", save_all=True, append_images=pages[1:])
+
+    def frames():
+        with Image.open(tmp_path / "a.tif") as image:
+            yield from ImageSequence.Iterator(image)
+
+    assert [each.boxes[0, 0] for each in PREDICTOR.predict_many(frames())] == list(range(8))

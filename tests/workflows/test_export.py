@@ -13,6 +13,7 @@ import torch
 
 import roaddet
 from roaddet.core import cache, extras
+from roaddet.formats import combination
 from roaddet.inference import conversion, runtime_choice
 from roaddet.inference.agreement import model_input
 from roaddet.inference.runtime_choice import Choice
@@ -212,3 +213,12 @@ def test_every_family_exports(architecture, images, tmp_path):
         result = roaddet.export(weights=weights, format=form, int8=form == "openvino", source=images[:8])
         actual = roaddet.load(result.weights).predict(images[0], 0.001).scores[:5]
         np.testing.assert_allclose(actual, expected, atol=1e-3 if form == "onnx" else 0.05)
+
+
+def test_a_combination_notices_changed_tensors_beside_an_openvino_file(exports, tmp_path):
+    xml = shutil.copy(exports["openvino"].weights, tmp_path)
+    write(tmp_path / "model.bin", "fitted")
+    combination.write(tmp_path / "c.json", [tmp_path / xml], False, False, {})
+    write(tmp_path / "model.bin", "changed")
+    with pytest.raises(roaddet.UserError, match="has changed since"):
+        roaddet.load("c.json")

@@ -192,3 +192,33 @@ def test_thresholds_fitted_for_a_combination_are_stored_and_used(tiny_run, weigh
     weights_with(classes=list("abcd"))
     with pytest.raises(roaddet.UserError, match=r"changed\.pt has changed since"):
         roaddet.load(fitted.combination)
+
+
+def test_a_stopped_run_keeps_its_lines_and_nothing_of_the_result_before(
+    tiny_run, scenes, tmp_path, monkeypatch
+):
+    keys = {"weights": tiny_run.weights, "source": scenes / "test", "out": "out", "overwrite": True}
+    whole = read_lines(roaddet.predict(**keys).detections_file)
+
+    def stop_at_the_third(name, *_):
+        if name == whole[2]["image"]:
+            raise KeyboardInterrupt
+        return ""
+
+    monkeypatch.setattr("roaddet.formats.submission.format_line", stop_at_the_third)
+    with pytest.raises(KeyboardInterrupt):
+        roaddet.predict(**keys)
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "detections-unfinished.jsonl",
+        "predict.json",
+    }
+    assert read_lines(tmp_path / "out/detections-unfinished.jsonl") == whole[:3]
+
+
+def test_the_longest_name_is_drawn_and_a_users_file_among_drawings_stays(tiny_run, tmp_path):
+    keys = {"weights": tiny_run.weights, "source": write_image(tmp_path / f"{'x' * 251}.png"), "out": "out"}
+    assert len(list(roaddet.predict(**keys, draw=True).out.glob("drawings/xxx*.jpg"))) == 1
+    notes = write(tmp_path / "out/drawings/notes.txt", "mine")
+    with pytest.raises(roaddet.UserError, match="must not replace"):
+        roaddet.predict(**keys, overwrite=True)
+    assert notes.exists()

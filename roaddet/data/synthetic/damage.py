@@ -16,6 +16,10 @@ class Damage:
             self.name, [line + offset for line in self.cracks], [hole + offset for hole in self.holes]
         )
 
+    def scaled(self, factor: float, centre: np.ndarray) -> "Damage":
+        grown = ([centre + factor * (line - centre) for line in lines] for lines in (self.cracks, self.holes))
+        return Damage(self.name, *grown)
+
     @property
     def points(self) -> np.ndarray:
         return np.concatenate(self.cracks + self.holes)

@@ -1,11 +1,13 @@
 """Drawing one scene: a road in perspective with paint, manholes, damage and shadows."""
 
+from typing import Protocol
+
 import cv2
 import numpy as np
 
 from roaddet.core import boxes as box_math
+from roaddet.core.camera import Camera
 from roaddet.core.labelled import LabelledBoxes
-from roaddet.data.synthetic.camera import Camera
 from roaddet.data.synthetic.damage import KINDS, Damage, ring
 
 _SUBPIXEL_BITS = 4
@@ -14,22 +16,30 @@ _DAMAGE_COUNT_ODDS = (0.1, 0.2, 0.3, 0.25, 0.15)
 _BOX_MARGIN = 0.016  # of the picture's width: people draw a box a little wider than its crack
 
 
+class Viewpoint(Protocol):
+    def project(self, ground: np.ndarray) -> np.ndarray: ...
+
+    def pixels_per_metre(self, ahead: np.ndarray) -> np.ndarray: ...
+
+
 def draw_scene(rng: np.random.Generator, side: int = 256) -> tuple[np.ndarray, LabelledBoxes]:
     """A square RGB picture and the boxes of its damage."""
     camera = Camera(
-        side, side, side * rng.uniform(0.05, 0.2), side * rng.uniform(0.9, 1.1), rng.uniform(2.1, 2.5)
+        side / 2, side * rng.uniform(0.05, 0.2), side * rng.uniform(0.9, 1.1), rng.uniform(2.1, 2.5)
     )
     centre, half_width = rng.uniform(-0.5, 0.5), rng.uniform(2.9, 3.6)
-    picture = _asphalt_and_landscape(rng, camera, centre, half_width)
+    picture = _asphalt_and_landscape(rng, camera, side, centre, half_width)
     _paint_lanes(rng, picture, camera, centre, half_width)
 
     occupied: list[np.ndarray] = []
-    if rng.random() < 0.4 and (cover := _place(rng, camera, Damage("", holes=[0.33 * ring(24)]), occupied)):
+    if rng.random() < 0.4 and (
+        cover := _place(rng, camera, side, Damage("", holes=[0.33 * ring(24)]), occupied)
+    ):
         _draw_manhole(picture, camera, cover.points)
     names = []
     first_box = len(occupied)
     for _ in range(rng.choice(len(_DAMAGE_COUNT_ODDS), p=_DAMAGE_COUNT_ODDS)):
-        if damage := _place(rng, camera, KINDS[rng.integers(len(KINDS))](rng), occupied):
+        if damage := _place(rng, camera, side, KINDS[rng.integers(len(KINDS))](rng), occupied):
             draw_damage(rng, picture, camera, damage)
             names.append(damage.name)
     return _light(rng, picture, camera), LabelledBoxes.from_names(
@@ -37,7 +47,7 @@ def draw_scene(rng: np.random.Generator, side: int = 256) -> tuple[np.ndarray, L
     )
 
 
-def draw_damage(rng: np.random.Generator, picture: np.ndarray, camera: Camera, damage: Damage) -> None:
+def draw_damage(rng: np.random.Generator, picture: np.ndarray, camera: Viewpoint, damage: Damage) -> None:
     darkness = rng.uniform(15, 45)
     for line in damage.cracks:
         thickness = round(0.028 * float(camera.pixels_per_metre(line[:, 1]).mean()))
@@ -55,16 +65,16 @@ def draw_damage(rng: np.random.Generator, picture: np.ndarray, camera: Camera, d
 
 
 def _place(
-    rng: np.random.Generator, camera: Camera, shape: Damage, occupied: list[np.ndarray]
+    rng: np.random.Generator, camera: Camera, side: int, shape: Damage, occupied: list[np.ndarray]
 ) -> Damage | None:
     """`shape` on a free spot in full view, whose box joins `occupied`. None if there is no room."""
     for _ in range(_PLACEMENT_TRIES):
-        column, row = rng.uniform((0.15, 0.5), (0.85, 0.92)) * (camera.width, camera.height)
+        column, row = rng.uniform((0.15, 0.5), (0.85, 0.92)) * side
         placed = shape.moved(np.array(camera.ground_at(column, row)))
         pixels = camera.project(placed.points)
-        margin = _BOX_MARGIN * camera.width
+        margin = _BOX_MARGIN * side
         box = np.r_[pixels.min(axis=0) - margin, pixels.max(axis=0) + margin].round()
-        in_view = (box == box_math.clip(box, camera.width, camera.height)).all()
+        in_view = (box == box_math.clip(box, side, side)).all()
         if in_view and not box_math.pairwise_iou(box[None], np.array(occupied).reshape(-1, 4)).any():
             occupied.append(box)
             return placed
@@ -72,9 +82,9 @@ def _place(
 
 
 def _asphalt_and_landscape(
-    rng: np.random.Generator, camera: Camera, centre: float, half_width: float
+    rng: np.random.Generator, camera: Camera, side: int, centre: float, half_width: float
 ) -> np.ndarray:
-    rows, columns = np.indices((camera.height, camera.width), dtype=np.float32)
+    rows, columns = np.indices((side, side), dtype=np.float32)
     right, ahead = camera.ground_at(columns, rows)
 
     def ground_noise(cells_per_metre: float) -> np.ndarray:
@@ -91,7 +101,7 @@ def _asphalt_and_landscape(
     picture[:horizon] = np.linspace(rng.uniform((110, 150, 200), (170, 190, 235)), (215, 222, 230), horizon)[
         :, None
     ]
-    treetops = horizon * np.interp(columns[0], np.linspace(0, camera.width, 24), rng.uniform(0.45, 1, 24))
+    treetops = horizon * np.interp(columns[0], np.linspace(0, side, 24), rng.uniform(0.45, 1, 24))
     picture[(rows >= treetops) & (rows < horizon)] = 0.6 * grass
     return picture.clip(0, 255).astype(np.uint8)
 
@@ -132,17 +142,17 @@ def _light(rng: np.random.Generator, picture: np.ndarray, camera: Camera) -> np.
     return (picture * gain[..., None] + noise[..., None]).clip(0, 255).astype(np.uint8)
 
 
-def _fixed_point(camera: Camera, ground: np.ndarray) -> list[np.ndarray]:
+def _fixed_point(camera: Viewpoint, ground: np.ndarray) -> list[np.ndarray]:
     return [(camera.project(ground) * 2**_SUBPIXEL_BITS).round().astype(np.int32)]
 
 
-def _fill(picture: np.ndarray, camera: Camera, ground: np.ndarray, colour: tuple[float, ...]) -> None:
+def _fill(picture: np.ndarray, camera: Viewpoint, ground: np.ndarray, colour: tuple[float, ...]) -> None:
     cv2.fillPoly(picture, _fixed_point(camera, ground), colour, cv2.LINE_AA, _SUBPIXEL_BITS)
 
 
 def _outline(
     picture: np.ndarray,
-    camera: Camera,
+    camera: Viewpoint,
     ground: np.ndarray,
     colour: tuple[float, ...],
     thickness: int,

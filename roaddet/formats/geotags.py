@@ -1,0 +1,59 @@
+"""Where and when a photo was taken, from its EXIF."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import tzinfo
+from pathlib import Path
+from typing import Any
+
+from PIL.ExifTags import GPS, IFD, Base
+
+from roaddet.core.times import parse_time
+from roaddet.formats.images import opened_image
+
+_MISSING = KeyError, ValueError, TypeError, ZeroDivisionError
+
+
+@dataclass(frozen=True)
+class Geotag:
+    time: float | None
+    position: tuple[float, float] | None  # longitude, latitude
+    heading: float | None  # degrees from north
+
+
+def read_geotag(path: Path, zone: tzinfo) -> Geotag:
+    """`zone` is that of the camera's clock, if the photo names none."""
+    with opened_image(path) as image:
+        exif = image.getexif()
+        gps, taken = exif.get_ifd(IFD.GPSInfo), exif.get_ifd(IFD.Exif)
+    position = heading = None
+    with suppress(*_MISSING):
+        longitude = _sexagesimal(gps[GPS.GPSLongitude]) * (-1 if gps.get(GPS.GPSLongitudeRef) == "W" else 1)
+        latitude = _sexagesimal(gps[GPS.GPSLatitude]) * (-1 if gps.get(GPS.GPSLatitudeRef) == "S" else 1)
+        is_real = abs(longitude) <= 180 and abs(latitude) <= 90 and (longitude or latitude)
+        position = (longitude, latitude) if is_real and gps.get(GPS.GPSStatus) != "V" else None
+    with suppress(*_MISSING):
+        heading = direction if math.isfinite(direction := float(gps[GPS.GPSImgDirection])) else None
+    return Geotag(_time(gps, taken, zone), position, heading)
+
+
+def _time(gps: dict[int, Any], taken: dict[int, Any], zone: tzinfo) -> float | None:
+    """A receiver's clock is right, but often stands at its last fix. The camera's parts photos in a burst."""
+    by_receiver = None
+    with suppress(*_MISSING):
+        by_receiver = parse_time(f"{gps[GPS.GPSDateStamp]} 00:00Z") + 3600 * _sexagesimal(
+            gps[GPS.GPSTimeStamp]
+        )
+    with suppress(*_MISSING):
+        fraction = str(taken.get(Base.SubsecTimeOriginal, "")).strip("\0 ") or "0"
+        offset = str(taken.get(Base.OffsetTimeOriginal, "")).strip("\0 :")
+        by_camera = parse_time(f"{taken[Base.DateTimeOriginal]}.{fraction}{offset}", zone)
+        if by_receiver is None or not math.isfinite(by_receiver):
+            return by_camera
+        return by_camera + 900 * round((by_receiver - by_camera) / 900)  # zones are whole quarters of an hour
+    return by_receiver if by_receiver and math.isfinite(by_receiver) else None
+
+
+def _sexagesimal(parts: Any) -> float:
+    return sum(float(part) / 60**power for power, part in enumerate(parts))

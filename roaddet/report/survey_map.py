@@ -1,0 +1,84 @@
+"""A survey's results as files: GeoJSON, a spreadsheet and a map."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from roaddet.core.files import write_text
+from roaddet.formats.spreadsheet import write_rows
+from roaddet.report.drawing import colour_of
+from roaddet.report.pages import as_jpeg_source, write_page
+
+DEFECTS, SEGMENTS, TABLE, MAP, PICTURES = (
+    "defects.geojson",
+    "segments.geojson",
+    "defects.csv",
+    "map.html",
+    "pictures",
+)
+
+Feature = tuple[Mapping[str, Any] | None, Mapping[str, Any]]  # a GeoJSON geometry, and properties
+
+# Beyond this the page loads each picture from its file, when it is clicked.
+_MOST_EMBEDDED_BYTES = 16 * 2**20
+_EMPTY_TABLE = "id,class,status,latitude,longitude\r\n"
+_ON_THE_MAP = (
+    "id",
+    "class",
+    "status",
+    "confidence",
+    "estimated_length_m",
+    "estimated_area_m2",
+    "placement",
+    "first_seen",
+    "last_seen",
+    "file",
+    "seconds",
+    "picture",
+)
+
+
+def as_rows(points: Sequence[Feature]) -> list[dict[str, Any]]:
+    places = [geometry["coordinates"] if geometry else (None, None) for geometry, _ in points]
+    return [
+        {**row, "latitude": lat, "longitude": lon}
+        for (_, row), (lon, lat) in zip(points, places, strict=True)
+    ]
+
+
+def write_survey(
+    folder: Path, defects: Sequence[Feature], segments: Sequence[Feature], about: Mapping[str, Any]
+) -> None:
+    """The defects' pictures are in `folder` already. `about` has a title, summary, classes and basemap."""
+    for name, features in ((DEFECTS, defects), (SEGMENTS, segments)):
+        lines = (
+            json.dumps(
+                {"type": "Feature", "geometry": geometry, "properties": properties}, ensure_ascii=False
+            )
+            for geometry, properties in features
+        )
+        write_text(
+            folder / name, '{"type": "FeatureCollection", "features": [\n' + ",\n".join(lines) + "\n]}\n"
+        )
+    rows = as_rows(defects)
+    if rows:
+        write_rows(folder / TABLE, rows, digits=10)
+    else:
+        write_text(folder / TABLE, _EMPTY_TABLE)
+    if sum((folder / row["picture"]).stat().st_size for row in rows) <= _MOST_EMBEDDED_BYTES:
+        for row in rows:
+            row["picture"] = as_jpeg_source((folder / row["picture"]).read_bytes())
+    columns = [*_ON_THE_MAP, "latitude", "longitude"]
+    data = {
+        "columns": columns,
+        "defects": [[row[name] for name in columns] for row in rows],
+        "segments": [
+            {**row, "line": [point[::-1] for point in geometry["coordinates"]]}
+            for geometry, row in segments
+            if geometry
+        ],
+        "classes": [[name, colour_of(label)] for label, name in enumerate(about["classes"])],
+        "basemap": about["basemap"],
+    }
+    write_page(folder / MAP, "map.html", title=about["title"], summary=about["summary"], data=data)

@@ -1,0 +1,1 @@
+"""Detections along a drive become defects on a map."""

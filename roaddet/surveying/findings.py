@@ -1,0 +1,166 @@
+"""One defect as one drive saw it, and which of two drives' findings are the same."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from roaddet.surveying.earth import Plane, to_space
+from roaddet.surveying.joining import join
+from roaddet.surveying.sightings import Footprints
+
+# The classes that have a length. All others have an area.
+LINEAR_CLASSES = frozenset({"D00", "D01", "D10", "D11"})
+
+_FAR_APART, _NEAR, _NEAR_FOR_OTHER_CLASS = 10.0, 4.0, 1.0  # metres
+_NEIGHBOURS_FOR_DRIFT, _FEWEST_FOR_DRIFT, _REACH_OF_DRIFT = 9, 3, 400.0
+_METRES_TO_COME_BACK, _SECONDS_TO_COME_BACK = 40.0, 60.0
+_LEAST_CONTINUATION = 2.0
+
+Placement = Literal["ground", "camera", "none"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    confidence: float
+    sightings: int
+    position: tuple[float, float] | None  # longitude, latitude
+    placement: Placement
+    heading: float | None  # of the car, in degrees from north
+    length: float | None  # estimates, in metres and square metres
+    area: float | None
+    best: int = -1  # the row of the sighting that shows it best
+
+
+def find_defects(sightings: Footprints, classes: Sequence[str], plane: Plane | None) -> list[Finding]:
+    """Each defect once, even where the drive passed it again."""
+    findings = [_finding(sightings[rows], rows, classes, plane) for rows in join(sightings)]
+    placed = [finding for finding in findings if finding.position]
+    kept: list[Finding] = []
+    for lap in _laps(placed, sightings):
+        same = {new: old for old, new in same_defects(kept, lap)}
+        for new, finding in enumerate(lap):
+            if new in same:
+                best = max(
+                    kept[same[new]], finding, key=lambda each: (each.placement == "ground", each.confidence)
+                )
+                kept[same[new]] = replace(best, sightings=kept[same[new]].sightings + finding.sightings)
+        kept += [finding for new, finding in enumerate(lap) if new not in same]
+    return sorted(kept + [each for each in findings if not each.position], key=lambda each: each.best)
+
+
+def same_defects(earlier: Sequence[Finding], later: Sequence[Finding]) -> list[tuple[int, int]]:
+    """Pairs of indices, each at most once. All must have a position.
+
+    Two tracks of one road lie metres apart, but by much the same for a while. The nearest pairs of one class
+    show by how much, and with that drift taken out, a pair has to be closer.
+    """
+    if not earlier or not later:
+        return []
+    old, new = (to_space(np.array([each.position for each in part])) for part in (earlier, later))
+    near = KDTree(new).sparse_distance_matrix(KDTree(old), 2 * _FAR_APART, output_type="ndarray")
+    rows, columns = near["j"], near["i"]
+    offsets = new[columns] - old[rows]
+    pairs = [(earlier[row], later[column]) for row, column in zip(rows, columns, strict=True)]
+    is_alike = np.array([a.name == b.name for a, b in pairs], bool)
+    # The middle of a long crack moves as it grows, and a camera's place is not its subject's.
+    slack = np.array(
+        [abs((a.length or 0) - (b.length or 0)) / 2 + _NEAR * (a.placement != b.placement) for a, b in pairs]
+    )
+
+    first = _closest_pairs(rows, columns, np.linalg.norm(offsets, axis=1), is_alike * (_FAR_APART + slack))
+    if len(first) < _FEWEST_FOR_DRIFT:
+        return [(rows[pair], columns[pair]) for pair in first]
+    distances, nearest = KDTree(new[columns[first]]).query(
+        new[columns], range(1, min(len(first), _NEIGHBOURS_FOR_DRIFT) + 1)
+    )
+    is_known = (distances < _REACH_OF_DRIFT).sum(axis=1) >= _FEWEST_FOR_DRIFT
+    drifts = np.median(offsets[first][nearest], axis=1) * is_known[:, None]
+    limits = np.where(
+        is_alike, np.where(is_known, _NEAR, _FAR_APART) + slack, _NEAR_FOR_OTHER_CLASS * is_known
+    )
+    costs = np.linalg.norm(offsets - drifts, axis=1)
+    chosen = _closest_pairs(rows, columns, costs + 100 * ~is_alike, limits + 100 * ~is_alike)
+    return [(rows[pair], columns[pair]) for pair in chosen]
+
+
+def _closest_pairs(rows: np.ndarray, columns: np.ndarray, costs: np.ndarray, limits: np.ndarray) -> list[int]:
+    taken_rows, taken_columns, chosen = set(), set(), []
+    for pair in np.argsort(costs, kind="stable").tolist():
+        if costs[pair] < limits[pair] and rows[pair] not in taken_rows and columns[pair] not in taken_columns:
+            taken_rows.add(rows[pair])
+            taken_columns.add(columns[pair])
+            chosen.append(pair)
+    return chosen
+
+
+def _laps(findings: Sequence[Finding], sightings: Footprints) -> list[list[Finding]]:
+    """A new lap begins where the drive finds something beside what it found a while before."""
+    if not findings:
+        return []
+    seen = sightings[np.array([finding.best for finding in findings])]
+    points = to_space(np.array([finding.position for finding in findings]))
+    first, second = KDTree(points).query_pairs(_FAR_APART, output_type="ndarray").T
+    is_return = np.where(
+        seen.stretches[first] == seen.stretches[second],
+        abs(seen.driven[second] - seen.driven[first]) > _METRES_TO_COME_BACK,
+        abs(seen.times[second] - seen.times[first]) >= _SECONDS_TO_COME_BACK,
+    )
+    latest_earlier = np.full(len(findings), -1)
+    np.maximum.at(latest_earlier, second[is_return], first[is_return])
+    laps: list[list[Finding]] = []
+    began = -1
+    for index, finding in enumerate(findings):
+        if latest_earlier[index] >= began:
+            laps.append([])
+            began = index
+        laps[-1].append(finding)
+    return laps
+
+
+def _finding(own: Footprints, rows: np.ndarray, classes: Sequence[str], plane: Plane | None) -> Finding:
+    label = int(np.bincount(own.labels, own.scores).argmax())
+    on_road = np.isfinite(own.centres[:, 0])
+    # Near and whole sightings count most.
+    weights = np.where(on_road, own.scores / own.range_errors**2 * np.where(own.is_cut, 0.01, 1), 0)
+    widths = own.boxes[:, 2] - own.boxes[:, 0]
+    best = int((np.where(own.is_cut, 0.2, 1) * own.scores * np.sqrt(widths) * (own.labels == label)).argmax())
+    across, along = (_weighted_median(side[on_road], weights[on_road]) for side in own.sizes.T)
+
+    points = own.to_world(own.centres)
+    known, cameras = np.isfinite(points[:, 0]), np.flatnonzero(np.isfinite(own.places[:, 0]))
+    placement: Placement = "ground" if known.any() else "camera" if len(cameras) else "none"
+    point = own.places[cameras[-1]] if len(cameras) else None
+    if known.any():
+        point = np.average(points[known], axis=0, weights=weights[known])
+        # A crack longer than the view is cut in every frame, and reaches from the first to the last.
+        reach = (own.driven + own.centres[:, 1])[:, None] + own.sizes[:, 1:] * (-0.5, 0.5)
+        ends = np.flatnonzero(known & (own.range_errors < 2 * own.range_errors[known].min()))
+        extent = reach[ends[-1], 1] - reach[ends[0], 0]
+        if own.is_cut[ends].sum() > 1 and extent > (along or 0) + _LEAST_CONTINUATION:
+            along, point = float(extent), points[ends[[0, -1]]].mean(axis=0)
+    name, heading = classes[label], own.headings[best]
+    is_linear = name in LINEAR_CLASSES
+    return Finding(
+        name=name,
+        confidence=float(own.scores.max()),
+        sightings=len(own),
+        position=None
+        if plane is None or point is None
+        else tuple(plane.to_degrees(point[None])[0].round(7).tolist()),
+        placement=placement,
+        heading=round(float(np.degrees(heading) % 360), 1) if np.isfinite(heading) else None,
+        length=round(float(np.hypot(across, along)), 2) if across and along and is_linear else None,
+        area=round(across * along, 2) if across and along and not is_linear else None,
+        best=int(rows[best]),
+    )
+
+
+def _weighted_median(values: np.ndarray, weights: np.ndarray) -> float | None:
+    if not len(values):
+        return None
+    order = values.argsort()
+    return float(values[order][weights[order].cumsum().searchsorted(weights.sum() / 2)])

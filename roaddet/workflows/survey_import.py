@@ -1,0 +1,231 @@
+"""From a drive's files to a survey in the database."""
+
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from roaddet.core.camera import Camera
+from roaddet.core.console import counted, say
+from roaddet.core.errors import UserError, did_you_mean
+from roaddet.core.files import file_digest
+from roaddet.core.parallel import map_ahead
+from roaddet.core.progress import ProgressBar
+from roaddet.core.times import EARLIEST, as_text, parse_time, parse_zone
+from roaddet.data.media import Media, find_media
+from roaddet.formats.combination import model_digest
+from roaddet.surveying.calibration import USUAL_PITCH, USUAL_VIEW, calibrate
+from roaddet.surveying.condition import Road, Segment, rate_segments
+from roaddet.surveying.database import Database, Sighted, Survey, transaction
+from roaddet.surveying.drive import Clips, Drive, Look, Photos
+from roaddet.surveying.findings import Finding, find_defects
+from roaddet.surveying.history import Defect
+from roaddet.surveying.looking import Logbook, look_along
+from roaddet.surveying.routes import route_of
+from roaddet.surveying.sightings import Footprints, Sightings
+from roaddet.workflows.load import load_detector
+from roaddet.workflows.settings import CameraSettings, SurveySettings, as_tuple
+from roaddet.workflows.survey_demo import with_demo_drive
+
+_DEFINING_KEYS = {"start", "timezone", "camera", "spacing", "threshold", "tta", "tile"}
+
+
+@dataclass(frozen=True)
+class State:
+    """The roads as they were known once survey `number` was in."""
+
+    number: int
+    surveys: dict[int, Survey]
+    defects: list[Defect]
+    segments: list[Segment]
+    homes: dict[int, int]  # the index of each defect's segment
+    pictures: list[bytes]
+    added: bool
+    problems: list[str]
+
+    @property
+    def classes(self) -> list[str]:
+        return list(dict.fromkeys(name for survey in self.surveys.values() for name in survey.classes))
+
+
+def import_drive(settings: SurveySettings, folder: Path) -> State:
+    settings = with_demo_drive(settings, folder)
+    media, network = find_media(as_tuple(settings.source), prefer_videos=True), _network(settings)
+    zone, start = parse_zone(settings.timezone), settings.start
+    if start == "track" and settings.gps is None:
+        raise UserError("start=track needs gps=FILE.")
+    drive = (Clips if media.videos else Photos)(
+        media, settings.gps, parse_time(start, zone) if start and start != "track" else start, zone
+    )
+    for remark in drive.remarks:
+        say(remark)
+    files, described = _files(media), _described(settings)
+    with transaction(settings.database, writing=False) as database:
+        if number := _same_drive(database, files, described, settings)[0]:
+            say(f"{settings.database} has this drive already, as survey {number}. Nothing is added.")
+            return _state(database, number, network, settings, False, drive.problems)
+
+    predictor = load_detector(settings, "a survey")
+    for name, _ in settings.severity:
+        if name not in predictor.classes:
+            raise UserError(
+                f"severity: the model has no class {name}.{did_you_mean(name, predictor.classes)}"
+            )
+    with tempfile.TemporaryFile(dir=folder) as spool, ProgressBar("Surveying") as bar:
+        logbook, began = Logbook(spool), time.monotonic()
+
+        def show(look: Look) -> None:
+            left = (time.monotonic() - began) * (1 - look.progress) / max(look.progress, 0.001)
+            bar.show(look.progress, left, look.file)
+
+        look_along(drive, predictor, settings.spacing, settings.threshold, logbook, show)
+        sightings, poses = logbook.sightings(), logbook.poses
+        _tell_of(drive, poses)
+        plane = drive.track.plane if drive.track else None
+        findings = find_defects(
+            Footprints.of(sightings, _camera(sightings, settings.camera)), predictor.classes, plane
+        )
+        say(
+            f"{counted(len(sightings), 'sighting')} in {counted(len(poses), 'frame')} show "
+            f"{counted(len(findings), 'defect')}."
+        )
+        survey = Survey(
+            _date(drive.start), route_of(poses, plane) if plane else [], predictor.classes, files, described
+        )
+
+        with transaction(settings.database, writing=True) as database:
+            number, replaced = _same_drive(
+                database, files, described, settings
+            )  # another import may have won
+            if number:
+                return _state(database, number, network, settings, False, drive.problems)
+            for earlier in replaced:
+                database.remove(earlier)
+            number = database.add(survey, _sighted(findings, sightings, logbook), findings)
+            state = _state(database, number, network, settings, True, drive.problems)
+            database.publish(state.defects, state.segments, state.classes)
+    return state
+
+
+def _network(settings: SurveySettings) -> list[Road] | None:
+    if settings.network is None:
+        return None
+    from roaddet.formats.road_network import read_roads  # GDAL is slow to load
+
+    return read_roads(settings.network)
+
+
+def _files(media: Media) -> dict[str, str]:
+    names = [name for name in media.videos or media.images if (media.root / name).is_file()]
+    return dict(zip(map_ahead(lambda name: file_digest(media.root / name), names), names, strict=True))
+
+
+def _described(settings: SurveySettings) -> dict[str, Any]:
+    """Files count by their content, wherever they lie."""
+    digests = {
+        "weights": list(map(model_digest, as_tuple(settings.weights))),
+        "gps": settings.gps and file_digest(settings.gps),
+    }
+    return settings.model_dump(mode="json", include=_DEFINING_KEYS) | digests
+
+
+def _same_drive(
+    database: Database, files: dict[str, str], described: dict[str, Any], settings: SurveySettings
+) -> tuple[int | None, list[int]]:
+    """The survey that is this very import, if any, and otherwise those that it replaces."""
+    sharing = {
+        n: survey for n, survey in database.surveys().items() if not files.keys().isdisjoint(survey.files)
+    }
+    for number, survey in sharing.items():
+        changed = [key for key, value in described.items() if survey.settings.get(key) != value]
+        if survey.files.keys() == files.keys() and not changed:
+            return number, []
+        if not settings.replace:
+            shared = next(name for digest, name in files.items() if digest in survey.files)
+            how = f"with another {changed[0]}" if changed else "among other files"
+            raise UserError(
+                f"{settings.database} has {shared} already, in survey {number}, {how}. "
+                "To take that survey out and put this one in, pass replace=true."
+            )
+    return None, list(sharing)
+
+
+def _tell_of(drive: Drive, poses: np.ndarray) -> None:
+    if not len(poses):
+        raise UserError(drive.problems[0])
+    for problem in drive.problems:
+        say(problem)
+    if drive.track is None:
+        say("Without gps=FILE or geotags, defects have no position. They are counted and listed by time.")
+        return
+    if drive.track.jumps:
+        say(f"Fixes left out, as no car could have reached them: {drive.track.jumps:,}")
+    if unplaced := int(np.isnan(poses[:, 0]).sum()):
+        say(
+            f"Warning: {unplaced:,} of {counted(len(poses), 'frame')} lie outside the track or in its gaps, "
+            "and have no position."
+        )
+
+
+def _camera(sightings: Sightings, given: CameraSettings) -> Camera:
+    pitch, view = (None if value == "auto" else value for value in (given.pitch, given.fov))
+    fitted = calibrate(sightings, given.height, pitch, view) if None in (pitch, view) else None
+    how = (
+        "fitted to this drive"
+        if fitted
+        else "as given"
+        if None not in (pitch, view)
+        else "with too little seen to fit them"
+    )
+    pitch, view = fitted or (USUAL_PITCH if pitch is None else pitch, view or USUAL_VIEW)
+    if len(sightings):
+        say(f"camera.height={given.height:g}, and camera.pitch={pitch:g} camera.fov={view:g} {how}.")
+    return Camera.pitched(given.height, pitch, view)
+
+
+def _sighted(findings: Sequence[Finding], sightings: Sightings, logbook: Logbook) -> Iterator[Sighted]:
+    for finding in findings:
+        look = logbook.looks[sightings.looks[finding.best]]
+        file = look.file.encode(errors="backslashreplace").decode()  # SQLite takes only valid Unicode
+        yield Sighted(finding, _date(look.time), file, look.seconds, logbook.crop(finding.best))
+
+
+def _date(seconds: float) -> str | None:
+    return as_text(seconds, "milliseconds") if seconds > EARLIEST else None
+
+
+def _state(
+    database: Database,
+    number: int,
+    network: list[Road] | None,
+    settings: SurveySettings,
+    added: bool,
+    problems: list[str],
+) -> State:
+    surveys, defects = database.surveys(number), database.defects(number)
+    present = {
+        d.id: (d.finding.name, d.finding.position)
+        for d in defects
+        if d.finding.position and d.status != "gone"
+    }
+    route = [line for survey in surveys.values() for line in survey.route]
+    segments, homes = rate_segments(
+        route, network, settings.segment_length, list(present.values()), dict(settings.severity)
+    )
+    if network and route and not segments:
+        raise UserError(f"No road of {settings.network} lies along the drive. Check its coordinate system.")
+    pictures = [database.picture(defect.sighted[-1].id) for defect in defects]
+    return State(
+        number,
+        surveys,
+        defects,
+        segments,
+        dict(zip(present, homes.tolist(), strict=True)),
+        pictures,
+        added,
+        problems,
+    )
