@@ -65,7 +65,6 @@ augment:
   lighting: 0.0     # the largest change of contrast and of brightness, as a share
   mosaic: 0.0       # the probability that four pictures share the input
   quarter_turns: auto  # for a classifier; `auto` only for damaged against undamaged
-  recolour: 0.0     # for a classifier, the probability that the colour channels change places
   box_only: image   # or `boxes`, as the policies were first published
   policy: []        # rows of [operation, probability, magnitude]
 

@@ -7,7 +7,7 @@ defaults:
 
 model:
   name: classifier
-  network: mobilenetv4_conv_small.e2400_r224_in1k
+  network: mobilenetv3_large_100.ra_in1k
   image_size: 192
   lr_factor: 0.5
   label_smoothing: 0.05

@@ -29,7 +29,7 @@ def evidently_lack_direction(classes: Sequence[str]) -> bool:
 
 @dataclass(frozen=True)
 class PatchAugmentation:
-    """The policy, a mirror, quarter turns, a zoom with a shift, and new lighting and colour."""
+    """The policy, a mirror, quarter turns, a zoom with a shift, and new lighting."""
 
     image_size: tuple[int, int]  # height, width
     policy: Policy
@@ -37,7 +37,6 @@ class PatchAugmentation:
     quarter_turns: bool
     scale: tuple[float, float]
     lighting: float = 0.0
-    recolour: float = 0.0  # the probability that the colour channels change places
 
     def __call__(self, sample: Sample, rng: np.random.Generator, others: Iterable[Sample] = ()) -> Sample:
         image = self.policy(Sample(sample.image, sample.boxes[:0], sample.labels[:0]), rng).image
@@ -56,7 +55,5 @@ class PatchAugmentation:
             flags=cv2.INTER_NEAREST,
             borderMode=cv2.BORDER_REFLECT,
         )
-        if rng.random() < self.recolour:
-            image = cv2.transform(image, np.eye(3)[rng.integers(3, size=3)])
         whole = np.array([[0.0, 0.0, self.image_size[1] - 1, self.image_size[0] - 1]])
         return Sample(relit(image, self.lighting, rng), whole, sample.labels)

@@ -83,8 +83,15 @@ def to_gpx(fixes: np.ndarray) -> str:
 
 
 def _gpx(path: Path) -> Iterator[Fix]:
-    for point in read_root(path, MAX_TRACK_BYTES, "track").iter("trkpt"):
-        if (time := (point.findtext("time") or "").strip()) and point.findtext("fix") != "none":
+    points = list(read_root(path, MAX_TRACK_BYTES, "track").iter("trkpt"))
+    times = [(point.findtext("time") or "").strip() for point in points]
+    if times.count("") > len(points) / 2:
+        raise UserError(
+            f"{path} has no time for {times.count(''):,} of its {len(points):,} track points, so frames cannot "
+            "be placed on it. Export the recorded track, with its times."
+        )
+    for point, time in zip(points, times, strict=True):
+        if time and point.findtext("fix") != "none":
             try:
                 yield parse_time(time), finite(point.get("lon")), finite(point.get("lat"))
             except ValueError as error:

@@ -220,7 +220,6 @@ class AugmentSettings(Schema):
     mosaic: Share = 0.0
     lighting: Annotated[float, Field(ge=0, lt=1)] = 0.0
     quarter_turns: bool | Auto = "auto"
-    recolour: Share = 0.0
     box_only: Literal["image", "boxes"]
     policy: tuple[tuple[tuple[str, Share, Annotated[float, Field(ge=0, le=10)]], ...], ...]
 
@@ -246,7 +245,6 @@ class TrainSettings(CommandSettings):
         foreign = {
             "data.balance": is_detector and self.data.balance != "none",
             "augment.quarter_turns": is_detector and self.augment.quarter_turns is True,
-            "augment.recolour": is_detector and self.augment.recolour,
             "augment.mosaic": not is_detector and self.augment.mosaic,
             "data.quality": not is_detector and self.data.quality,
             f"trainer.monitor={self.trainer.monitor}": self.trainer.monitor != "F1"

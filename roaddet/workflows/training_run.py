@@ -143,7 +143,7 @@ def _augmentation(
     )
     if turns and (directional := directional_classes(metadata.classes)):
         raise UserError(f"augment.quarter_turns=true would turn {directional[0]}, which has a direction.")
-    return PatchAugmentation(size, policy, augment.flip, turns, scale, augment.lighting, augment.recolour)
+    return PatchAugmentation(size, policy, augment.flip, turns, scale, augment.lighting)
 
 
 def _write_report(job: Job, state: RunState, answers: list[Any] | None, device: torch.device) -> None:

@@ -89,9 +89,9 @@ def test_real_tracks_and_photos(real_data):
         "2020-12-18T06:24:24Z",
     )
     assert len(read_track(media / "track-with-empty-segment.gpx")) == 9
-    for name in ("cerknicko-without-times.gpx", "unicode_with_bom.gpx"):
-        with pytest.raises(UserError, match="no track point with both a position and a time"):
-            read_track(media / name)
+    for name, message in (("cerknicko-without-times", "no time for"), ("unicode_with_bom", "no track point")):
+        with pytest.raises(UserError, match=message):
+            read_track(media / f"{name}.gpx")
     tag = read_geotag(media / "gps_photos/DSCN0010.jpg", parse_zone("UTC"))
     assert tag.position == pytest.approx((11.8851267, 43.4674483))
     assert (as_text(tag.time), tag.heading) == ("2008-10-23T14:28:39Z", None)

@@ -119,7 +119,7 @@ def test_quarter_turns_are_the_default_only_for_damaged_against_undamaged(classe
 @pytest.mark.parametrize("turns", [False, True])
 def test_a_crack_keeps_its_direction_without_quarter_turns(turns):
     sample = Sample(dark_picture((90, 60), (40, 0, 50, 60)), np.zeros((1, 4)), np.array([1]))
-    augmentation = PatchAugmentation((48, 64), Policy([]), 0.5, turns, (0.9, 1.1), 0.1, 0.5)
+    augmentation = PatchAugmentation((48, 64), Policy([]), 0.5, turns, (0.9, 1.1), 0.1)
     results = [augmentation(sample, np.random.default_rng(seed)) for seed in range(20)]
     assert {(each.image.shape, each.labels[0]) for each in results} == {((48, 64, 3), 1)}
     assert {bool((each.image[..., 0] > 137).all(axis=0).any()) for each in results} == {True, not turns}
