@@ -12,6 +12,11 @@ demo: $(INSTALLED)
 	$(BIN)/roaddet evaluate weights=$(DEMO)/best.pt truth=$(DEMO)/synthetic/test out=$(DEMO)-scores overwrite=true
 	$(BIN)/roaddet predict weights=$(DEMO)/best.pt source=$(DEMO)/synthetic/test/images draw=true \
 		out=$(DEMO)-predictions overwrite=true
+	rm -f $(DEMO)-roads.gpkg
+	$(BIN)/roaddet survey weights=$(DEMO)/best.pt source=demo database=$(DEMO)-roads.gpkg \
+		out=$(DEMO)-spring overwrite=true
+	$(BIN)/roaddet survey weights=$(DEMO)/best.pt source=demo-later database=$(DEMO)-roads.gpkg \
+		out=$(DEMO)-map overwrite=true
 
 test: $(INSTALLED)
 	$(BIN)/pytest -m "not slow"

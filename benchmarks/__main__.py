@@ -13,7 +13,18 @@ from roaddet.models.devices import choose_device
 
 ROOT = Path(__file__).parents[1]
 SUITES = {
-    "cpu": ("commands", "scoring", "data", "models", "prediction", "training", "scaling", "accuracy"),
+    "cpu": (
+        "commands",
+        "scoring",
+        "data",
+        "models",
+        "prediction",
+        "training",
+        "scaling",
+        "accuracy",
+        "survey",
+        "survey_speed",
+    ),
     "cuda": ("training", "activations", "models", "prediction"),
 }
 

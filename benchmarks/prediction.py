@@ -54,7 +54,7 @@ def _nano(bench: Bench, images: Path) -> Iterator[Contender]:
 
 def _roaddet(bench: Bench, model: str, images: Path) -> Iterator[Contender]:
     weights = bench.scratch / f"{model}.pt"
-    in_fresh_process(_save_random_weights, model, weights)
+    in_fresh_process(save_random_weights, model, weights)
 
     def predict(file: Path, *options: str) -> Callable[[], None]:
         keys = f"weights={file}", f"source={images}", f"out={bench.scratch / 'out'}", "overwrite=true"
@@ -68,7 +68,7 @@ def _roaddet(bench: Bench, model: str, images: Path) -> Iterator[Contender]:
         yield "roaddet, exported to int8 OpenVINO", predict(in_fresh_process(_export_int8, weights, images))
 
 
-def _save_random_weights(model: str, path: Path) -> None:
+def save_random_weights(model: str, path: Path) -> None:
     from roaddet.models.factory import build_detector
     from roaddet.models.weights import save_weights
 

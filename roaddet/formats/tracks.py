@@ -87,8 +87,8 @@ def _gpx(path: Path) -> Iterator[Fix]:
     times = [(point.findtext("time") or "").strip() for point in points]
     if times.count("") > len(points) / 2:
         raise UserError(
-            f"{path} has no time for {times.count(''):,} of its {len(points):,} track points, so frames cannot "
-            "be placed on it. Export the recorded track, with its times."
+            f"{path} has no time for {times.count(''):,} of its {len(points):,} track points, so frames "
+            "cannot be placed on it. Export the recorded track, with its times."
         )
     for point, time in zip(points, times, strict=True):
         if time and point.findtext("fix") != "none":

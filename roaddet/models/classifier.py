@@ -25,12 +25,14 @@ class Classifier(Trainable):
 
     output_names = ("probabilities",)
     class_weights: Tensor
+    grey_weights: Tensor
 
     def __init__(self, metadata: ModelMetadata, drop_path: float = 0.0, label_smoothing: float = 0.0) -> None:
         super().__init__(metadata)
         self.network: Any = _network(metadata, drop_path)
         self.label_smoothing = label_smoothing
         self.register_buffer("class_weights", torch.ones(len(metadata.classes)), persistent=False)
+        self.register_buffer("grey_weights", torch.tensor(_GREY), persistent=False)
         replace_modules(self.network, faster_twin)
 
     @property
@@ -50,9 +52,9 @@ class Classifier(Trainable):
     def features(self, images: Tensor) -> Tensor:
         """The last feature maps."""
         if thresholds := self.metadata.segmentation:
-            grey = (images.float() * images.new_tensor(_GREY, dtype=torch.float32)).sum(-1, keepdim=True)
-            levels = sum((grey > threshold + 0.4995).float() for threshold in thresholds)  # as if rounded
-            images = (levels * grey.new_tensor(255 / len(thresholds))).expand(-1, -1, -1, 3)
+            grey = (images.float() * self.grey_weights).sum(-1, keepdim=True)
+            passed = torch.cat([grey > threshold + 0.4995 for threshold in thresholds], -1)  # as if rounded
+            images = (255 * passed.float().mean(-1, keepdim=True)).expand(-1, -1, -1, 3)
         return self.network.forward_features(self.normalise(images))
 
     def forward(self, images: Tensor) -> RawOutputs:

@@ -9,7 +9,7 @@ from roaddet.surveying.findings import Finding
 Status = Literal["new", "still_there", "grown", "gone"]
 
 # Less than this is within what two views of one defect differ by.
-_GROWTH = 1.4
+_GROWTH = 1.3
 _LEAST_GROWTH_IN_LENGTH, _LEAST_GROWTH_IN_AREA = 0.5, 0.15
 
 

@@ -19,6 +19,7 @@ _AGILITY = 0.6  # how much a car's speed varies within a second, in (m/s)²
 _LEAST_NOISE, _MOST_NOISE = 0.3, 6.0
 _OUTLIER_IN_NOISES = 4
 _STRIDE_IN_NOISES, _LEAST_STRIDE = 4, 6.0
+_WALKING_SPEED, _WIDEST_DRIFT = 1.0, 30.0
 _STEP_SECONDS = 0.25
 _GRACE_SECONDS = 1.0  # beyond the first and the last fix
 _FEWEST_TO_SMOOTH = 5
@@ -76,8 +77,8 @@ class _Stretch:
         self._times = np.concatenate([*steps, times[-1:]])
         smooth, noise = _smoothed(times, points, self._times)
         knots = list(_strides(smooth, max(_LEAST_STRIDE, _STRIDE_IN_NOISES * noise)))
-        self._standing = np.median(points, axis=0) if len(knots) < 2 else None
-        if len(knots) > 1:
+        self._standing = np.median(points, axis=0) if _is_drift(self._times[knots], smooth[knots]) else None
+        if self._standing is None:
             corners, marks = smooth[knots], along(smooth[knots])
             self._path = CubicSpline(marks, corners, bc_type="natural")
             leg = (np.searchsorted(knots, np.arange(len(smooth)), "right") - 1).clip(max=len(knots) - 2)
@@ -98,6 +99,12 @@ class _Stretch:
         direction = self._path(on_path, 1)
         east, north = self._path(on_path) + (driven - on_path) * direction
         return Pose(float(east), float(north), math.atan2(*direction), driven)
+
+
+def _is_drift(times: np.ndarray, points: np.ndarray) -> bool:
+    """A parked receiver wanders too, but slowly and not far."""
+    is_slow = (np.diff(along(points)) < _WALKING_SPEED * np.diff(times)).all()
+    return bool(is_slow and np.linalg.norm(np.ptp(points, axis=0)) < _WIDEST_DRIFT)
 
 
 def _is_too_fast(times: np.ndarray, points: np.ndarray) -> np.ndarray:

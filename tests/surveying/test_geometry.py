@@ -60,7 +60,8 @@ def test_jitter_at_a_light_neither_moves_nor_turns_the_car():
     waiting = np.array([track.pose_at(time) for time in range(26, 134)])
     assert np.ptp(waiting[:, 3]) < 3
     assert abs(np.degrees(waiting[:, 2]) - 90).max() < 20
-    assert np.isnan(track_of(times, *noise).pose_at(50).heading)
+    for parked in (noise, noise.cumsum(axis=1) / 4):
+        assert np.isnan(track_of(times, *parked).pose_at(50).heading)
 
 
 def findings_of(*looks):

@@ -26,7 +26,7 @@ function badge(score, text = Math.round(score)) {
   return element("span", { className: "score", style: `background:${background};color:${colour}` }, text);
 }
 
-const map = L.map("map", { preferCanvas: true, maxZoom: 22, fadeAnimation: false });
+const map = L.map("map", { preferCanvas: true, maxZoom: 22, zoomSnap: 0.25, fadeAnimation: false });
 map.attributionControl.setPrefix("Leaflet");
 L.control.scale({ imperial: false }).addTo(map);
 const placed = defects.filter((defect) => defect.latitude !== null);
@@ -61,7 +61,7 @@ function segmentCard(segment) {
   return element("div", { className: "card" },
     badge(segment.score), element("b", {}, segmentTitle(segment)),
     element("div", {}, `${segment.defects} defects in ${Math.round(segment.length_m)} m`),
-    ...rates.map((name) => element("div", {}, `${name}: ${segment[`${name}_per_km`]} a km`)));
+    ...rates.map((name) => element("div", {}, `${name}: ${segment[`${name}_per_km`]} per km`)));
 }
 const segmentTitle = (segment) => `${segment.name ?? "Segment"} #${segment.id}`;
 const popup = L.popup({ maxWidth: 260 });
@@ -75,7 +75,7 @@ function goTo(defect) {
 // Defects are painted on tiles: a layer object for each of thousands would make every move slow.
 const Dots = L.GridLayer.extend({
   createTile({ x, y, z }) {
-    const ratio = window.devicePixelRatio, scale = 2 ** z, radius = Math.min(7, Math.max(2, z - 12));
+    const ratio = window.devicePixelRatio, scale = 2 ** z, radius = Math.min(6, Math.max(2, z - 13));
     const tile = element("canvas", { width: 256 * ratio, height: 256 * ratio });
     const context = tile.getContext("2d"), taken = new Set();
     context.scale(ratio, ratio);
@@ -113,7 +113,7 @@ function openDefectAt(place) {
 map.on("click", ({ latlng }) => openDefectAt(latlng));
 
 for (const segment of data.segments) {
-  const style = { color: bandOf(segment.score)[1], weight: 9, lineCap: "butt", bubblingMouseEvents: false };
+  const style = { color: bandOf(segment.score)[1], weight: 14, lineCap: "butt", bubblingMouseEvents: false };
   segment.layer = L.polyline(segment.line, style).addTo(map)
     .on("click", ({ latlng }) => openDefectAt(latlng) || open(latlng, segmentCard(segment)));
 }
