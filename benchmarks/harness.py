@@ -13,7 +13,7 @@ from roaddet.core.labelled import Record
 from roaddet.core.metadata import AnchorShapes, ModelMetadata
 from roaddet.data.reading import read_dataset
 from roaddet.workflows.config import load_settings
-from roaddet.workflows.settings import TrainSettings
+from roaddet.workflows.train_settings import TrainSettings
 
 Result = TypeVar("Result")
 

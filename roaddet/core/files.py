@@ -21,37 +21,39 @@ _TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "new
 
 
 @contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """A full disk or a forbidden folder is the user's to mend."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {first_line(error)}.") from None
+
+
+@contextmanager
 def atomic_write(path: Path, *, binary: bool = False) -> Iterator[IO[Any]]:
     """Open a file that replaces `path` only once it is whole and on disk."""
     partial = path.with_name(f".{secrets.token_hex(6)}{_UNFINISHED_SUFFIX}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") if binary else partial.open("x", **_TEXT) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {first_line(error)}.") from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()
+    with writing_to(path):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("xb") if binary else partial.open("x", **_TEXT) as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            with suppress(OSError):
+                partial.unlink()
 
 
 @contextmanager
 def growing_file(path: Path, unfinished: Path) -> Iterator[IO[str]]:
     """`atomic_write` for the work of hours: if it is stopped, its lines so far stay in `unfinished`."""
-    try:
+    with writing_to(path):
         with unfinished.open("w", buffering=1, **_TEXT) as file:
             yield file
             os.fsync(file.fileno())
         unfinished.replace(path)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {first_line(error)}.") from None
-    finally:
-        with suppress(OSError):
-            if not unfinished.stat().st_size:
-                unfinished.unlink()
 
 
 def remove_unfinished_writes(folder: Path) -> None:

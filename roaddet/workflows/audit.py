@@ -16,10 +16,11 @@ from roaddet.data.reading import merge, parts_of
 from roaddet.inference.predictor import Predictor
 from roaddet.metrics.label_errors import rank_suspects
 from roaddet.workflows.config import load_settings, to_overrides
+from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.load import load_detector, running
 from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
 from roaddet.workflows.reading import read_and_tell
-from roaddet.workflows.settings import AuditSettings, as_tuple
+from roaddet.workflows.settings import AuditSettings
 
 _RESULTS = ("audit.json", "report.html")
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, cast
 
 from roaddet.core.console import say
-from roaddet.core.errors import UserError, first_line
+from roaddet.core.errors import UserError
+from roaddet.core.files import writing_to
 from roaddet.core.progress import ProgressBar
 from roaddet.data.dataset import Dataset
 from roaddet.data.layout import without_kind_folders
@@ -15,10 +16,11 @@ from roaddet.data.reading import parts_of
 from roaddet.data.writing import ENTRIES, Format, write_dataset
 from roaddet.formats.yolo_manifest import part_named
 from roaddet.workflows.config import load_settings, to_overrides
+from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
 from roaddet.workflows.pictures import write_pictures
 from roaddet.workflows.reading import read_and_tell
-from roaddet.workflows.settings import ConvertSettings, as_tuple
+from roaddet.workflows.settings import ConvertSettings
 
 # Marks a folder whose data set `convert` wrote, and so may replace.
 _MARK = ".roaddet-convert"
@@ -46,10 +48,8 @@ def convert(*arguments: str, **keywords: Any) -> ConvertResult:
     dataset = _as_the_source_has_it(dataset, settings)
     with output_folder("convert", settings.out) as folder:
         _refuse_to_harm(settings, dataset, folder)
-        try:
+        with writing_to(folder):
             written = _write_whole(dataset, folder, settings)
-        except OSError as error:
-            raise UserError(f"Cannot write the data set into {folder}: {first_line(error)}.") from None
     say(f"Converted {dataset.summary()}")
     if missing := sum(record.path is None for record in dataset.records):
         say(f"Labels without a picture: {missing:,}")

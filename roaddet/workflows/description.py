@@ -11,7 +11,7 @@ from roaddet.data.dataset import Dataset
 from roaddet.models import anchors
 from roaddet.models.classifier import describe_classifier
 from roaddet.models.weights import is_ours, metadata_of, read_tensor_file
-from roaddet.workflows.settings import TrainSettings
+from roaddet.workflows.train_settings import TrainSettings
 
 
 def describe_model(settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:

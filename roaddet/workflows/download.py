@@ -17,8 +17,9 @@ from roaddet.data.archives import SUFFIXES, BrokenArchive, Unpacker
 from roaddet.data.fetching import fetch
 from roaddet.data.presets import LICENCE, PRESETS, PROJECT_PAGE, Preset
 from roaddet.workflows.config import load_settings, to_overrides
+from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.output import locked, output_folder, sign_off
-from roaddet.workflows.settings import DownloadSettings, as_tuple
+from roaddet.workflows.settings import DownloadSettings
 
 _CREDIT = "LICENCE_AND_CITATION.txt"
 

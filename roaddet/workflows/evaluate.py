@@ -14,12 +14,13 @@ from roaddet.report.tables import print_scores
 from roaddet.workflows import answers as sources
 from roaddet.workflows.answers import COMBINATION, Answers
 from roaddet.workflows.config import load_settings, to_overrides
+from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.load import load_with
 from roaddet.workflows.output import as_argument, output_folder, refuse_to_overwrite, short_name, sign_off
 from roaddet.workflows.reading import require_existing
 from roaddet.workflows.reporting import write_report
 from roaddet.workflows.run_folder import METRICS, is_run
-from roaddet.workflows.settings import EvaluateSettings, as_tuple
+from roaddet.workflows.settings import EvaluateSettings
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from roaddet.core import extras
 from roaddet.core.console import counted, say
-from roaddet.core.errors import UserError, first_line
-from roaddet.core.files import write_json
+from roaddet.core.errors import UserError
+from roaddet.core.files import write_json, writing_to
 from roaddet.data.media import Media, find_media
 from roaddet.workflows.config import load_settings, to_overrides
+from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.load import require_weights
 from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
-from roaddet.workflows.settings import ExportSettings, as_tuple
+from roaddet.workflows.settings import ExportSettings
 
 if TYPE_CHECKING:
     import numpy as np
@@ -62,14 +63,11 @@ def export(*arguments: str, **keywords: Any) -> ExportResult:
         _sample(media, source.metadata, _INT8_IMAGES if settings.int8 else _FLOAT_IMAGES) if media else []
     )
     with output_folder("export", settings.out) as folder:
-        try:
-            with tempfile.TemporaryDirectory(prefix=".exporting-", dir=folder) as scratch:
-                check = _write_checked(Path(scratch, files[-1]), source, inputs, settings)
-                (folder / files[-1]).unlink(missing_ok=True)  # never an old graph with new tensors
-                for name in files:
-                    _move(Path(scratch, name), folder / name)
-        except OSError as error:
-            raise UserError(f"Cannot write into {folder}: {first_line(error)}.") from None
+        with writing_to(folder), tempfile.TemporaryDirectory(prefix=".exporting-", dir=folder) as scratch:
+            check = _write_checked(Path(scratch, files[-1]), source, inputs, settings)
+            (folder / files[-1]).unlink(missing_ok=True)  # never an old graph with new tensors
+            for name in files:
+                _move(Path(scratch, name), folder / name)
         write_json(folder / account, check)
     sign_off(folder, [*files[::-1], account], "evaluate", weights=folder / files[-1], truth="LABELS")
     return ExportResult(folder, folder / files[-1], check)

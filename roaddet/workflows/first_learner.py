@@ -23,7 +23,7 @@ from roaddet.training.cuda_graphs import replay_as_graphs
 from roaddet.training.learner import Learner
 from roaddet.training.optimizers import build_optimizer
 from roaddet.training.team import Team
-from roaddet.workflows.settings import TrainSettings
+from roaddet.workflows.train_settings import TrainSettings
 
 # A graph keeps its activations for good, and validation needs room beside them.
 _ROOM_FOR_GRAPHS = 2

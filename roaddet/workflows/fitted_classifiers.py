@@ -33,7 +33,7 @@ from roaddet.models.trees import new_estimator
 from roaddet.models.weights import load_model
 from roaddet.workflows.config import CONF, load_settings, validated
 from roaddet.workflows.job import Job
-from roaddet.workflows.settings import ModelSettings, TrainSettings
+from roaddet.workflows.train_settings import ModelSettings, TrainSettings
 from roaddet.workflows.training_data import patch_groups
 
 _FEATURE_SETS_KEPT = 8

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from roaddet.data.dataset import Dataset
 from roaddet.workflows.run_folder import RunFolder
-from roaddet.workflows.settings import TrainSettings
+from roaddet.workflows.train_settings import TrainSettings
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from roaddet.core.errors import UserError, did_you_mean
 from roaddet.core.schema import Tile, Tta
 from roaddet.formats import combination
 from roaddet.workflows.config import validated
+from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.output import as_argument
-from roaddet.workflows.settings import RunningSettings, as_tuple
+from roaddet.workflows.settings import RunningSettings
 
 if TYPE_CHECKING:
     from roaddet.inference.classifying import ClassPredictor

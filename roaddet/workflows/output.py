@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from roaddet.core.console import say
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import absolute_path
-from roaddet.workflows.settings import CommandSettings
+from roaddet.workflows.keys import CommandSettings
 
 # The loader processes of a killed run hold its lock until they notice, within five seconds.
 _SECONDS_FOR_LOCK = 6

@@ -7,7 +7,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from roaddet.core.console import counted, say
-from roaddet.core.errors import UserError, first_line
+from roaddet.core.errors import UserError
+from roaddet.core.files import writing_to
 from roaddet.core.parallel import map_ahead
 from roaddet.core.progress import ProgressBar
 from roaddet.data.layout import without_kind_folders
@@ -15,9 +16,10 @@ from roaddet.data.media import find_media
 from roaddet.data.patches import as_patches, read_patch
 from roaddet.data.reading import parts_of
 from roaddet.formats.images import write_jpeg
+from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.output import output_folder, sign_off
 from roaddet.workflows.reading import read_and_tell, require_boxes
-from roaddet.workflows.settings import ConvertSettings, as_tuple
+from roaddet.workflows.settings import ConvertSettings
 
 Pictures = Iterator[tuple[PurePosixPath, np.ndarray]]
 
@@ -32,18 +34,17 @@ def write_pictures(settings: ConvertSettings) -> tuple[Path, int]:
     if out and any(out.resolve().is_relative_to(source.resolve()) for source in as_tuple(settings.source)):
         raise UserError(f"out={out} lies within the source. Pass another out=.")
     pictures, count = _crops(settings) if settings.format == "crops" else _frames(settings), 0
-    with output_folder("convert", out) as folder, ProgressBar("Writing pictures", None) as bar:
-        try:
-            with tempfile.TemporaryDirectory(prefix=".converting-", dir=folder) as scratch:
-                for _ in map_ahead(
-                    lambda each: write_jpeg(scratch / Path(each[0]), each[1]), pictures, ahead=4
-                ):
-                    count += 1
-                    bar.advance()
-                for entry in sorted(Path(scratch).iterdir()):
-                    entry.rename(folder / entry.name)
-        except OSError as error:
-            raise UserError(f"Cannot write into {folder}: {first_line(error)}.") from None
+    with (
+        output_folder("convert", out) as folder,
+        ProgressBar("Writing pictures", None) as bar,
+        writing_to(folder),
+        tempfile.TemporaryDirectory(prefix=".converting-", dir=folder) as scratch,
+    ):
+        for _ in map_ahead(lambda each: write_jpeg(scratch / Path(each[0]), each[1]), pictures, ahead=4):
+            count += 1
+            bar.advance()
+        for entry in sorted(Path(scratch).iterdir()):
+            entry.rename(folder / entry.name)
     sign_off(folder, [counted(count, "picture")], "train", model="classifier", **{"data.train": folder})
     return folder, count
 

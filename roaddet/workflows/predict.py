@@ -23,9 +23,10 @@ from roaddet.formats.images import read_image, write_jpeg
 from roaddet.report.drawing import draw_found
 from roaddet.workflows.config import load_settings, to_overrides
 from roaddet.workflows.drawings import DRAWINGS, prepare_drawings, remove_drawings
+from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.load import load_with
 from roaddet.workflows.output import as_argument, output_folder, refuse_to_overwrite, sign_off
-from roaddet.workflows.settings import PredictSettings, as_tuple
+from roaddet.workflows.settings import PredictSettings
 
 if TYPE_CHECKING:
     from roaddet.inference.classifying import ClassPredictor

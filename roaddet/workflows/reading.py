@@ -8,7 +8,7 @@ from roaddet.data.class_folders import has_class_folders, read_class_folders
 from roaddet.data.dataset import Dataset, renaming_reason
 from roaddet.data.patches import UNDAMAGED
 from roaddet.data.reading import merge, read_dataset
-from roaddet.workflows.settings import Renaming, as_tuple
+from roaddet.workflows.keys import Renaming, as_tuple
 
 
 def read_and_tell(

@@ -15,8 +15,9 @@ from roaddet.core.files import read_text, remove_unfinished_writes, write_text
 from roaddet.core.placement import placement_from_launcher, was_restarted
 from roaddet.report.pages import ANALYSIS, REPORT
 from roaddet.workflows.config import validated
+from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.output import locked
-from roaddet.workflows.settings import TrainSettings, as_tuple
+from roaddet.workflows.train_settings import TrainSettings
 
 CONFIG, METRICS, BATCH_PICTURE, DEMO_DATA = "config.yaml", "metrics.json", "train_batch.jpg", "synthetic"
 

@@ -27,8 +27,9 @@ from roaddet.surveying.history import Defect
 from roaddet.surveying.looking import Logbook, look_along
 from roaddet.surveying.routes import route_of
 from roaddet.surveying.sightings import Footprints, Sightings
+from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.load import load_detector
-from roaddet.workflows.settings import CameraSettings, SurveySettings, as_tuple
+from roaddet.workflows.settings import CameraSettings, SurveySettings
 from roaddet.workflows.survey_demo import with_demo_drive
 
 _DEFINING_KEYS = {"start", "timezone", "camera", "spacing", "threshold", "tta", "tile"}

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from roaddet.core.console import counted, say
-from roaddet.core.errors import UserError, first_line
+from roaddet.core.errors import UserError
+from roaddet.core.files import writing_to
 from roaddet.report.survey_map import PICTURES, Feature, as_rows, write_survey
 from roaddet.workflows.settings import SurveySettings
 from roaddet.workflows.survey_import import State
@@ -27,7 +28,7 @@ def write_outputs(
 ) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     """Returns the defects' and the segments' properties."""
     defects: list[Feature] = []
-    try:
+    with writing_to(folder):
         shutil.rmtree(folder / PICTURES, ignore_errors=True)
         (folder / PICTURES).mkdir()
         (folder / PICTURES / _PICTURES_MARK).touch()
@@ -41,8 +42,6 @@ def write_outputs(
                 defects.append(
                     (geometry, defect.properties() | {"segment": home + 1 or None, "picture": name})
                 )
-    except OSError as error:
-        raise UserError(f"Cannot write into {folder}: {first_line(error)}.") from None
     segments: list[Feature] = [
         (
             segment.line.__geo_interface__,

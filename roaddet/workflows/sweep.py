@@ -24,8 +24,8 @@ from roaddet.core.placement import placement_from_launcher
 from roaddet.workflows import overrides as grammar
 from roaddet.workflows.config import check_keys, own_hydra, settings_from, to_overrides
 from roaddet.workflows.output import output_folder, sign_off
-from roaddet.workflows.settings import TrainSettings
 from roaddet.workflows.train import train_with
+from roaddet.workflows.train_settings import TrainSettings
 
 _FINISHED = "finished"
 _LONGEST_NAME = 120

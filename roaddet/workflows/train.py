@@ -19,7 +19,7 @@ from roaddet.workflows.output import output_folder, sign_off
 from roaddet.workflows.overrides import key_of
 from roaddet.workflows.processes import run_in_processes
 from roaddet.workflows.reading import require_existing
-from roaddet.workflows.settings import PRETRAINED_SOURCES, TrainSettings
+from roaddet.workflows.train_settings import PRETRAINED_SOURCES, TrainSettings
 from roaddet.workflows.training_data import load_training_data
 
 # Modules that need torch are imported late here, so that mistakes in keys and labels do not wait for it.

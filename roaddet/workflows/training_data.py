@@ -17,9 +17,10 @@ from roaddet.data.dataset import Dataset
 from roaddet.data.patches import CROP_MARK, are_patches, as_patches
 from roaddet.data.presets import PRESETS
 from roaddet.data.reading import has_part
+from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.reading import read_and_tell, read_examples, require_boxes
 from roaddet.workflows.run_folder import DEMO_DATA
-from roaddet.workflows.settings import DataSettings, as_tuple
+from roaddet.workflows.train_settings import DataSettings
 
 # The modules that need scipy are imported late here, so that mistakes in labels do not wait for it.
 

@@ -43,7 +43,7 @@ from roaddet.workflows.first_learner import Execution, first_learner, first_mode
 from roaddet.workflows.job import Job
 from roaddet.workflows.reporting import write_report
 from roaddet.workflows.run_folder import BATCH_PICTURE, METRICS
-from roaddet.workflows.settings import TrainSettings
+from roaddet.workflows.train_settings import TrainSettings
 
 _SMALLEST_BATCH, _LARGEST_GPU_BATCH = 8, 32
 _FEWEST_STEPS_PER_EPOCH = 64

@@ -8,7 +8,7 @@ import yaml
 
 from roaddet.cli.help import COMMANDS, OVERVIEW
 from roaddet.cli.main import run
-from roaddet.workflows import settings
+from roaddet.workflows import settings, train_settings
 from roaddet.workflows.config import load_settings, to_overrides
 from tests.helpers import ROOT, start, write, write_voc
 
@@ -27,7 +27,9 @@ def test_help_fits_a_screen_and_its_examples_are_valid(command, capsys):
         if example.startswith("-m "):
             example = re.sub(r",\S+", "", example.removeprefix("-m "))  # a sweep's first job
         load_settings(
-            command, getattr(settings, f"{command.title()}Settings"), to_overrides(example.split(), {})
+            command,
+            getattr(train_settings if command == "train" else settings, f"{command.title()}Settings"),
+            to_overrides(example.split(), {}),
         )
 
 

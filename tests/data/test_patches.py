@@ -12,7 +12,7 @@ from roaddet.data.patches import as_patches, read_patch
 from roaddet.data.reading import read_dataset
 from roaddet.data.synthetic.scene import draw_scene
 from roaddet.workflows.config import load_settings, to_overrides
-from roaddet.workflows.settings import TrainSettings
+from roaddet.workflows.train_settings import TrainSettings
 from roaddet.workflows.training_data import load_training_data
 from tests.helpers import CLASSES, bright_box_in, record, voc_xml, write, write_clip, write_image
 

@@ -41,7 +41,7 @@ def _seeded():
     torch.manual_seed(0)
 
 
-@pytest.mark.parametrize("architecture", FAMILIES + LARGER + ROADNETS)
+@pytest.mark.parametrize("architecture", [*FAMILIES, *LARGER, *ROADNETS, "ssd_mobilenet"])
 def test_each_model_trains_a_step_and_reloads(tmp_path, architecture):
     detector = build_detector(metadata(architecture, (128, 256))).place_on(CPU)
     images = torch.randint(256, (2, 128, 256, 3), dtype=torch.uint8)
@@ -66,6 +66,7 @@ def test_each_model_trains_a_step_and_reloads(tmp_path, architecture):
         ("roadnet_n", "aligned", 5e-3),
         ("d0", "aligned", 5e-3),
         ("d0", "focal", 5e-3),
+        ("ssd_mobilenet", "aligned", 5e-3),
         pytest.param("retinanet_resnet50", "aligned", 3e-4, marks=pytest.mark.slow),
         pytest.param("retinanet_vgg19", "focal", 1e-4, marks=pytest.mark.slow),
     ],
@@ -88,7 +89,8 @@ def test_each_family_overfits_one_wide_flat_box(architecture, loss, lr):
 
 
 @pytest.mark.parametrize(
-    ("architecture", "loss"), [*product(FAMILIES, ["aligned", "focal"]), ("roadnet_n", "aligned")]
+    ("architecture", "loss"),
+    [*product(FAMILIES, ["aligned", "focal"]), ("roadnet_n", "aligned"), ("ssd_mobilenet", "aligned")],
 )
 def test_a_batch_without_boxes_teaches_background_only(architecture, loss):
     detector = build_detector(metadata(architecture), loss)

@@ -15,21 +15,37 @@ def path(tmp_path):
     return tmp_path / "w.pt"
 
 
-def test_the_layout_of_format_version_1(path):
+VERSION_1 = {
+    "task": "detection",
+    "architecture": "d0",
+    "classes": ["D00", "D10", "D20", "D40"],
+    "image_size": [128, 128],
+    "mean": [0.5, 0.5, 0.5],
+    "std": [0.25, 0.25, 0.25],
+    "anchors": {"ratios": [[0.5, 2.0], [1.0, 1.0], [2.5, 0.4]], "scale": 3.0},
+    "thresholds": {"D00": 0.3},
+}
+
+
+def test_the_layout_of_format_version_2(path):
     """Files written by earlier releases must keep opening: a change here needs a migration."""
     contents = torch.load(path, weights_only=True)
-    assert (contents["format"], contents["format_version"]) == ("roaddet", 1)
-    assert contents["metadata"] == {
-        "task": "detection",
-        "architecture": "d0",
-        "classes": ["D00", "D10", "D20", "D40"],
-        "image_size": [128, 128],
-        "mean": [0.5, 0.5, 0.5],
-        "std": [0.25, 0.25, 0.25],
-        "anchors": {"ratios": [[0.5, 2.0], [1.0, 1.0], [2.5, 0.4]], "scale": 3.0},
-        "thresholds": {"D00": 0.3},
+    assert (contents["format"], contents["format_version"]) == ("roaddet", 2)
+    added = {
+        "training_scale": None,
+        "segmentation": [],
+        "members": [],
+        "rule": None,
+        "stacker": [],
+        "stages": [],
     }
+    assert contents["metadata"] == VERSION_1 | added
     assert contents["state_dict"]["network.class_net.predict.conv_pw.weight"].shape == (36, 64, 1, 1)
+
+
+def test_format_version_1_opens_as_it_is(path, tmp_path):
+    torch.save(torch.load(path) | {"format_version": 1, "metadata": VERSION_1}, tmp_path / "old.pt")
+    assert load_model(tmp_path / "old.pt").metadata == load_model(path).metadata
 
 
 def test_no_code_from_a_file_is_run(tmp_path):

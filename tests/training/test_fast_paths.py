@@ -20,7 +20,7 @@ from roaddet.training.tasks import ImageTask
 from roaddet.training.team import Team
 from roaddet.workflows.config import load_settings
 from roaddet.workflows.first_learner import Execution, first_learner, first_model
-from roaddet.workflows.settings import TrainSettings
+from roaddet.workflows.train_settings import TrainSettings
 from tests.helpers import metadata
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")

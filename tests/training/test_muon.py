@@ -8,7 +8,7 @@ from roaddet.models.factory import build_detector
 from roaddet.training.muon import Muon, orthogonalise
 from roaddet.training.optimizers import build_optimizer
 from roaddet.workflows.config import load_settings
-from roaddet.workflows.settings import TrainSettings
+from roaddet.workflows.train_settings import TrainSettings
 from tests.helpers import assert_same_tensors, metadata
 
 

@@ -11,7 +11,7 @@ from roaddet.data.pixels import PixelStore
 from roaddet.formats import voc
 from roaddet.formats.images import read_image, write_jpeg
 from roaddet.workflows.config import load_settings, to_overrides
-from roaddet.workflows.settings import TrainSettings
+from roaddet.workflows.train_settings import TrainSettings
 from roaddet.workflows.training_data import load_training_data
 from tests.helpers import record, write
 

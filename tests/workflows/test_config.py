@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from roaddet.core.errors import UserError
 from roaddet.workflows.config import CONF, load_settings, to_overrides
-from roaddet.workflows.settings import AnchorsSettings, TrainSettings
+from roaddet.workflows.settings import AnchorsSettings
+from roaddet.workflows.train_settings import TrainSettings
 
 
 def train_settings(*arguments, **keywords):

@@ -10,7 +10,7 @@ from roaddet.training import memory
 from roaddet.workflows import first_learner
 from roaddet.workflows.config import load_settings
 from roaddet.workflows.first_learner import Execution, plan_execution
-from roaddet.workflows.settings import TrainSettings
+from roaddet.workflows.train_settings import TrainSettings
 from tests.helpers import metadata
 
 

@@ -204,7 +204,8 @@ def test_auto_converts_when_that_pays_and_remembers_it_for_the_same_weights(
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "architecture", ["d0", "d6", "roadnet_s", "roadnet_l", "retinanet_resnet50", "retinanet_vgg19"]
+    "architecture",
+    ["d0", "d6", "roadnet_s", "roadnet_l", "ssd_mobilenet", "retinanet_resnet50", "retinanet_vgg19"],
 )
 def test_every_family_exports(architecture, images, tmp_path):
     weights = lively_weights(tmp_path / "best.pt", architecture, (128, 128))
