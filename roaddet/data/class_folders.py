@@ -1,5 +1,6 @@
 """A data set for a classifier, with a folder for each class."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from roaddet.data.media import is_video
 from roaddet.data.sources import LabelFinder, NoLabels
 from roaddet.data.tally import Tally
 from roaddet.formats.images import is_image, read_header
-from roaddet.formats.yolo_manifest import part_named
+
+_PROBLEMS_SHOWN = 20
 
 
 def has_class_folders(path: Path) -> bool:
@@ -30,8 +32,15 @@ def has_class_folders(path: Path) -> bool:
 
 def part_folders(folder: Path) -> dict[str, Path]:
     """Its `train`, `val` and `test`, if the class folders lie within those."""
-    parts = {part_named(child.name) or "": child for child in _subfolders(folder)} if folder.is_dir() else {}
-    return parts if "train" in parts and "" not in parts else {}
+    children = _subfolders(folder) if folder.is_dir() else []
+    parts = {part: child for child in children if (part := _part_of(child.name)) and _subfolders(child)}
+    return parts if "train" in parts or len(parts) == len(children) else {}
+
+
+def _part_of(name: str) -> str | None:
+    """Also of names such as `Training` and `seg_test`."""
+    match = re.search(r"(?<![a-z])(train|val|test)(ing|id|idation)?(?![a-z])", name.lower())
+    return match[1] if match else None
 
 
 def read_class_folders(folder: Path, parts: Sequence[str] = ()) -> Dataset:
@@ -41,6 +50,9 @@ def read_class_folders(folder: Path, parts: Sequence[str] = ()) -> Dataset:
     homes = [known[part] for part in parts or known if part in known] if known else [folder]
     if not homes:
         raise UserError(f"{folder} has no {' or '.join(parts)} folder. Name the one to use.")
+    for other in _subfolders(folder) if known else []:
+        if other not in known.values():
+            tally.add("folders left out, as they are not train, val or test", other.name)
     examples = []
     for home in homes:
         for image in sorted(filter(is_image, home.glob("[!.]*"))):
@@ -51,15 +63,22 @@ def read_class_folders(folder: Path, parts: Sequence[str] = ()) -> Dataset:
         raise UserError(f"{folder} has neither labels with boxes nor a folder of images for each class.")
     found = in_order([name for name, _ in examples])
     records: list[Record] = []
+    broken = Tally(broken=[])
     for name, image in examples:
-        size, label = read_header(image).upright_size, np.array([found.index(name)])
-        whole = np.array([[0.0, 0.0, *size]])
-        records.append(Patch(whole, label, found, image.relative_to(folder).as_posix(), image, *size))
+        with broken.reading():
+            size, label = read_header(image).upright_size, np.array([found.index(name)])
+            whole = np.array([[0.0, 0.0, *size]])
+            records.append(Patch(whole, label, found, image.relative_to(folder).as_posix(), image, *size))
+    if problems := broken.broken:
+        more = f"\nAnd {len(problems) - _PROBLEMS_SHOWN:,} more." * (len(problems) > _PROBLEMS_SHOWN)
+        raise UserError("\n".join(problems[:_PROBLEMS_SHOWN]) + more)
     return Dataset(folder, records, found, tally)
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return sorted(child for child in folder.glob("[!.]*") if child.is_dir() and child.name != "__MACOSX")
+    """Not a run that was put among its data."""
+    children = (child for child in folder.glob("[!.]*") if child.is_dir() and child.name != "__MACOSX")
+    return sorted(child for child in children if not (child / "config.yaml").exists())
 
 
 def _images_of(class_folder: Path, tally: Tally) -> list[Path]:

@@ -12,9 +12,10 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path, read_text, walk_files
 from roaddet.formats.images import is_image
 
-# Tells our drawings from photographs, where `out` lies inside `source`.
+# Tells our drawings and crops from photographs, where `out` lies inside `source`.
 DRAWINGS_MARK = ".roaddet-drawings"
 
+_OUR_FOLDERS = frozenset({"drawings", "pictures"})
 _VIDEO_SUFFIXES = frozenset(
     {".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".3gp"}
 )
@@ -98,7 +99,9 @@ def _sorted_out(root: Path, files: Iterable[Path], source: Path) -> Media:
 
 
 def _is_drawing(root: Path, name: PurePath) -> bool:
-    return "drawings" in name.parts and any((root / up / DRAWINGS_MARK).exists() for up in name.parents[:-1])
+    return not _OUR_FOLDERS.isdisjoint(name.parts) and any(
+        (root / up / DRAWINGS_MARK).exists() for up in name.parents[:-1]
+    )
 
 
 def _listed_in(file: Path) -> Media:

@@ -12,6 +12,7 @@ from PIL.ExifTags import GPS, IFD, Base
 from roaddet.core.times import parse_time
 from roaddet.formats.images import opened_image
 
+_STALEST_FIX_SECONDS = 2
 _MISSING = KeyError, ValueError, TypeError, ZeroDivisionError
 
 
@@ -51,7 +52,8 @@ def _time(gps: dict[int, Any], taken: dict[int, Any], zone: tzinfo) -> float | N
         by_camera = parse_time(f"{taken[Base.DateTimeOriginal]}.{fraction}{offset}", zone)
         if by_receiver is None or not math.isfinite(by_receiver):
             return by_camera
-        return by_camera + 900 * round((by_receiver - by_camera) / 900)  # zones are whole quarters of an hour
+        by_camera += 900 * round((by_receiver - by_camera) / 900)  # zones are whole quarters of an hour
+        return by_camera if abs(by_camera - by_receiver) <= _STALEST_FIX_SECONDS else by_receiver
     return by_receiver if by_receiver and math.isfinite(by_receiver) else None
 
 

@@ -10,6 +10,8 @@ import shapely
 from roaddet.core.errors import UserError, first_line
 
 _NAME_FIELDS = ("name", "ref", "road", "street", "id")
+# In extracts of OpenStreetMap, these run right beside the roads.
+_NOT_FOR_CARS = {"footway", "cycleway", "path", "steps", "bridleway"}
 # What `survey` keeps in a GeoPackage, which may hold the roads as well.
 _OUR_LAYERS = {"surveys", "segments"}
 
@@ -28,10 +30,12 @@ def read_roads(path: Path) -> list[tuple[str | None, np.ndarray]]:
             names = next(
                 (columns[name] for name in _NAME_FIELDS if name in columns), [None] * len(geometries)
             )
+            kinds = columns.get("highway", columns.get("fclass", [None] * len(geometries)))
+            is_for_cars = [kind not in _NOT_FOR_CARS for kind in kinds]
             for line, row in zip(
                 *shapely.get_parts(shapely.from_wkb(geometries), return_index=True), strict=True
             ):
-                if isinstance(line, shapely.LineString) and not line.is_empty:
+                if isinstance(line, shapely.LineString) and not line.is_empty and is_for_cars[row]:
                     points = np.column_stack(to_degrees.transform(*shapely.get_coordinates(line).T))
                     roads.append((None if names[row] is None else str(names[row]), points))
     except (RuntimeError, shapely.errors.ShapelyError) as error:

@@ -24,8 +24,8 @@ _DAY = 86_400
 _SENTENCE = re.compile(rb"\$([A-Z]{2}(RMC|GGA),[^*$\r\n]*)(?:\*([0-9A-Fa-f]{2}))?")
 # In the order of preference, without case, units and punctuation.
 _COLUMNS = {
-    "latitude": ("latitude", "lat", "gpslatitude"),
-    "longitude": ("longitude", "lon", "lng", "long", "gpslongitude"),
+    "latitude": ("latitude", "lat", "gpslatitude", "y"),
+    "longitude": ("longitude", "lon", "lng", "long", "gpslongitude", "x"),
     "time": (
         "datetime",
         "timestamp",
@@ -37,8 +37,15 @@ _COLUMNS = {
         "gpsdatetime",
         "seconds",
         "t",
+        "timems",
+        "timestampms",
+        "ms",
     ),
+    "date": ("date", "utcdate", "gpsdate"),
+    "ns": ("ns",),
+    "ew": ("ew",),
 }
+_NEEDED = "latitude", "longitude", "time"
 
 Fix = tuple[float, float, float]  # seconds, longitude, latitude
 
@@ -129,7 +136,7 @@ def _degrees(number: str, hemisphere: str) -> float:
 
 def _csv(path: Path, zone: tzinfo) -> Iterator[Fix]:
     text = read_text(path, MAX_TRACK_BYTES)
-    first_lines = [line for line in text.split("\n", 20)[:20] if re.search("(?i)lat", line)]
+    first_lines = [line for line in text.split("\n", 20)[:20] if re.search(r"(?i)lat|\by\b", line)]
     rows = csv.reader(io.StringIO(text), delimiter=max(",;\t", key="".join(first_lines[:1]).count))
     try:
         columns = next(filter(None, map(_columns_of, rows)), None)
@@ -138,33 +145,43 @@ def _csv(path: Path, zone: tzinfo) -> Iterator[Fix]:
                 f"{path} is not GPX or NMEA, nor CSV with the columns time, latitude and longitude."
             )
         for row in rows:
-            cells = [row[index].strip() if index < len(row) else "" for index in columns]
-            if all(cells) and "nan" not in map(str.lower, cells) and _columns_of(row) is None:
-                latitude, longitude, *time = cells
-                yield _time(time, zone), _coordinate(longitude), _coordinate(latitude)
+            cell = {name: "".join(row[index : index + 1]).strip() for name, index in columns.items()}
+            if _columns_of(row) or not all(re.search(r"\d", cell[name]) for name in _NEEDED):
+                continue  # a header again, or a row without a fix
+            latitude, longitude = (
+                cell["latitude"] + cell.get("ns", ""),
+                cell["longitude"] + cell.get("ew", ""),
+            )
+            time = _time(cell.get("date", ""), cell["time"], zone)
+            yield (
+                time / (1000 if "ms" in cell and time < EARLIEST else 1),
+                _coordinate(longitude),
+                _coordinate(latitude),
+            )
     except (ValueError, csv.Error) as error:
         raise UserError(f"{path}, line {rows.line_num}: {error}.") from None
 
 
-def _columns_of(header: list[str]) -> list[int] | None:
-    """Of the latitude, the longitude, perhaps a date, and the time."""
+def _columns_of(header: list[str]) -> dict[str, int] | None:
+    """With `ms` for a column of times that counts milliseconds."""
     names = [re.sub(r"[(\[].*|[^a-z]", "", cell.lower()) for cell in header]
-    found = [next((names.index(name) for name in own if name in names), None) for own in _COLUMNS.values()]
-    if None in found:
+    found = {key: names.index(name) for key, own in _COLUMNS.items() for name in own[::-1] if name in names}
+    if not found.keys() >= set(_NEEDED):
         return None
-    dates = [index for index, name in enumerate(names) if name in ("date", "utcdate", "gpsdate")]
-    return [index for index in (*found[:2], *dates[:1], found[2]) if index is not None]
+    return found | (
+        {"ms": found["time"]} if re.search(r"(?i)(?<![a-z])ms|milli", header[found["time"]]) else {}
+    )
 
 
-def _time(cells: list[str], zone: tzinfo) -> float:
+def _time(date: str, time: str, zone: tzinfo) -> float:
     with suppress(ValueError):
-        seconds = finite(cells[-1].replace(",", "."))
+        seconds = finite(time.replace(",", "."))
         while seconds > LATEST:  # milliseconds, or finer
             seconds /= 1000
         return seconds
-    return parse_time(" ".join(cells) if re.match(r"\d\d:\d\d", cells[-1]) else cells[-1], zone)
+    return parse_time(f"{date} {time}" if re.match(r"\d\d?:\d\d", time) else time, zone)
 
 
 def _coordinate(cell: str) -> float:
     number = cell.upper().strip("NSEW° ").replace(",", ".")
-    return finite(number) * (-1 if {cell[0], cell[-1]} & set("SWsw") else 1)
+    return -abs(finite(number)) if {cell[0], cell[-1]} & set("SWsw") else finite(number)

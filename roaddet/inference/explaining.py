@@ -31,7 +31,7 @@ def explain(model: Classifier, pixels: np.ndarray) -> Explanation | None:
         features = model.features(torch.tensor(pixels[None], device=model.device))
     for hook in hooks:
         hook.remove()
-    if features.ndim != 4 or not first:
+    if getattr(features, "ndim", 0) != 4 or not first:
         return None
     logits = model.network.forward_head(features.requires_grad_())[0]
     # Against the other classes, as only differences of logits decide.

@@ -37,7 +37,7 @@ class Classifier(Trainable):
 
     @property
     def backbone(self) -> nn.Module:
-        head = set(self.network.get_classifier().parameters())
+        head = set(head_parameters(self.network))
         return nn.ParameterList(each for each in self.network.parameters() if each not in head)
 
     def stem(self) -> list[nn.Module]:
@@ -80,6 +80,19 @@ class Classifier(Trainable):
             return fetch_state_dict(AlexNet_Weights.IMAGENET1K_V1.url)
         return timm.create_model(name, pretrained=True, **_size_for(self.metadata)).state_dict()
 
+    def renamed_state(self, state: dict[str, Tensor], path: str) -> dict[str, Tensor]:
+        """A downloaded file's tensors under our names. timm knows those of other libraries."""
+        if (
+            not timm.is_model(name := self.metadata.architecture)
+            or state.keys() >= self.network.state_dict().keys()
+        ):
+            return state
+        try:
+            overlay = {"file": path}
+            return timm.create_model(name, True, None, overlay, **_size_for(self.metadata)).state_dict()
+        except (RuntimeError, KeyError):
+            return state  # loading it says what it lacks
+
     def check_input_size(self) -> None:
         try:
             with torch.no_grad():
@@ -90,6 +103,12 @@ class Classifier(Trainable):
                 f"{self.metadata.architecture} does not take {height} x {width} pixels: "
                 f"{first_line(error):.100}. Pass another model.image_size."
             ) from None
+
+
+def head_parameters(network: Any) -> list[nn.Parameter]:
+    """Of the layer that gives the logits. A distilled network has two."""
+    heads = network.get_classifier()
+    return list(nn.ModuleList(heads if isinstance(heads, tuple) else [heads]).parameters())
 
 
 def describe_classifier(
@@ -153,7 +172,7 @@ def _network(metadata: ModelMetadata, drop_path: float) -> nn.Module:
         network: Any = timm.create_model(name, num_classes=count, **options)
     except TypeError:
         raise UserError(f"{name} has no stochastic depth. Pass model.drop_path=0.") from None
-    for parameter in network.get_classifier().parameters():
+    for parameter in head_parameters(network):
         # timm scales this layer for a thousand classes; with two, it would start out certain.
         nn.init.normal_(parameter, std=0.01)
     return network

@@ -10,7 +10,7 @@ from torch import Tensor
 from roaddet.core.console import say
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.metadata import ModelMetadata
-from roaddet.models.classifier import Classifier
+from roaddet.models.classifier import Classifier, head_parameters
 from roaddet.models.dense_detector import DenseDetector
 from roaddet.models.downloads import fetch_state_dict
 from roaddet.models.weights import is_ours, metadata_of, read_tensor_file
@@ -41,12 +41,13 @@ def load_pretrained(detector: DenseDetector, source: str) -> None:
         _load_file(detector, Path(source))
 
 
-def load_pretrained_classifier(model: Classifier, source: str, key: str = "model.network=NAME") -> None:
-    """Load `imagenet`, `none` or a path. `key` is the one that chooses another network."""
-    in_head, name = set(model.network.get_classifier().parameters()), model.metadata.architecture
+def load_pretrained_classifier(model: Classifier, source: str, is_member: bool = False) -> None:
+    """Load `imagenet`, `none` or a path."""
+    in_head, name = set(head_parameters(model.network)), model.metadata.architecture
     head = tuple(each for each, parameter in model.network.named_parameters() if parameter in in_head)
     if source == "imagenet" and model.has_imagenet_weights:
-        advice = f"Use {key} for another network, or {_ALTERNATIVES['file']}, or {_ALTERNATIVES['none']}."
+        others = "other model.members=[...]" if is_member else f"another model, or {_ALTERNATIVES['file']}"
+        advice = f"Use {others}, or {_ALTERNATIVES['none']}."
         with _fetching(f"the ImageNet weights of {name}", advice):
             state = model.imagenet_state()
         _load(model, state, f"The ImageNet file of {name}", head)
@@ -58,7 +59,7 @@ def load_pretrained_classifier(model: Classifier, source: str, key: str = "model
             earlier = _same_architecture(contents, Path(source), model.metadata)
             _load(model, _network_state(contents), source, head * (earlier.classes != model.metadata.classes))
         else:
-            _load(model, contents.get("state_dict", contents), source, head)
+            _load(model, model.renamed_state(contents.get("state_dict", contents), source), source, head)
 
 
 def _load_file(detector: DenseDetector, path: Path) -> None:

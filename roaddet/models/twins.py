@@ -37,5 +37,7 @@ class _StochasticDepth(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         if not self.training:
             return features
-        survives = torch.rand(len(features), 1, 1, 1, device=features.device) < self.survival
+        survives = (
+            torch.rand(len(features), *[1] * (features.ndim - 1), device=features.device) < self.survival
+        )
         return features * (survives / self.survival).to(features.dtype)

@@ -22,20 +22,9 @@ Feature = tuple[Mapping[str, Any] | None, Mapping[str, Any]]  # a GeoJSON geomet
 
 # Beyond this the page loads each picture from its file, when it is clicked.
 _MOST_EMBEDDED_BYTES = 16 * 2**20
-_EMPTY_TABLE = "id,class,status,latitude,longitude\r\n"
-_ON_THE_MAP = (
-    "id",
-    "class",
-    "status",
-    "confidence",
-    "estimated_length_m",
-    "estimated_area_m2",
-    "placement",
-    "first_seen",
-    "last_seen",
-    "file",
-    "seconds",
-    "picture",
+_COLUMNS = (
+    "id,class,status,confidence,estimated_length_m,estimated_area_m2,placement,first_seen,last_seen,"
+    "last_checked,sightings,file,seconds,segment,picture,latitude,longitude"
 )
 
 
@@ -65,11 +54,11 @@ def write_survey(
     if rows:
         write_rows(folder / TABLE, rows, digits=10)
     else:
-        write_text(folder / TABLE, _EMPTY_TABLE)
+        write_text(folder / TABLE, _COLUMNS + "\r\n")
     if sum((folder / row["picture"]).stat().st_size for row in rows) <= _MOST_EMBEDDED_BYTES:
         for row in rows:
             row["picture"] = as_jpeg_source((folder / row["picture"]).read_bytes())
-    columns = [*_ON_THE_MAP, "latitude", "longitude"]
+    columns = _COLUMNS.split(",")
     data = {
         "columns": columns,
         "defects": [[row[name] for name in columns] for row in rows],

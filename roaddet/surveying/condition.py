@@ -67,7 +67,9 @@ def rate_segments(
     segments = []
     for (name, points, metres), own in zip(pieces, counts, strict=False):
         line = shapely.LineString(to_degrees(points).round(7)).simplify(2e-6)
-        segments.append(Segment(name, line, metres, own, score_of(own, metres, severity)))
+        segments.append(
+            Segment(name, line, metres, own, score_of(own, max(metres, _SHORTEST_REST * length), severity))
+        )
     return segments, homes
 
 
@@ -95,25 +97,29 @@ def _each_road_once(lines: Sequence[np.ndarray], length: float) -> Iterator[_Pie
 
 
 def _driven_roads(network: Sequence[Road], driven: Sequence[np.ndarray], length: float) -> Iterator[_Piece]:
-    tree = KDTree(np.concatenate(driven))
-    vertices = np.split(
-        to_space(np.concatenate([line for _, line in network])), np.cumsum([len(line) for _, line in network])
+    """Of roads that run side by side, the route counts for the nearest."""
+    route = KDTree(np.concatenate(driven))
+    ends = np.cumsum([len(line) for _, line in network])
+    vertices = np.split(to_space(np.concatenate([line for _, line in network])), ends)
+    pieces = [
+        (name, piece)
+        for (name, _), points in zip(network, vertices, strict=False)
+        if (reach := along(points)[-1]) > 0 and route.query(points[0])[0] < reach + _SAME_ROAD
+        for piece in _cut(points, length)
+    ]
+    if not pieces:
+        return
+    marks = [evenly(piece) for _, piece in pieces]
+    every, ends = np.concatenate(marks), np.cumsum(list(map(len, marks)))
+    is_nearest = np.isin(
+        np.arange(len(every)), KDTree(every).query(route.data, distance_upper_bound=_SAME_ROAD)[1]
     )
-    for (name, _), points in zip(network, vertices, strict=False):
-        reach = along(points)[-1]
-        if reach and np.isfinite(tree.query(points[0], distance_upper_bound=reach + _SAME_ROAD)[0]):
-            for piece in _cut(points, length):
-                share = _share_driven(piece, tree)
-                if share >= _LEAST_SHARE_DRIVEN:
-                    yield name, piece, share * along(piece)[-1]
-
-
-def _share_driven(piece: np.ndarray, driven: KDTree) -> float:
-    """Of its points, those that the route passed. A side road is near only one place of it."""
-    distances, nearest = driven.query(piece, distance_upper_bound=_SAME_ROAD)
-    passed = driven.data[nearest[np.isfinite(distances)]]
-    spread = np.linalg.norm(np.ptp(passed, axis=0)) + STEP if len(passed) else 0
-    return float(np.isfinite(distances).mean()) * (spread >= min(3 * _SAME_ROAD, along(piece)[-1]) / 2)
+    is_passed = np.isfinite(route.query(every, distance_upper_bound=_SAME_ROAD)[0])
+    for (name, piece), nearest, passed in zip(
+        pieces, np.split(is_nearest, ends), np.split(is_passed, ends), strict=False
+    ):
+        if passed.mean() >= _LEAST_SHARE_DRIVEN and nearest.mean() > _LEAST_SHARE_DRIVEN * passed.mean():
+            yield name, piece, float(passed.mean() * along(piece)[-1])
 
 
 def _cut(points: np.ndarray, length: float) -> Iterator[np.ndarray]:

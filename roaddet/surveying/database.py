@@ -5,6 +5,7 @@
 
 import json
 import sqlite3
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -18,8 +19,9 @@ from roaddet.core.errors import UserError, first_line
 from roaddet.formats import geopackage
 from roaddet.formats.geopackage import from_blob, to_blob
 from roaddet.surveying.condition import Segment
-from roaddet.surveying.findings import Finding, same_defects
+from roaddet.surveying.findings import Finding
 from roaddet.surveying.history import Defect, Observation
+from roaddet.surveying.recognition import same_defects
 from roaddet.surveying.routes import Route, length_of, were_in_view
 
 FORMAT_VERSION = 1
@@ -67,8 +69,9 @@ class Sighted:
 def transaction(path: Path | None, writing: bool) -> Iterator["Database"]:
     """All changes or none, and one writer at a time. Without a `path`, the database is in memory."""
     try:
-        if path and writing:
+        if path:  # before the long pass over the video, not after it
             path.parent.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=path.parent).close()
         is_on_disk = path is not None and (writing or path.exists())
         name = path.absolute() if path and is_on_disk else ":memory:"
         with closing(sqlite3.connect(name, _SECONDS_TO_WAIT, isolation_level=None)) as connection:
@@ -99,6 +102,7 @@ class Database:
         geopackage.begin(connection)
         for name, layer in _LAYERS.items():
             geopackage.create_layer(connection, name, *layer)
+        connection.execute("CREATE INDEX observations_by_defect ON observations (defect)")
         self._insert("roaddet", {"format_version": FORMAT_VERSION})
 
     def surveys(self, up_to: int | None = None) -> dict[int, Survey]:
@@ -139,6 +143,11 @@ class Database:
         ).fetchone()[0]
 
     def remove(self, survey: int) -> None:
+        """With the defects that it alone found."""
+        query = "SELECT defect FROM observations WHERE found GROUP BY defect HAVING min(survey = ?)"
+        its_own = self._connection.execute(query, (survey,)).fetchall()
+        self._connection.executemany("DELETE FROM defects WHERE id = ?", its_own)
+        self._connection.executemany("DELETE FROM observations WHERE defect = ?", its_own)
         self._connection.execute("DELETE FROM observations WHERE survey = ?", (survey,))
         self._connection.execute("DELETE FROM surveys WHERE id = ?", (survey,))
 
@@ -178,14 +187,12 @@ class Database:
         return number
 
     def publish(self, defects: Sequence[Defect], segments: Sequence[Segment], classes: Sequence[str]) -> None:
-        """A defect's row is updated in place, so columns that a user has added keep their values."""
+        """Rows are updated in place, so columns that a user has added keep their values."""
         rows = [defect.properties() | {"geom": _point(defect.finding)} for defect in defects]
-        stale = {id for (id,) in self._connection.execute("SELECT id FROM defects")} - {
-            row["id"] for row in rows
-        }
-        self._connection.executemany("DELETE FROM defects WHERE id = ?", [(id,) for id in stale])
         self._upsert("defects", rows)
         self._connection.execute("DELETE FROM segments WHERE id > ?", (len(segments),))
+        lines = [(id, to_blob(segment.line)) for id, segment in enumerate(segments, start=1)]
+        self._connection.executemany("DELETE FROM segments WHERE id = ? AND geom IS NOT ?", lines)
         self._upsert(
             "segments",
             [

@@ -1,12 +1,14 @@
 """The frames of a drive that are worth a look, each with its time and place."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +44,7 @@ class Drive(ABC):
     track: Track | None = None
     start: float
     expected_looks: int
+    files: Sequence[str]  # those that can be read
 
     def __init__(self, media: Media) -> None:
         self._root = media.root
@@ -71,14 +74,7 @@ class Clips(Drive):
         names, created, lengths = self._described(media.videos)
         self._seconds = sum(lengths)
         self.expected_looks = round(self._seconds / _SECONDS_BETWEEN_LOOKS_WITHOUT_TRACK)
-        # Some cameras give all parts of a recording its time, and copying may give them all another.
-        are_timed = (
-            None not in created
-            and all(
-                later - earlier > length / 2  # type: ignore[operator]
-                for earlier, later, length in zip(created, created[1:], lengths, strict=False)
-            )
-        )
+        self.files, are_timed = names, self._are_timed
         offsets = [time - created[0] for time in created] if are_timed else [0, *accumulate(lengths[:-1])]  # type: ignore[operator]
         if len(names) > 1:
             self.remarks.append(f"Clips are timed {'by their own clocks' if are_timed else 'end to end'}.")
@@ -115,9 +111,9 @@ class Clips(Drive):
     def _described(
         self, names: Sequence[str]
     ) -> tuple[Sequence[str], Sequence[float | None], Sequence[float]]:
-        """The readable clips, in the order of their times if all have one, and else of their names."""
+        """The readable clips, in the order of their times if they have their own, and else of their names."""
         clips = []
-        for name in sorted(names, key=lambda name: (len(name), name)):
+        for name in sorted(names, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name)):
             try:
                 with Video(self._root / name) as video:
                     clips.append((name, video.created, video.seconds))
@@ -125,9 +121,9 @@ class Clips(Drive):
                 self.problems.append(str(error))
         if not clips:
             raise UserError(self.problems[0])
-        if all(created for _, created, _ in clips):
-            clips.sort(key=lambda clip: clip[1] or 0)
-        return tuple(zip(*clips, strict=True))  # type: ignore[return-value]
+        by_time = list(zip(*sorted(clips, key=lambda clip: clip[1] or 0), strict=True))
+        self._are_timed = _have_own_times(*by_time)
+        return tuple(by_time if self._are_timed else zip(*clips, strict=True))  # type: ignore[return-value]
 
     def _first_time(
         self, start: float | str | None, created: float | None, fixes: np.ndarray | None, seconds: float
@@ -161,7 +157,7 @@ class Photos(Drive):
         self._tags = {name: tag for name, tag in read if tag}
         if not self._tags:
             raise UserError(self.problems[0])
-        self.expected_looks = len(self._tags)
+        self.files, self.expected_looks = list(self._tags), len(self._tags)
         timed = {name: tag.time for name, tag in self._tags.items() if tag.time is not None}
         fixes = read_track(gps, zone, min(timed.values(), default=None)) if gps else None
         if gps and not timed:
@@ -209,6 +205,23 @@ class Photos(Drive):
         except UserError as error:
             self.problems.append(str(error))
             return None
+
+
+def _have_own_times(names: Sequence[str], created: Sequence[Any], lengths: Sequence[float]) -> bool:
+    """Some cameras give all parts of a recording its time, and copying may give them all another."""
+    if None in created:
+        return False
+    follows = [
+        later - earlier > length / 2
+        for (earlier, later), length in zip(pairwise(created), lengths, strict=False)
+    ]
+    if any(follows) and not all(follows):
+        first = follows.index(False)
+        raise UserError(
+            f"{names[first]} and {names[first + 1]} were filmed at the same time, by their clocks. "
+            "Give the clips of one recording by one camera, with a pattern such as 'source=clips/*F.mp4'."
+        )
+    return all(follows)
 
 
 def is_due(look: Look, last: Look, spacing: float) -> bool:

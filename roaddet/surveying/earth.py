@@ -43,6 +43,16 @@ def forward(headings: np.ndarray) -> np.ndarray:
     return np.stack([np.sin(headings), np.cos(headings)], axis=-1)
 
 
+def level_axes(positions: np.ndarray, headings: np.ndarray) -> np.ndarray:
+    """(N, 2, 3) unit vectors in space, ahead and to the right at each position."""
+    longitudes, latitudes = np.radians(positions.T)
+    east = np.column_stack([-np.sin(longitudes), np.cos(longitudes), 0 * longitudes])
+    outwards = np.column_stack([np.cos(longitudes), np.sin(longitudes)])
+    north = np.column_stack([-np.sin(latitudes)[:, None] * outwards, np.cos(latitudes)])
+    turns = np.stack([forward(headings), forward(headings + np.pi / 2)], axis=1)
+    return turns @ np.stack([east, north], axis=1)
+
+
 def along(points: np.ndarray) -> np.ndarray:
     """The distance to each point of a line from its start."""
     return np.r_[0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum()]

@@ -1,4 +1,4 @@
-"""One defect as one drive saw it, and which of two drives' findings are the same."""
+"""One defect as one drive saw it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,13 +9,12 @@ from scipy.spatial import KDTree
 
 from roaddet.surveying.earth import Plane, to_space
 from roaddet.surveying.joining import join
+from roaddet.surveying.recognition import FAR_APART, same_defects
 from roaddet.surveying.sightings import Footprints
 
 # The classes that have a length. All others have an area.
 LINEAR_CLASSES = frozenset({"D00", "D01", "D10", "D11"})
 
-_FAR_APART, _NEAR, _NEAR_FOR_OTHER_CLASS = 10.0, 4.0, 1.0  # metres
-_NEIGHBOURS_FOR_DRIFT, _FEWEST_FOR_DRIFT, _REACH_OF_DRIFT = 9, 3, 400.0
 _METRES_TO_COME_BACK, _SECONDS_TO_COME_BACK = 40.0, 60.0
 _LEAST_CONTINUATION = 2.0
 
@@ -52,58 +51,13 @@ def find_defects(sightings: Footprints, classes: Sequence[str], plane: Plane | N
     return sorted(kept + [each for each in findings if not each.position], key=lambda each: each.best)
 
 
-def same_defects(earlier: Sequence[Finding], later: Sequence[Finding]) -> list[tuple[int, int]]:
-    """Pairs of indices, each at most once. All must have a position.
-
-    Two tracks of one road lie metres apart, but by much the same for a while. The nearest pairs of one class
-    show by how much, and with that drift taken out, a pair has to be closer.
-    """
-    if not earlier or not later:
-        return []
-    old, new = (to_space(np.array([each.position for each in part])) for part in (earlier, later))
-    near = KDTree(new).sparse_distance_matrix(KDTree(old), 2 * _FAR_APART, output_type="ndarray")
-    rows, columns = near["j"], near["i"]
-    offsets = new[columns] - old[rows]
-    pairs = [(earlier[row], later[column]) for row, column in zip(rows, columns, strict=True)]
-    is_alike = np.array([a.name == b.name for a, b in pairs], bool)
-    # The middle of a long crack moves as it grows, and a camera's place is not its subject's.
-    slack = np.array(
-        [abs((a.length or 0) - (b.length or 0)) / 2 + _NEAR * (a.placement != b.placement) for a, b in pairs]
-    )
-
-    first = _closest_pairs(rows, columns, np.linalg.norm(offsets, axis=1), is_alike * (_FAR_APART + slack))
-    if len(first) < _FEWEST_FOR_DRIFT:
-        return [(rows[pair], columns[pair]) for pair in first]
-    distances, nearest = KDTree(new[columns[first]]).query(
-        new[columns], range(1, min(len(first), _NEIGHBOURS_FOR_DRIFT) + 1)
-    )
-    is_known = (distances < _REACH_OF_DRIFT).sum(axis=1) >= _FEWEST_FOR_DRIFT
-    drifts = np.median(offsets[first][nearest], axis=1) * is_known[:, None]
-    limits = np.where(
-        is_alike, np.where(is_known, _NEAR, _FAR_APART) + slack, _NEAR_FOR_OTHER_CLASS * is_known
-    )
-    costs = np.linalg.norm(offsets - drifts, axis=1)
-    chosen = _closest_pairs(rows, columns, costs + 100 * ~is_alike, limits + 100 * ~is_alike)
-    return [(rows[pair], columns[pair]) for pair in chosen]
-
-
-def _closest_pairs(rows: np.ndarray, columns: np.ndarray, costs: np.ndarray, limits: np.ndarray) -> list[int]:
-    taken_rows, taken_columns, chosen = set(), set(), []
-    for pair in np.argsort(costs, kind="stable").tolist():
-        if costs[pair] < limits[pair] and rows[pair] not in taken_rows and columns[pair] not in taken_columns:
-            taken_rows.add(rows[pair])
-            taken_columns.add(columns[pair])
-            chosen.append(pair)
-    return chosen
-
-
 def _laps(findings: Sequence[Finding], sightings: Footprints) -> list[list[Finding]]:
     """A new lap begins where the drive finds something beside what it found a while before."""
     if not findings:
         return []
     seen = sightings[np.array([finding.best for finding in findings])]
     points = to_space(np.array([finding.position for finding in findings]))
-    first, second = KDTree(points).query_pairs(_FAR_APART, output_type="ndarray").T
+    first, second = KDTree(points).query_pairs(FAR_APART, output_type="ndarray").T
     is_return = np.where(
         seen.stretches[first] == seen.stretches[second],
         abs(seen.driven[second] - seen.driven[first]) > _METRES_TO_COME_BACK,

@@ -111,5 +111,7 @@ def _costs(latest: Footprints, now: Footprints) -> tuple[np.ndarray, np.ndarray]
     overlaps = pairwise_iou(latest.boxes[:, 0], now.boxes)
     is_off_road = np.isnan(latest.centres[..., 0] + now.centres[..., 0])
     stays = (is_standing & (overlaps >= 0.5)) | (is_off_road & (overlaps >= 0.2) & (penalty == 0))
+    # A reflection on the bonnet, or a date stamp, rides along.
+    stays |= (overlaps >= 0.8) & ~is_other_class & (seconds <= _SECONDS_REMEMBERED)
     costs = np.minimum(costs, np.where(stays, _SAME_PLACE_IN_PICTURE - overlaps + penalty, _NEVER))
     return np.where(is_remembered, costs, _NEVER), is_remembered[:, 0]

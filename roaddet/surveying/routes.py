@@ -5,27 +5,30 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import KDTree
 
-from roaddet.surveying.earth import Plane, along, points_at, seen_from, to_degrees, to_space
+from roaddet.surveying.earth import Plane, along, points_at, seen_from, to_space
 from roaddet.surveying.findings import Finding
 
 Route = Sequence[np.ndarray]
 
 STEP = 5.0  # metres
 
-_LONGEST_BLIND_STEP = 25.0
+_LONGEST_STEP = 150.0
+_LONGEST_BLIND_STEP = 8.0  # between frames further apart, a defect may never be near enough to show
 _TO_THE_SIDE, _WIDEST_TURN = 9.0, np.radians(60)
 _APPROACH = 8.0, 25.0  # metres before a defect, from which it shows
 _PASSING = -15.0, 3.0
 
 
 def route_of(poses: np.ndarray, plane: Plane) -> list[np.ndarray]:
-    """Through the (N, 5) poses of the frames that were looked at, broken wherever road went unseen."""
+    """Through the (N, 5) poses of the frames that were looked at, with a point for each that moved on."""
     steps = np.linalg.norm(np.diff(poses[:, :2], axis=0), axis=1)
-    continues = (np.diff(poses[:, 4]) == 0) & (steps <= _LONGEST_BLIND_STEP)
+    continues = (np.diff(poses[:, 4]) == 0) & (steps <= _LONGEST_STEP)
     lines = [
         line for line in np.split(poses[:, :2], np.flatnonzero(~continues) + 1) if along(line)[-1] >= STEP
     ]
-    return [plane.to_degrees(evenly(line)).round(7) for line in lines]
+    return [
+        plane.to_degrees(line[np.unique(along(line) // 1, return_index=True)[1]]).round(7) for line in lines
+    ]
 
 
 def evenly(points: np.ndarray) -> np.ndarray:
@@ -45,9 +48,11 @@ def were_in_view(findings: Sequence[Finding], route: Route) -> np.ndarray:
     """
     if not findings or not route:
         return np.zeros(len(findings), bool)
-    lines = [to_degrees(evenly(to_space(line))) for line in route]
-    places = np.concatenate([line[:-1] for line in lines])
-    headings = seen_from(places, np.concatenate([line[1:] for line in lines]))[0]
+    places = np.concatenate([line[:-1] for line in route])
+    headings, steps = seen_from(places, np.concatenate([line[1:] for line in route]))
+    places, headings = (each[steps <= _LONGEST_BLIND_STEP] for each in (places, headings))
+    if not len(places):
+        return np.zeros(len(findings), bool)
     positions = np.array([finding.position for finding in findings])
     near = KDTree(to_space(positions)).sparse_distance_matrix(
         KDTree(to_space(places)), 30, output_type="ndarray"

@@ -14,7 +14,7 @@ from roaddet.core.labelled import Classification, Detections
 from roaddet.core.progress import ProgressBar
 from roaddet.data import predictions
 from roaddet.data.dataset import Dataset
-from roaddet.data.patches import are_patches, as_patches
+from roaddet.data.patches import CROP_MARK, are_patches, as_patches
 from roaddet.formats import combination
 from roaddet.metrics.matching import match_all
 from roaddet.metrics.scoring import Metrics, score
@@ -58,6 +58,10 @@ def answers_of_classifier(predictor: "ClassPredictor", settings: EvaluateSetting
 
 def classes_in_file(settings: EvaluateSettings, path: Path) -> Answers:
     truth = _patches_to_score(settings, None)
+    if truth.records[0].name.rstrip("0123456789").endswith(CROP_MARK):
+        raise UserError(
+            f"{path} has a class for each whole picture, and {truth.source} has boxes. Pass weights=."
+        )
     found = predictions.read_classifications(path, truth)
     for patch, each in zip(truth.records, found, strict=True):
         if each is None or not each.classes:
@@ -80,7 +84,7 @@ def _by_class_name(truth: Dataset, found: Sequence[Classification]) -> Answers:
         if len(unknown) == len(truth.box_counts()):
             raise UserError(
                 f"The classifier has the classes {', '.join(known)}, but {truth.source} has "
-                f"{', '.join(unknown)}. Match them with 'rename={{{unknown[0]}:{known[0]}}}'."
+                f"{', '.join(unknown)}. Match them with 'rename={{FOLDER:CLASS,FOLDER:CLASS}}'."
             )
         say(f"The classifier never gives {', '.join(unknown)}, so those images count as errors.")
     classes = [*known, *unknown]

@@ -1,6 +1,7 @@
 """Fitting a `stack` and a `vote`."""
 
 import json
+import shutil
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,6 +18,7 @@ from roaddet.core.console import say
 from roaddet.core.errors import UserError
 from roaddet.core.files import atomic_write
 from roaddet.core.labelled import Record
+from roaddet.core.metadata import Combine
 from roaddet.core.parallel import map_ahead, usable_cores
 from roaddet.core.progress import ProgressBar
 from roaddet.data import balance
@@ -25,7 +27,7 @@ from roaddet.inference.classifying import ClassPredictor
 from roaddet.inference.torch_runtime import TorchRuntime
 from roaddet.inference.voting import combine, fit_stacker
 from roaddet.models.assemblies import Stack, Vote
-from roaddet.models.classifier import describe_classifier
+from roaddet.models.classifier import Classifier, describe_classifier
 from roaddet.models.contract import Model
 from roaddet.models.devices import choose_device
 from roaddet.models.pretrained import load_pretrained_classifier
@@ -33,12 +35,15 @@ from roaddet.models.trees import new_estimator
 from roaddet.models.weights import load_model
 from roaddet.workflows.config import CONF, load_settings, validated
 from roaddet.workflows.job import Job
+from roaddet.workflows.run_folder import MEMBERS, has_other_settings, is_run
 from roaddet.workflows.train_settings import ModelSettings, TrainSettings
 from roaddet.workflows.training_data import patch_groups
 
 _FEATURE_SETS_KEPT = 8
 _STACKER_FOLDS = 5
 _MEMBERS_SHARE_OF_TIME = 0.9
+
+_Folds = list[tuple[np.ndarray, np.ndarray]]  # the rows to learn from, and those held out
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ def fit_stack(job: Job) -> Fitted:
     )
     for member in stack.members:
         member.check_input_size()  # type: ignore[operator]
-        load_pretrained_classifier(member, settings.pretrained, "model.members=[...]")  # type: ignore[arg-type]
+        load_pretrained_classifier(member, settings.pretrained, is_member=True)  # type: ignore[arg-type]
     stack.eval().place_on(choose_device(job.settings.trainer.device))
     train, val = (_features(stack, part.records) for part in (job.train, job.val))
     labels = np.concatenate([patch.labels for patch in job.train.records])
@@ -77,7 +82,7 @@ def fit_stack(job: Job) -> Fitted:
 
     figures, notes = {}, []
     if settings.folds:
-        folds = _folds(labels, patch_groups(job.train), settings.folds, job.settings.seed)
+        folds = _folds(labels, patch_groups(job.train), settings.folds, job.settings.seed, "The training")
         errors = sum(int((fitted_on(own).predict(train[held]) != labels[held]).sum()) for own, held in folds)
         figures["cross_validation"] = {"folds": settings.folds, "images": len(labels), "errors": errors}
         notes.append(
@@ -98,45 +103,59 @@ def fit_vote(job: Job, train_member: Callable[[TrainSettings], Any]) -> Fitted:
         for name in settings.members
         if name.endswith(".pt")
     }
+    # All that can fail is tried before the first member trains.
+    runs = {n: _member_run(job, n) for n, name in enumerate(settings.members) if name not in given}
+    for member in (run.model for run in runs.values()):
+        network = Classifier(describe_classifier(str(member.network), classes, member.image_size, ()))
+        network.check_input_size()
+        load_pretrained_classifier(network, member.pretrained, is_member=True)
+    truths = np.concatenate([patch.labels for patch in job.val.records])
+    folds = []
+    if settings.combine == "stacker":
+        folds = _folds(
+            truths, patch_groups(job.val), _STACKER_FOLDS, job.settings.seed, "The stacker's validation"
+        )
+
     voters = []
     for number, name in enumerate(settings.members):
         if name not in given:
             say(f"\nMember {number + 1} of {len(settings.members)}: {name}")
-            result = train_member(_member_run(job, number))
-        voters.append(given.get(name) or _voter(result.weights, classes).place_on(device))
+        voters.append(given.get(name) or _voter(train_member(runs[number]).weights, classes).place_on(device))
+    for earlier in set((job.folder.path / MEMBERS).glob("*")) - {run.out for run in runs.values()}:
+        if is_run(earlier):
+            shutil.rmtree(earlier)
     opinions = []
     for voter in voters:
         order = [voter.metadata.classes.index(name) for name in classes]
         opinions.append(
             np.stack(ClassPredictor(TorchRuntime(voter)).predict_records(job.val.records))[:, order]
         )
-    answers, stacker, notes = _combined(np.stack(opinions), job)
+    answers, stacker, notes = _combined(np.stack(opinions), settings.combine, truths, folds)
+    say(notes[0])
     fields = {"architecture": "vote", "classes": classes, "rule": settings.combine, "stacker": stacker}
     metadata = voters[0].metadata.model_copy(update=fields | {"members": tuple(v.metadata for v in voters)})
     return Fitted(Vote(metadata, voters), list(answers.round(6)), notes=notes)
 
 
-def _combined(opinions: np.ndarray, job: Job) -> tuple[np.ndarray, Any, list[str]]:
-    if (rule := job.settings.model.combine) != "stacker":
-        return combine(opinions, rule), (), []
+def _combined(
+    opinions: np.ndarray, rule: Combine, truths: np.ndarray, folds: _Folds
+) -> tuple[np.ndarray, Any, list[str]]:
+    notes = ["The scores are optimistic if these images chose the members' epochs, or trained one of them."]
+    if rule != "stacker":
+        return combine(opinions, rule), (), notes
     # On their training images the members are all nearly right, so the stacker learns from these.
-    truths, answers = (
-        np.concatenate([patch.labels for patch in job.val.records]),
-        np.zeros(opinions.shape[1:]),
-    )
-    for own, held in _folds(truths, patch_groups(job.val), _STACKER_FOLDS, job.settings.seed):
+    answers = np.zeros(opinions.shape[1:])
+    for own, held in folds:
         answers[held] = combine(opinions[:, held], rule, fit_stacker(opinions[:, own], truths[own]))
-    notes = [f"The stacker learns from these images, so they are scored in {_STACKER_FOLDS} folds."]
+    notes.append(f"The stacker learns from these images, so they are scored in {_STACKER_FOLDS} folds.")
     return answers, tuple(map(tuple, fit_stacker(opinions, truths))), notes
 
 
-def _folds(
-    labels: np.ndarray, groups: np.ndarray, count: int, seed: int
-) -> list[tuple[np.ndarray, np.ndarray]]:
+def _folds(labels: np.ndarray, groups: np.ndarray, count: int, seed: int, part: str) -> _Folds:
     from sklearn.model_selection import StratifiedGroupKFold
 
     if np.count_nonzero(np.bincount(labels) >= count) < 2 or len(set(groups.tolist())) < count:
-        raise UserError(f"{count} folds need two classes with {count} images or more each.")
+        raise UserError(f"{part} images are too few for {count} folds: two classes need {count} each.")
     with warnings.catch_warnings(action="ignore"):  # of a rare class
         return list(
             StratifiedGroupKFold(count, shuffle=True, random_state=seed).split(labels, labels, groups)
@@ -176,9 +195,11 @@ def _member_run(job: Job, number: int) -> TrainSettings:
     if minutes := vote.length[1]:
         runs = sum(not each.endswith(".pt") for each in vote.model.members)
         values["trainer"]["minutes"] = _MEMBERS_SHARE_OF_TIME * minutes / runs
-    return validated(
-        values | {"out": job.folder.path / "members" / f"{number + 1}-{name}", "resume": None}, TrainSettings
+    out = job.folder.path / MEMBERS / f"{number + 1}-{name}"
+    run = validated(
+        values | {"out": out, "resume": None, "seed": (vote.seed + number) % 2**32}, TrainSettings
     )
+    return run.model_copy(update={"overwrite": vote.overwrite or has_other_settings(out, run)})
 
 
 def _features(stack: Stack, patches: Sequence[Record]) -> np.ndarray:

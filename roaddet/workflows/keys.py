@@ -40,7 +40,9 @@ Threshold = Annotated[float, Field(ge=0.001, le=1)]
 Year = Annotated[Literal[2018, 2020, 2022, 2024], AfterValidator(lambda year: min(year, 2020))]
 AnchorCount = Annotated[int, Field(ge=1, le=MAX_ANCHOR_RATIOS)]
 LowerCase = BeforeValidator(lambda name: str(name).lower())
-OneOrSeveral = BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)
+OneOrSeveral = BeforeValidator(
+    lambda value: value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
+)
 CombineName = BeforeValidator(
     lambda name: {"minimum": "min", "maximum": "max", "mean": "average"}.get(str(name), name)
 )

@@ -45,7 +45,10 @@ def write_pictures(settings: ConvertSettings) -> tuple[Path, int]:
             bar.advance()
         for entry in sorted(Path(scratch).iterdir()):
             entry.rename(folder / entry.name)
-    sign_off(folder, [counted(count, "picture")], "train", model="classifier", **{"data.train": folder})
+    if any(entry.is_file() for entry in folder.iterdir()):
+        sign_off(folder, [counted(count, "picture")], "predict", weights="FILE", source=folder)
+    else:
+        sign_off(folder, [counted(count, "picture")], "train", model="classifier", **{"data.train": folder})
     return folder, count
 
 
@@ -74,7 +77,14 @@ def _frames(settings: ConvertSettings) -> Pictures:
     if not media.videos:
         raise UserError("format=frames needs videos, and source= has none.")
     for name in media.videos:
-        with Video(media.root / name) as video:
+        try:
+            video = Video(media.root / name)
+        except UserError as error:
+            if len(media.videos) == 1:
+                raise
+            say(f"Left out. {error}")
+            continue
+        with video:
             for frame in distinct_frames(at_rate(video.frames(), settings.fps)):
                 yield PurePosixPath(f"{name}-{frame.index:06}.jpg"), frame.pixels()
         if video.problem:

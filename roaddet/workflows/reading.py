@@ -76,7 +76,10 @@ def read_examples(
             names and tuple(n for n in names if n != UNDAMAGED) for names in (classes, default)
         )
         return read_and_tell(paths, classes, key, need_pictures, default, rename, parts)
-    dataset = merge([read_class_folders(path, parts).renamed(dict(rename)) for path in as_tuple(paths)])
+    dataset = merge([read_class_folders(path, parts) for path in as_tuple(paths)])
+    for old in (old for old, _ in rename if old not in dataset.classes):
+        say(f"{key}: no folder is called {old}, so none is renamed.{did_you_mean(old, dataset.classes)}")
+    dataset = dataset.renamed(dict(rename))
     if missing := [name for name in classes or () if name not in dataset.classes]:
         raise UserError(
             f"{dataset.source} has no folder {missing[0]}.{did_you_mean(missing[0], dataset.classes)}"

@@ -20,10 +20,11 @@ from roaddet.workflows.output import locked
 from roaddet.workflows.train_settings import TrainSettings
 
 CONFIG, METRICS, BATCH_PICTURE, DEMO_DATA = "config.yaml", "metrics.json", "train_batch.jpg", "synthetic"
+MEMBERS = "members"
 
 _HEADER = "# The settings of this roaddet run.\n"
 _RESULTS = (METRICS, "last.pt", "best.pt", "history.csv")
-_BY_PRODUCTS = (BATCH_PICTURE, REPORT, ANALYSIS, "tensorboard", DEMO_DATA)
+_BY_PRODUCTS = (BATCH_PICTURE, REPORT, ANALYSIS, "tensorboard", DEMO_DATA, MEMBERS)
 _NOT_STORED = {"out": None, "resume": None, "overwrite": False}
 # These say how a run uses its machine, so they may change when it is resumed.
 # The first group leaves its results alone.
@@ -73,12 +74,15 @@ class RunFolder:
         """All input has proved usable. Only now does an earlier run make way."""
         if not self.is_continued:
             self._remove(*_RESULTS, REPORT, ANALYSIS, "tensorboard")
+            if self._settings.model.name != "vote":  # which has just trained them
+                self._remove(MEMBERS)
             self._write_config()
 
     def abandon(self) -> None:
         """After a mistake, leave nothing of a run that never began."""
         if not (self.is_continued or self._settings.resume):
             has_begun = any((self.path / name).exists() for name in (*_RESULTS, BATCH_PICTURE))
+            has_begun = has_begun or (self.path / MEMBERS).exists()
             self._remove(DEMO_DATA, *([] if has_begun else [CONFIG]))
 
     def _write_config(self) -> None:
@@ -89,7 +93,8 @@ class RunFolder:
     def _refuse_to_replace_inputs(self) -> None:
         settings = self._settings
         replaced = [(self.path / name).resolve() for name in _RESULTS + _BY_PRODUCTS]
-        inputs = settings.model.pretrained_file, settings.data.train, settings.data.val
+        members = tuple(Path(name) for name in settings.model.members if name.endswith(".pt"))
+        inputs = members, settings.model.pretrained_file, settings.data.train, settings.data.val
         for given in (path for paths in inputs for path in as_tuple(paths)):
             if any(map(given.resolve().is_relative_to, replaced)):
                 raise UserError(f"This run reads {given}, which it would replace. Pass another out=.")
@@ -125,6 +130,10 @@ def default_under_slurm(settings: TrainSettings) -> Path | None:
 def defining_settings(folder: Path, ignored: frozenset[str] = _RESOURCE_KEYS) -> dict[str, Any]:
     """The settings that make the run in `folder` what it is, by their dotted keys."""
     return _defining(_stored_settings(folder), ignored)
+
+
+def has_other_settings(folder: Path, settings: TrainSettings) -> bool:
+    return is_run(folder) and defining_settings(folder, _MACHINE_KEYS) != _defining(settings)
 
 
 def is_run(folder: Path) -> bool:

@@ -45,8 +45,13 @@ def survey(*arguments: str, **keywords: Any) -> SurveyResult:
         defects, segments = write_outputs(folder, state, settings)
     if settings.database and state.added:
         say(f"This drive is survey {state.number} in {settings.database}.")
-    keys = {"weights": as_argument(settings.weights), "source": "LATER_DRIVE", "gps": "ITS_TRACK"}
-    sign_off(
-        folder, [*_RESULTS[:-1], "pictures/"], "survey", **keys, database=settings.database or "roads.gpkg"
+    # Without a database, there is nothing yet for a later drive to be compared with.
+    source, gps = (
+        ("LATER_DRIVE", "ITS_TRACK") if settings.database else (as_argument(settings.source), settings.gps)
     )
+    if settings.is_demo:
+        source, gps = "demo-later" if settings.database else "demo", None
+    keys = {"source": source, "gps": gps, "database": settings.database or "roads.gpkg"}
+    given = {key: value for key, value in keys.items() if value}
+    sign_off(folder, [*_RESULTS[:-1], "pictures/"], "survey", weights=as_argument(settings.weights), **given)
     return SurveyResult(folder, defects, segments, state.added, state.problems)

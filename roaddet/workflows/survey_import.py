@@ -55,7 +55,8 @@ class State:
 
 def import_drive(settings: SurveySettings, folder: Path) -> State:
     settings = with_demo_drive(settings, folder)
-    media, network = find_media(as_tuple(settings.source), prefer_videos=True), _network(settings)
+    media, digests = _each_once(find_media(as_tuple(settings.source), prefer_videos=True))
+    network = _network(settings)
     zone, start = parse_zone(settings.timezone), settings.start
     if start == "track" and settings.gps is None:
         raise UserError("start=track needs gps=FILE.")
@@ -64,18 +65,19 @@ def import_drive(settings: SurveySettings, folder: Path) -> State:
     )
     for remark in drive.remarks:
         say(remark)
-    files, described = _files(media), _described(settings)
+    files, described = {digests[name]: name for name in drive.files}, _described(settings)
     with transaction(settings.database, writing=False) as database:
         if number := _same_drive(database, files, described, settings)[0]:
-            say(f"{settings.database} has this drive already, as survey {number}. Nothing is added.")
+            say(
+                "\n".join(
+                    [*drive.problems, f"{settings.database} has this drive already, as survey {number}."]
+                )
+            )
+            _check_severity(settings, database.surveys()[number].classes)
             return _state(database, number, network, settings, False, drive.problems)
 
     predictor = load_detector(settings, "a survey")
-    for name, _ in settings.severity:
-        if name not in predictor.classes:
-            raise UserError(
-                f"severity: the model has no class {name}.{did_you_mean(name, predictor.classes)}"
-            )
+    _check_severity(settings, predictor.classes)
     with tempfile.TemporaryFile(dir=folder) as spool, ProgressBar("Surveying") as bar:
         logbook, began = Logbook(spool), time.monotonic()
 
@@ -104,12 +106,18 @@ def import_drive(settings: SurveySettings, folder: Path) -> State:
             )  # another import may have won
             if number:
                 return _state(database, number, network, settings, False, drive.problems)
-            for earlier in replaced:
-                database.remove(earlier)
             number = database.add(survey, _sighted(findings, sightings, logbook), findings)
+            for earlier in replaced:  # only now, so that the defects that both found keep their rows
+                database.remove(earlier)
             state = _state(database, number, network, settings, True, drive.problems)
             database.publish(state.defects, state.segments, state.classes)
     return state
+
+
+def _check_severity(settings: SurveySettings, classes: Sequence[str]) -> None:
+    for name, _ in settings.severity:
+        if name not in classes:
+            raise UserError(f"severity: the model has no class {name}.{did_you_mean(name, classes)}")
 
 
 def _network(settings: SurveySettings) -> list[Road] | None:
@@ -120,9 +128,17 @@ def _network(settings: SurveySettings) -> list[Road] | None:
     return read_roads(settings.network)
 
 
-def _files(media: Media) -> dict[str, str]:
+def _each_once(media: Media) -> tuple[Media, dict[str, str]]:
+    """Without copies, such as a dashcam makes of an event. Also gives the hash of each file."""
     names = [name for name in media.videos or media.images if (media.root / name).is_file()]
-    return dict(zip(map_ahead(lambda name: file_digest(media.root / name), names), names, strict=True))
+    digests = dict(zip(names, map_ahead(lambda name: file_digest(media.root / name), names), strict=True))
+    firsts = {digest: name for name, digest in reversed(digests.items())}
+    kept = [
+        name for name in media.videos or media.images if name not in digests or firsts[digests[name]] == name
+    ]
+    if copies := len(digests) - len(firsts):
+        say(f"Files left out as copies of others: {copies:,}")
+    return Media(media.root, *(([], kept) if media.videos else (kept, []))), digests
 
 
 def _described(settings: SurveySettings) -> dict[str, Any]:
@@ -149,7 +165,8 @@ def _same_drive(
             shared = next(name for digest, name in files.items() if digest in survey.files)
             how = f"with another {changed[0]}" if changed else "among other files"
             raise UserError(
-                f"{settings.database} has {shared} already, in survey {number}, {how}. "
+                f"{settings.database} has {shared} already, in survey {number} of {survey.date}, "
+                f"{how}. "
                 "To take that survey out and put this one in, pass replace=true."
             )
     return None, list(sharing)
@@ -175,16 +192,20 @@ def _tell_of(drive: Drive, poses: np.ndarray) -> None:
 def _camera(sightings: Sightings, given: CameraSettings) -> Camera:
     pitch, view = (None if value == "auto" else value for value in (given.pitch, given.fov))
     fitted = calibrate(sightings, given.height, pitch, view) if None in (pitch, view) else None
-    how = (
-        "fitted to this drive"
-        if fitted
-        else "as given"
-        if None not in (pitch, view)
-        else "with too little seen to fit them"
-    )
+    can_fit = {"pitch": pitch is None, "fov": view is None and np.isfinite(sightings.headings).any()}
     pitch, view = fitted or (USUAL_PITCH if pitch is None else pitch, view or USUAL_VIEW)
+    how = {
+        key: "as given"
+        if getattr(given, key) != "auto"
+        else "fitted"
+        if fitted and can_fit[key]
+        else "the default"
+        for key in can_fit
+    }
     if len(sightings):
-        say(f"camera.height={given.height:g}, and camera.pitch={pitch:g} camera.fov={view:g} {how}.")
+        say(
+            f"Camera: height {given.height:g} m, pitch {pitch:g} ({how['pitch']}), fov {view:g} ({how['fov']})"
+        )
     return Camera.pitched(given.height, pitch, view)
 
 
@@ -218,7 +239,8 @@ def _state(
         route, network, settings.segment_length, list(present.values()), dict(settings.severity)
     )
     if network and route and not segments:
-        raise UserError(f"No road of {settings.network} lies along the drive. Check its coordinate system.")
+        say(f"Warning: no road of {settings.network} lies along the drive, so the route is divided.")
+        return _state(database, number, None, settings, added, problems)
     pictures = [database.picture(defect.sighted[-1].id) for defect in defects]
     return State(
         number,

@@ -83,7 +83,7 @@ class ModelSettings(Schema):
     freeze_stem: bool | Auto = False
     network: str | None = None
     label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    segmentation: GreyLevels = ()
+    segmentation: Annotated[GreyLevels, OneOrSeveral] = ()
     members: Annotated[tuple[Annotated[str, AfterValidator(_name_or_absolute)], ...], OneOrSeveral] = ()
     learner: Learner = "forest"
     trees: Annotated[int, Field(ge=1, le=10_000)] = 200
@@ -109,7 +109,8 @@ class ModelSettings(Schema):
         applies = {
             **dict.fromkeys(("network", "label_smoothing"), is_network),
             **dict.fromkeys(("learner", "trees", "folds"), self.name == "stack"),
-            "segmentation": self.task == "classification",
+            "segmentation": self.task == "classification"
+            and not any(m.endswith(".pt") for m in self.members),
             "members": self.name in ("stack", "vote"),
             "combine": self.name == "vote",
             "stages": self.name == "lbp_cascade",

@@ -14,7 +14,7 @@ from roaddet.data import splits
 from roaddet.data.balance import resampled
 from roaddet.data.class_folders import has_class_folders, part_folders
 from roaddet.data.dataset import Dataset
-from roaddet.data.patches import CROP_MARK, are_patches, as_patches
+from roaddet.data.patches import are_patches, as_patches
 from roaddet.data.presets import PRESETS
 from roaddet.data.reading import has_part
 from roaddet.workflows.keys import as_tuple
@@ -93,17 +93,23 @@ def _as_patches(train: Dataset, val: Dataset, settings: DataSettings) -> splits.
             [train.records[n] for n in resampled(train.records, "undersample", settings.seed)]
         )
     val = val.with_classes(train.classes)
+    if len(val.box_counts()) == 1 and settings.val is None and len(val.records) > len(val.classes):
+        raise UserError(
+            f"The split leaves only {val.records[0].names[0]} to validate on: the images of the other classes "
+            "are too few, or all alike. Add some, or give data.val."
+        )
+    if unscored := [name for name in val.classes if name not in val.box_counts()]:
+        say(f"No validation image has {', '.join(unscored)}, so the scores say nothing about it.")
     say(f"Training on {train.summary()}\nValidating on {val.summary()}")
     return train, val
 
 
 def patch_groups(dataset: Dataset) -> np.ndarray:
-    """A number for each patch, which the crops of one image share."""
-    sources = [
-        patch.name.rpartition("/")[2].partition(CROP_MARK)[0] if CROP_MARK in patch.name else patch.name
-        for patch in dataset.records
-    ]
-    return np.unique(sources, return_inverse=True)[1]
+    """A number for each patch, which the crops of one image and its near-duplicates share."""
+    images = {patch.path: patch for patch in dataset.records}
+    groups = _duplicate_groups(dataset.with_records(list(images.values())), parts=2)
+    numbers = dict(zip(images, range(len(images)) if groups is None else groups.tolist(), strict=True))
+    return np.array([numbers[patch.path] for patch in dataset.records])
 
 
 def _split(dataset: Dataset, settings: DataSettings) -> splits.Parts:

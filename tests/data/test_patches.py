@@ -11,9 +11,10 @@ from roaddet.data.class_folders import read_class_folders
 from roaddet.data.patches import as_patches, read_patch
 from roaddet.data.reading import read_dataset
 from roaddet.data.synthetic.scene import draw_scene
+from roaddet.formats.images import write_jpeg
 from roaddet.workflows.config import load_settings, to_overrides
 from roaddet.workflows.train_settings import TrainSettings
-from roaddet.workflows.training_data import load_training_data
+from roaddet.workflows.training_data import load_training_data, patch_groups
 from tests.helpers import CLASSES, bright_box_in, record, voc_xml, write, write_clip, write_image
 
 
@@ -60,7 +61,8 @@ def test_class_folders_as_people_keep_them(tmp_path):
         "Train/ひび/more/b.png",
         "Train/ok/a.jpg",
         "valid/ok/c.jpg",
-        "test/ok/d.jpg",
+        "Testing/ok/d.jpg",
+        "unlabelled/e.jpg",
     ):
         write_image(tmp_path / "set" / name)
     for name in (
@@ -90,6 +92,15 @@ def test_what_cannot_train_a_classifier_is_explained(tmp_path, files, message):
     for name in files:
         write_image(tmp_path / "set" / name) if name.endswith(".jpg") else write(tmp_path / "set" / name, "")
     with pytest.raises(roaddet.UserError, match=message):
+        parts("data.train=set")
+
+
+def test_copies_share_a_fold_and_a_class_of_nothing_else_cannot_be_validated(tmp_path):
+    for number in range(20):
+        for name, seed in (("still", 0), ("varied", 1 + number // 2)):
+            write_jpeg(tmp_path / f"set/{name}/{number:02}.jpg", draw_scene(np.random.default_rng(seed))[0])
+    assert sorted(np.bincount(patch_groups(read_class_folders(tmp_path / "set")))) == [2] * 10 + [20]
+    with pytest.raises(roaddet.UserError, match="leaves only varied to validate on"):
         parts("data.train=set")
 
 

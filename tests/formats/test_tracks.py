@@ -39,6 +39,11 @@ GGA = [
         ("a.nmea", "".join(GGA)),
         (
             "a.csv",
+            "DATE,TIME,LATITUDE,N/S,LONGITUDE,E/W\n2024/05/01,9:00:00,N/A,,null,\n"
+            "2024/05/01,14:00:00,33.25,S,70.5,W\n2024/05/01,14:00:01.5,33.251,S,70.501,W\n2024/05/01,14:0",
+        ),
+        (
+            "a.csv",
             "time,lat,lon\n2024-05-01T12:00:00Z,-33.25,-70.5\n2024-05-01T12:00:01.5Z,-33.251,-70.501\n",
         ),
         (
@@ -80,6 +85,11 @@ def test_a_track_that_cannot_serve_says_why(tmp_path, name, content, message):
         read_track(write(tmp_path / name, content))
 
 
+@pytest.mark.parametrize("text", ["t,y,x\n0,1,2\n1.5,1,2", "time (ms);lat;lon\n0;1;2\n1500;1;2"])
+def test_a_count_from_the_start_is_in_seconds(tmp_path, text):
+    assert read_track(write(tmp_path / "a.csv", text)).tolist() == [[0, 2, 1], [1.5, 2, 1]]
+
+
 def test_real_tracks_and_photos(real_data):
     media = real_data / "media"
     car = read_track(media / "around-visnjan-with-car.gpx")
@@ -94,4 +104,4 @@ def test_real_tracks_and_photos(real_data):
             read_track(media / f"{name}.gpx")
     tag = read_geotag(media / "gps_photos/DSCN0010.jpg", parse_zone("UTC"))
     assert tag.position == pytest.approx((11.8851267, 43.4674483))
-    assert (as_text(tag.time), tag.heading) == ("2008-10-23T14:28:39Z", None)
+    assert (as_text(tag.time), tag.heading) == ("2008-10-23T14:27:07Z", None)

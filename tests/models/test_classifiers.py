@@ -123,3 +123,12 @@ def test_a_crack_keeps_its_direction_without_quarter_turns(turns):
     results = [augmentation(sample, np.random.default_rng(seed)) for seed in range(20)]
     assert {(each.image.shape, each.labels[0]) for each in results} == {((48, 64, 3), 1)}
     assert {bool((each.image[..., 0] > 137).all(axis=0).any()) for each in results} == {True, not turns}
+
+
+@pytest.mark.parametrize(
+    "name", ["swin_tiny_patch4_window7_224", "deit_tiny_distilled_patch16_224", "coat_tiny"]
+)
+def test_networks_with_tokens_two_heads_or_several_features_train_and_are_explained_if_they_can_be(name):
+    model = Classifier(describe_classifier(name, ("a", "b"), (64, 64), ()), drop_path=0.1 * (name[0] != "c"))
+    assert model(torch.zeros(2, 64, 64, 3))[0].shape == (2, 2)
+    assert (explain(model.eval(), dark_picture((64, 64))) is not None) == name.startswith("swin")

@@ -36,7 +36,7 @@ def test_of_a_network_only_the_driven_roads_are_rated():
     network = [
         ("Main", line((0, 0), (400, 0))),
         ("Stub", line((100, 0), (100, 20))),
-        ("Far", line((0, 90), (400, 90))),
+        ("Parallel", line((0, -8), (400, -8))),
     ]
     segments, _ = rate_segments([line((0, 5), (260, 5))], network, 100, [], {})
     assert [(each.name, round(each.metres, -1)) for each in segments] == [
@@ -51,11 +51,6 @@ def test_only_what_a_route_approached_and_passed_the_same_way_was_in_view():
     findings = [
         Finding("D00", 1, 1, tuple(line(at)[0]), "ground", heading, 1, None) for at, heading in places.items()
     ]
-    assert were_in_view(findings, [line((0, 0), (100, 0))]).tolist() == [
-        True,
-        False,
-        False,
-        False,
-        False,
-        True,
-    ]
+    dense, sparse = ([line(*((east, 0) for east in range(0, 101, step)))] for step in (2, 12))
+    assert were_in_view(findings, dense).tolist() == [True, False, False, False, False, True]
+    assert not were_in_view(findings, sparse).any()

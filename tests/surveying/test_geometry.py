@@ -14,8 +14,9 @@ from roaddet.data.synthetic.damage import Damage
 from roaddet.data.synthetic.drive import MOUNTING, Placed, SyntheticDrive, scatter_damage
 from roaddet.surveying.drive import Look
 from roaddet.surveying.earth import Plane
-from roaddet.surveying.findings import Finding, find_defects, same_defects
+from roaddet.surveying.findings import Finding, find_defects
 from roaddet.surveying.looking import Logbook
+from roaddet.surveying.recognition import same_defects
 from roaddet.surveying.sightings import Footprints
 from roaddet.surveying.track import Pose, Track
 from tests.helpers import CLASSES, found
@@ -105,6 +106,11 @@ def test_a_defect_that_the_model_renames_is_one_with_the_surer_name():
     assert [(each.name, each.sightings) for each in findings_of(*looks)] == [("D40", 3)]
 
 
+def test_a_box_that_rides_along_is_one_defect():
+    looks = [(n / 5, Pose(0, 2 * n, 0, 2 * n, 0), ("D10", [300, 900, 600, 930], 0.8)) for n in range(50)]
+    assert [each.sightings for each in findings_of(*looks)] == [50]
+
+
 def test_a_loop_over_the_same_road_counts_each_defect_once():
     box = ("D40", [450, 620, 550, 650], 0.8)
     first = [(n, Pose(0, 30 * n, 0, 30 * n, 0), box) for n in range(5)]
@@ -136,6 +142,14 @@ def test_true_boxes_with_a_fifth_missed_give_the_count_and_the_places(drive, rat
     errors = position_errors(drive, [(each.name, each.position) for each in outcome.findings])
     assert len(errors) > 0.95 * len(drive.defects)
     assert np.median(errors) < outcome.track_error + 0.5
+
+
+@pytest.mark.parametrize("seconds", [0, 0.5, -1, 1])
+def test_a_clock_error_between_drives_does_not_make_defects_new(drive, seconds, monkeypatch):
+    earlier, pose_at = survey_true_boxes(drive, 10, seed=1, missed=0).findings, Track.pose_at
+    monkeypatch.setattr(Track, "pose_at", lambda track, time: pose_at(track, time + seconds))
+    later = survey_true_boxes(drive, 10, seed=2, missed=0).findings
+    assert len(same_defects(earlier, later)) > 0.9 * len(drive.defects)
 
 
 def test_the_camera_is_fitted_and_a_drive_without_a_track_is_counted(drive):

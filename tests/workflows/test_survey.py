@@ -194,6 +194,8 @@ def test_a_users_own_geopackage_and_columns_are_kept_and_their_roads_are_divided
     assert [(each["name"], each["length_m"], each["score"]) for each in segments[:2]] == [
         ("Main", 50, 50)
     ] * 2
+    for drive in (spring, autumn):
+        survey(**drive, **keys, spacing=3, replace=True)
     assert pyogrio.raw.read("roads.gpkg", "defects", columns=["crew"])[3][0][0] == "north"
     assert pyogrio.read_info("roads.gpkg", "roads")["features"] == 1
 
@@ -240,15 +242,20 @@ def test_the_clocks_must_overlap_and_can_be_set(survey, spring, tmp_path, capsys
     assert "outside the track or in its gaps, and have no position" in capsys.readouterr().out
 
 
-def test_clips_continue_each_other_and_a_broken_one_is_named(survey, spring, tmp_path):
+def test_clips_continue_each_other_and_a_broken_one_is_named(survey, spring, autumn, tmp_path):
     film(tmp_path / "clips/b.mp4", FIRST, SPRING, end=2)  # a pothole is in view across the cut
     film(tmp_path / "clips/a.mp4", FIRST, SPRING + 2, begin=2)
     write(tmp_path / "clips/c.mp4", "")
-    result = survey(source="clips", gps=spring["gps"])
+    shutil.copy("clips/b.mp4", "clips/event.mp4")
+    result = survey(source="clips", gps=spring["gps"], database="roads.gpkg")
     assert [each["latitude"] for each in result.defects] == pytest.approx(
         [each["latitude"] for each in survey(**spring).defects], abs=1e-5
     )
     assert ["c.mp4" in problem for problem in result.unreadable] == [True]
+    assert survey(source=["clips/c.mp4", autumn["source"]], gps=autumn["gps"], database="roads.gpkg").added
+    film(tmp_path / "clips/rear.mp4", FIRST, SPRING + 2, end=3)
+    with pytest.raises(roaddet.UserError, match=r"a\.mp4 and rear\.mp4 were filmed at the same time"):
+        survey(source="clips")
 
 
 def test_without_a_track_defects_are_counted_by_time(survey, spring, open_page):
@@ -271,7 +278,8 @@ def test_geotagged_photos(survey, tmp_path):
         Image.fromarray(picture_of(FIRST, time)).save(
             write(tmp_path / f"photos/{99 - time}.jpg", ""), exif=exif
         )
-    defects = survey(source="photos").defects
+    defects = survey(source="photos", out="photos/first").defects
+    assert survey(source="photos", out="photos/second").defects == defects
     errors = position_errors(
         FIRST, [(each["class"], (each["longitude"], each["latitude"])) for each in defects]
     )

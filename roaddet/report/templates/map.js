@@ -48,7 +48,8 @@ function defectCard(defect) {
     : defect.estimated_area_m2 !== null ? `about ${defect.estimated_area_m2.toFixed(2)} m²` : "size unknown";
   const dates = [...new Set([defect.first_seen, defect.last_seen].filter(Boolean).map((date) => date.slice(0, 10)))];
   const place = { camera: "Marked where the camera was.", none: "It has no position." }[defect.placement];
-  const lines = [`Confidence ${defect.confidence.toFixed(2)}, ${size}`, dates.length && `Seen ${dates.join(" to ")}`, place];
+  const gone = defect.status === "gone" && defect.last_checked && `Not there on ${defect.last_checked.slice(0, 10)}`;
+  const lines = [`Confidence ${defect.confidence.toFixed(2)}, ${size}`, dates.length && `Seen ${dates.join(" to ")}`, gone, place];
   return element("div", { className: "card" },
     element("b", {}, `${defect.class} #${defect.id}, ${STATUSES.get(defect.status)}`),
     element("img", { src: defect.picture, alt: "The damage", onload: () => popup.isOpen() && popup.update() }),
