@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy.spatial import KDTree
 
-from roaddet.surveying.earth import Plane, to_space
+from roaddet.surveying.earth import Plane, along, to_space
 from roaddet.surveying.joining import join
 from roaddet.surveying.recognition import FAR_APART, same_defects
 from roaddet.surveying.sightings import Footprints
@@ -17,6 +17,8 @@ LINEAR_CLASSES = frozenset({"D00", "D01", "D10", "D11"})
 
 _METRES_TO_COME_BACK, _SECONDS_TO_COME_BACK = 40.0, 60.0
 _LEAST_CONTINUATION = 2.0
+_CONFIDENT = 1 / 3  # of the way from the threshold to 1
+_SAME_VIEW_METRES = 4.0
 
 Placement = Literal["ground", "camera", "none"]
 
@@ -51,6 +53,17 @@ def find_defects(sightings: Footprints, classes: Sequence[str], plane: Plane | N
     return sorted(kept + [each for each in findings if not each.position], key=lambda each: each.best)
 
 
+def is_confirmed(finding: Finding, look: int, poses: np.ndarray, threshold: float) -> bool:
+    """Not a weak box in one frame that the frames on both sides, of nearly the same view, lack.
+
+    False alarms add up with every frame, and true damage does not.
+    """
+    if finding.sightings > 1 or finding.confidence >= threshold + _CONFIDENT * (1 - threshold):
+        return True
+    around = poses[max(0, look - 1) : look + 2, :2]
+    return not (len(around) == 3 and (np.diff(along(around)) <= _SAME_VIEW_METRES).all())
+
+
 def _laps(findings: Sequence[Finding], sightings: Footprints) -> list[list[Finding]]:
     """A new lap begins where the drive finds something beside what it found a while before."""
     if not findings:
@@ -82,7 +95,7 @@ def _finding(own: Footprints, rows: np.ndarray, classes: Sequence[str], plane: P
     weights = np.where(on_road, own.scores / own.range_errors**2 * np.where(own.is_cut, 0.01, 1), 0)
     widths = own.boxes[:, 2] - own.boxes[:, 0]
     best = int((np.where(own.is_cut, 0.2, 1) * own.scores * np.sqrt(widths) * (own.labels == label)).argmax())
-    across, along = (_weighted_median(side[on_road], weights[on_road]) for side in own.sizes.T)
+    across, depth = (_weighted_median(side[on_road], weights[on_road]) for side in own.sizes.T)
 
     points = own.to_world(own.centres)
     known, cameras = np.isfinite(points[:, 0]), np.flatnonzero(np.isfinite(own.places[:, 0]))
@@ -94,8 +107,8 @@ def _finding(own: Footprints, rows: np.ndarray, classes: Sequence[str], plane: P
         reach = (own.driven + own.centres[:, 1])[:, None] + own.sizes[:, 1:] * (-0.5, 0.5)
         ends = np.flatnonzero(known & (own.range_errors < 2 * own.range_errors[known].min()))
         extent = reach[ends[-1], 1] - reach[ends[0], 0]
-        if own.is_cut[ends].sum() > 1 and extent > (along or 0) + _LEAST_CONTINUATION:
-            along, point = float(extent), points[ends[[0, -1]]].mean(axis=0)
+        if own.is_cut[ends].sum() > 1 and extent > (depth or 0) + _LEAST_CONTINUATION:
+            depth, point = float(extent), points[ends[[0, -1]]].mean(axis=0)
     name, heading = classes[label], own.headings[best]
     is_linear = name in LINEAR_CLASSES
     return Finding(
@@ -107,8 +120,8 @@ def _finding(own: Footprints, rows: np.ndarray, classes: Sequence[str], plane: P
         else tuple(plane.to_degrees(point[None])[0].round(7).tolist()),
         placement=placement,
         heading=round(float(np.degrees(heading) % 360), 1) if np.isfinite(heading) else None,
-        length=round(float(np.hypot(across, along)), 2) if across and along and is_linear else None,
-        area=round(across * along, 2) if across and along and not is_linear else None,
+        length=round(float(np.hypot(across, depth)), 2) if across and depth and is_linear else None,
+        area=round(across * depth, 2) if across and depth and not is_linear else None,
         best=int(rows[best]),
     )
 

@@ -22,7 +22,7 @@ from roaddet.surveying.calibration import USUAL_PITCH, USUAL_VIEW, calibrate
 from roaddet.surveying.condition import Road, Segment, rate_segments
 from roaddet.surveying.database import Database, Sighted, Survey, transaction
 from roaddet.surveying.drive import Clips, Drive, Look, Photos
-from roaddet.surveying.findings import Finding, find_defects
+from roaddet.surveying.findings import Finding, find_defects, is_confirmed
 from roaddet.surveying.history import Defect
 from roaddet.surveying.looking import Logbook, look_along
 from roaddet.surveying.routes import route_of
@@ -89,12 +89,18 @@ def import_drive(settings: SurveySettings, folder: Path) -> State:
         sightings, poses = logbook.sightings(), logbook.poses
         _tell_of(drive, poses)
         plane = drive.track.plane if drive.track else None
-        findings = find_defects(
-            Footprints.of(sightings, _camera(sightings, settings.camera)), predictor.classes, plane
+        footprints = Footprints.of(sightings, _camera(sightings, settings.camera))
+        seen, thresholds = (
+            find_defects(footprints, predictor.classes, plane),
+            predictor.thresholds(settings.threshold),
+        )
+        findings = [f for f in seen if is_confirmed(f, sightings.looks[f.best], poses, thresholds[f.name])]
+        weak = f", and {len(seen) - len(findings):,} weak boxes that no other frame confirms" * (
+            seen != findings
         )
         say(
             f"{counted(len(sightings), 'sighting')} in {counted(len(poses), 'frame')} show "
-            f"{counted(len(findings), 'defect')}."
+            f"{counted(len(findings), 'defect')}{weak}."
         )
         survey = Survey(
             _date(drive.start), route_of(poses, plane) if plane else [], predictor.classes, files, described
@@ -203,9 +209,7 @@ def _camera(sightings: Sightings, given: CameraSettings) -> Camera:
         for key in can_fit
     }
     if len(sightings):
-        say(
-            f"Camera: height {given.height:g} m, pitch {pitch:g} ({how['pitch']}), fov {view:g} ({how['fov']})"
-        )
+        say(f"Camera: {given.height:g} m up, pitch {pitch:g} ({how['pitch']}), fov {view:g} ({how['fov']})")
     return Camera.pitched(given.height, pitch, view)
 
 

@@ -14,7 +14,7 @@ from roaddet.data.synthetic.damage import Damage
 from roaddet.data.synthetic.drive import MOUNTING, Placed, SyntheticDrive, scatter_damage
 from roaddet.surveying.drive import Look
 from roaddet.surveying.earth import Plane
-from roaddet.surveying.findings import Finding, find_defects
+from roaddet.surveying.findings import Finding, find_defects, is_confirmed
 from roaddet.surveying.looking import Logbook
 from roaddet.surveying.recognition import same_defects
 from roaddet.surveying.sightings import Footprints
@@ -104,6 +104,23 @@ def test_a_defect_that_the_model_renames_is_one_with_the_surer_name():
         (n / 4, Pose(0, 3 * n, 0, 3 * n, 0), (name, boxes[n], score)) for n, (name, score) in enumerate(names)
     ]
     assert [(each.name, each.sightings) for each in findings_of(*looks)] == [("D40", 3)]
+
+
+@pytest.mark.parametrize(
+    ("score", "sightings", "step", "expected"),
+    [
+        (0.55, 1, 2, False),
+        (0.65, 1, 2, True),
+        (0.41, 2, 2, True),
+        (0.41, 1, 6, True),
+        (0.41, 1, np.nan, True),
+    ],
+)
+def test_a_lone_weak_sighting_counts_only_if_no_other_frame_could_have_confirmed_it(
+    score, sightings, step, expected
+):
+    finding, poses = Finding("D00", score, sightings, None, "none", 0, 1, None), np.outer(range(3), [step, 0])
+    assert is_confirmed(finding, 1, poses, threshold=0.4) == expected
 
 
 def test_a_box_that_rides_along_is_one_defect():
