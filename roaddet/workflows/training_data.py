@@ -95,11 +95,11 @@ def _as_patches(train: Dataset, val: Dataset, settings: DataSettings) -> splits.
     val = val.with_classes(train.classes)
     if len(val.box_counts()) == 1 and settings.val is None and len(val.records) > len(val.classes):
         raise UserError(
-            f"The split leaves only {val.records[0].names[0]} to validate on: the images of the other classes "
-            "are too few, or all alike. Add some, or give data.val."
+            f"The split leaves only {val.records[0].names[0]} to validate on: the other classes have "
+            "too few images, or only like ones. Add some, or give data.val."
         )
     if unscored := [name for name in val.classes if name not in val.box_counts()]:
-        say(f"No validation image has {', '.join(unscored)}, so the scores say nothing about it.")
+        say(f"No validation image has {', '.join(unscored)}, so the scores leave it out.")
     say(f"Training on {train.summary()}\nValidating on {val.summary()}")
     return train, val
 

@@ -3,12 +3,12 @@ import pytest
 
 from roaddet.core.boxes import sides
 from roaddet.data.synthetic import scene
-from roaddet.data.synthetic.camera import Camera
+from roaddet.core.camera import Camera
 from tests.helpers import CLASSES
 
 
 def test_the_camera_by_hand():
-    camera = Camera(width=200, height=200, horizon=20, focal_length=100, metres_up=2)
+    camera = Camera(middle=200 / 2, horizon=20, focal_length=100, metres_up=2)
     assert camera.project(np.array([1.0, 4.0])).tolist() == [125, 70]
     assert camera.ground_at(125, 70) == (1, 4)
 
