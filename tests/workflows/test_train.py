@@ -21,6 +21,8 @@ def contents(folder):
 def test_a_run_folder(tiny_run, scenes):
     out = tiny_run.out
     names = {
+        "analysis.json",
+        "report.html",
         "best.pt",
         "last.pt",
         "metrics.json",
