@@ -58,7 +58,8 @@ def measure(bench: Bench) -> Table:
 def _enlarged(source: Path, path: Path) -> Path:
     with av.open(source) as small, av.open(path, "w") as large:
         stream = large.add_stream("libx264", _RATE, {"preset": "veryfast", "g": str(_RATE)})
-        stream.width, stream.height, stream.bit_rate = 1920, 1080, _BITS_A_SECOND
+        codec = stream.codec_context
+        codec.width, codec.height, codec.bit_rate = 1920, 1080, _BITS_A_SECOND
         for frame in small.decode(video=0):
             large.mux(stream.encode(av.VideoFrame.from_ndarray(frame.to_ndarray(format="rgb24"))))
         large.mux(stream.encode(None))

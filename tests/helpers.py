@@ -139,7 +139,7 @@ def write_clip(path, pictures, ticks, time_base, rotation=None, mirrored=False, 
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(f"file:{path}", "w", container_options=container) as file:
         stream = file.add_stream("libx264", 1 / (time_base * (ticks[1] - ticks[0])), {"preset": "superfast"})
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         stream.time_base = stream.codec_context.time_base = time_base
         if rotation is not None:
             stream.set_display_rotation(rotation, hflip=mirrored)

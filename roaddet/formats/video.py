@@ -59,9 +59,7 @@ class Video:
         self.seconds_read = 0.0  # to the end of the latest frame
         try:
             # FFmpeg would take a name with a colon for an address, and follow those in a playlist.
-            self._container = av.open(
-                f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="replace"
-            )
+            self._container = av.open(f"file:{path}", options={"protocol_whitelist": "file"})
         except (av.FFmpegError, OSError) as error:
             is_damaged = isinstance(error, av.InvalidDataError)
             hint = " If its recording was cut off, it lacks its index, and needs a repair tool." * is_damaged
@@ -71,7 +69,8 @@ class Video:
             self._container.close()
             raise UserError(f"Cannot read the video {path}: it has no pictures in a known format.")
         self._stream = stream
-        self.rate = Fraction(stream.average_rate or stream.guessed_rate or _DEFAULT_RATE)
+        rate = stream.average_rate or stream.guessed_rate or _DEFAULT_RATE
+        self.rate = Fraction(rate.numerator, rate.denominator)
 
     def __enter__(self) -> Self:
         return self
@@ -124,7 +123,7 @@ class Video:
             self.problem = f"{self.path} breaks off after {clock(frame.time)} of {clock(self.seconds)}."
 
     def _decode(self) -> Iterator[av.VideoFrame]:
-        self._stream.thread_type = "AUTO"
+        self._stream.codec_context.thread_type = "AUTO"
         try:
             for packet in self._container.demux(self._stream):
                 try:
@@ -160,7 +159,8 @@ class VideoWriter:
 
     def add(self, pixels: np.ndarray, time: float) -> None:
         if self._last_tick < 0:
-            self._stream.height, self._stream.width = (side + side % 2 for side in pixels.shape[:2])
+            codec = self._stream.codec_context
+            codec.height, codec.width = (side + side % 2 for side in pixels.shape[:2])
         frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
         self._last_tick = max(self._last_tick + 1, round(time * _TICKS_PER_SECOND))
         frame.pts, frame.time_base = self._last_tick, self._stream.codec_context.time_base

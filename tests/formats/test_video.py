@@ -56,6 +56,17 @@ def test_frames_are_upright_as_ffmpeg_defines_it(tmp_path, quarter_turns, mirror
         assert bright_box_in(frame.pixels(0.5), 137) == [edge / 2 for edge in bright_box_in(expected)]
 
 
+def test_a_tag_in_a_legacy_encoding_does_no_harm(tmp_path):
+    with write_video(tmp_path / "a.mp4", Fraction(25), created=1.8e9) as writer:
+        writer.add(PICTURE, 0)
+        writer.finish(0.04)
+    content = (tmp_path / "a.mp4").read_bytes()
+    assert b"VideoHandler" in content
+    (tmp_path / "a.mp4").write_bytes(content.replace(b"VideoHandler", "Vidéo caméra".encode("latin-1")))
+    with Video(tmp_path / "a.mp4") as video:
+        assert (video.created, len(list(video.frames())), video.problem) == (1.8e9, 1, None)
+
+
 def test_wide_pixels_are_made_square(tmp_path):
     with Video(
         write_clip(tmp_path / "a.mp4", [PICTURE] * 2, [0, 1], Fraction(1, 25), aspect=Fraction(2))
