@@ -1,6 +1,7 @@
 """Running an OpenVINO or ONNX graph with OpenVINO, on the CPU."""
 
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -30,13 +31,11 @@ class OpenVinoRuntime(GraphRuntime):
         self._model.reshape([1, *self.metadata.image_size, 3])  # fixed shapes get faster kernels
 
     def _compile(self, lanes: int) -> Callable[[np.ndarray], Outputs]:
-        import openvino
-
         options: dict[str, Any] = {"NUM_STREAMS": lanes, "ENABLE_CPU_PINNING": False}
         options["PERFORMANCE_HINT"] = "THROUGHPUT" if lanes > 1 else "LATENCY"
         if not self._half:  # left to itself, it takes 16 bits where the processor is quicker with them
             options["INFERENCE_PRECISION_HINT"] = "f32"
-        compiled = openvino.Core().compile_model(self._model, "CPU", options)
+        compiled = _core().compile_model(self._model, "CPU", options)
         idle: SimpleQueue[Any] = SimpleQueue()
         for _ in range(lanes):
             idle.put(compiled.create_infer_request())
@@ -52,13 +51,19 @@ class OpenVinoRuntime(GraphRuntime):
         return run
 
 
-def _read_model(graph: bytes, path: Path) -> Any:
-    extras.require("export", f"Running {path.name} with OpenVINO", "openvino")
+@cache
+def _core() -> Any:
+    """One for good: cores that end out of order leave a freed signal stack, and Ctrl-C then crashes."""
     import openvino
 
+    return openvino.Core()
+
+
+def _read_model(graph: bytes, path: Path) -> Any:
+    extras.require("export", f"Running {path.name} with OpenVINO", "openvino")
     tensors = read_bytes(path.with_suffix(".bin"), MAX_GRAPH_BYTES) if path.suffix.lower() == ".xml" else b""
     try:
-        return openvino.Core().read_model(graph, tensors)
+        return _core().read_model(graph, tensors)
     except RuntimeError:
         beside = f", or {path.with_suffix('.bin').name} is not its own" if tensors else ""
         raise UserError(f"{path} is damaged or not a model{beside}.") from None

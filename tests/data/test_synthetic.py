@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from roaddet.core.boxes import sides
-from roaddet.data.synthetic import scene
 from roaddet.core.camera import Camera
+from roaddet.data.synthetic import scene
 from tests.helpers import CLASSES
 
 

@@ -103,6 +103,24 @@ def test_exports_predict_without_torch_and_without_telemetry(exports, images, tm
     assert [len(line["boxes"]) for line in read_lines(tmp_path / "out/detections.jsonl")] == [100] * 12
 
 
+def test_ctrl_c_is_caught_after_openvino_models_are_freed(exports, images):
+    program = """
+import gc, signal, sys, roaddet
+models = [roaddet.load(sys.argv[1]) for _ in range(2)]
+[model.predict(sys.argv[2]) for model in models]
+while models:
+    del models[0]
+    gc.collect()
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    print("caught")
+"""
+    command = [sys.executable, "-c", program, exports["openvino"].weights, images[0]]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "caught\n")
+
+
 def test_the_client_in_the_docs_finds_what_predict_does(weights, images, tmp_path):
     client = re.search(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL)[1]
     assert len([line for line in client.splitlines() if line]) <= 10
