@@ -31,7 +31,7 @@ from roaddet.inference.predictor import Predictor
 from roaddet.report.survey_map import write_survey
 from roaddet.surveying.database import Database
 from roaddet.workflows import survey_import
-from tests.helpers import WhiteShapeFinder, dark_picture, write
+from tests.helpers import ROOT, WhiteShapeFinder, dark_picture, write
 
 NAME = '=1+1</script><b id="x">'
 SPRING, AUTUMN = parse_time("2024-04-01T08:00:00Z"), parse_time("2024-10-01T08:00:00Z")
@@ -128,6 +128,16 @@ def test_a_later_drive_tells_what_changed_whichever_is_imported_first(survey, sp
         result.defects[0]["longitude"],
         result.defects[0]["latitude"],
     )
+
+
+def test_a_database_of_format_version_1_opens_whole(survey, autumn):
+    """The file holds the synthetic spring drive. Never write it anew."""
+    shutil.copy(ROOT / "tests/workflows/survey_version_1.gpkg", "roads.gpkg")
+    result = survey(**autumn, database="roads.gpkg")
+    assert statuses(result) == ["still_there", "gone", "grown", "new", "still_there", "still_there", "new"]
+    (gone,) = (each for each in result.defects if each["status"] == "gone")
+    assert (gone["class"], gone["first_seen"][:10], gone["file"]) == (NAME, "2024-04-01", "drive.mp4")
+    assert read_image(result.out / gone["picture"]).mean() > 170
 
 
 def test_importing_again_adds_nothing_and_writes_the_same(survey, spring, autumn, tmp_path):
