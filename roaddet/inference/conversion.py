@@ -2,12 +2,16 @@
 
 import io
 import warnings
+from typing import Any
 
+import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
-from roaddet.core.errors import UserError
+from roaddet.core.errors import UserError, first_line
 from roaddet.core.metadata import FITTED_MODELS
 from roaddet.formats import graph_description
 from roaddet.models.contract import Model
@@ -21,7 +25,28 @@ class _Whole(nn.Module):
         self.model = model
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.model.decode(self.model(images)))
+        with _UnevenPooling():
+            return tuple(self.model.decode(self.model(images)))
+
+
+class _UnevenPooling(TorchFunctionMode):
+    """ONNX cannot pool to a size that does not divide the input's, as VGG and AlexNet may. Matrices can."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is functional.adaptive_avg_pool2d:
+            features, wanted = args
+            sides = list(zip(map(int, features.shape[2:]), np.broadcast_to(wanted, 2).tolist(), strict=True))
+            if any(before % after for before, after in sides):
+                rows, columns = (_averaging_matrix(*each) for each in sides)
+                return rows @ features @ columns.T
+        return function(*args, **kwargs or {})
+
+
+def _averaging_matrix(before: int, after: int) -> Tensor:
+    """(after, before): each output is the mean of the inputs that it overlaps."""
+    outputs, inputs = np.ogrid[:after, :before]
+    overlaps = (inputs * after < (outputs + 1) * before) & ((inputs + 1) * after > outputs * before)
+    return torch.from_numpy(overlaps / overlaps.sum(axis=1, keepdims=True)).float()
 
 
 def to_onnx(model: Model) -> onnx.ModelProto:
@@ -32,18 +57,21 @@ def to_onnx(model: Model) -> onnx.ModelProto:
         )
     images = torch.zeros(1, *model.metadata.image_size, 3, dtype=torch.uint8)
     outputs, file = list(model.output_names), io.BytesIO()
-    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-        # Tracing takes a seventh of the time of torch.export, which `runtime=auto` would have to repay.
-        torch.onnx.export(
-            _Whole(model).eval(),
-            (images,),
-            file,  # type: ignore[arg-type]
-            dynamo=False,
-            opset_version=OPSET,
-            input_names=["images"],
-            output_names=outputs,
-            dynamic_axes={name: {0: "batch"} for name in ("images", *outputs)},
-        )
+    try:
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            # Tracing takes a seventh of the time of torch.export, which `runtime=auto` would have to repay.
+            torch.onnx.export(
+                _Whole(model).eval(),
+                (images,),
+                file,  # type: ignore[arg-type]
+                dynamo=False,
+                opset_version=OPSET,
+                input_names=["images"],
+                output_names=outputs,
+                dynamic_axes={name: {0: "batch"} for name in ("images", *outputs)},
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise UserError(f"{name} cannot be converted to ONNX: {first_line(error):.150}.") from None
     graph = onnx.load_from_string(file.getvalue())
     onnx.helper.set_model_props(graph, {graph_description.KEY: graph_description.to_text(model.metadata)})
     return graph

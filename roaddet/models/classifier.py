@@ -154,10 +154,7 @@ def _network(metadata: ModelMetadata, drop_path: float) -> nn.Module:
     name, count, (height, width) = metadata.architecture, len(metadata.classes), metadata.image_size
     if name == "alexnet":
         stock = alexnet(num_classes=count)
-        # At its own size the pooling does nothing, and would not export.
-        return _Sequence(
-            stock.features, nn.Identity() if height == width == 224 else stock.avgpool, stock.classifier
-        )
+        return _Sequence(stock.features, stock.avgpool, stock.classifier)
     if name in _PLAIN:
         filters, units = _PLAIN[name]
         layers: list[nn.Module] = []

@@ -172,7 +172,16 @@ def test_a_classifier_where_a_detector_is_needed_and_the_reverse(cnn, keys, tiny
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "choice",
-    ["cnn_large", "vgg19", "alexnet 224", "xception", "inception_v3 96", "mobilenet", "vit_tiny_patch16_224"],
+    [
+        "cnn_large",
+        "vgg19",
+        "alexnet 224",
+        "alexnet 160",
+        "xception",
+        "inception_v3 96",
+        "mobilenet",
+        "vit_tiny_patch16_224",
+    ],
 )
 def test_every_network_trains_and_exports(keys, patches, choice):
     name, _, side = choice.partition(" ")

@@ -13,6 +13,7 @@ import torch
 
 import roaddet
 from roaddet.core import cache, extras
+from roaddet.data.synthetic.scene import draw_scene
 from roaddet.formats import combination
 from roaddet.inference import conversion, runtime_choice
 from roaddet.inference.agreement import model_input
@@ -33,8 +34,14 @@ def lively_weights(path, architecture, image_size=(128, 256)):
         for name in model.network.logit_layers[:1] + model.network.offset_layers[:1]
     )
     with torch.no_grad():
-        for _ in range(30 if architecture.startswith(("roadnet_n", "d0")) else 1):
-            outputs = model(torch.randint(256, (2, *image_size, 3)))
+        for norm in (module for module in model.modules() if isinstance(module, torch.nn.BatchNorm2d)):
+            # As first drawn, a deep network is chaotic: rounding alone would change its answers.
+            norm.weight.fill_(0.3)
+            norm.bias.fill_(0.3)
+            norm.momentum = 1.0
+        scenes = [draw_scene(np.random.default_rng(seed))[0] for seed in range(3)]
+        inputs = [model_input(image, model.metadata) for image in (*scenes, 0 * scenes[0])]
+        outputs = model(torch.from_numpy(np.stack(inputs)))
         for layer, output, spread in zip((logits, offsets), outputs, (0.5, 0.2), strict=True):
             layer.weight *= spread / output.std()
     save_weights(path, model)
@@ -231,7 +238,7 @@ def test_every_family_exports(architecture, images, tmp_path):
     for form in ("onnx", "openvino"):
         result = roaddet.export(weights=weights, format=form, int8=form == "openvino", source=images[:8])
         actual = roaddet.load(result.weights).predict(images[0], 0.001).scores[:5]
-        np.testing.assert_allclose(actual, expected, atol=1e-3 if form == "onnx" else 0.05)
+        np.testing.assert_allclose(actual, expected, rtol=1e-3 if form == "onnx" else 0.2)
 
 
 def test_a_combination_notices_changed_tensors_beside_an_openvino_file(exports, tmp_path):
