@@ -7,11 +7,10 @@ import re
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import Bench
+from benchmarks.harness import ROOT, Bench
 from roaddet.core.files import read_text, write_text
 from roaddet.models.devices import choose_device
 
-ROOT = Path(__file__).parents[1]
 SUITES = {
     "cpu": (
         "commands",
@@ -22,6 +21,8 @@ SUITES = {
         "training",
         "scaling",
         "accuracy",
+        "baselines",
+        "classifiers",
         "survey",
         "survey_speed",
     ),

@@ -39,21 +39,23 @@ def measure(bench: Bench) -> Table:
         return report(ULTRALYTICS_SET_UPS[set_up], minutes, _scores(bench, detections), epochs)
 
     for minutes in (HEAT_MINUTES, FINAL_MINUTES):
-        report("**roaddet `roadnet_n`**", minutes, *in_fresh_process(_roadnet, bench, minutes))
+        report("**roaddet `roadnet_n`**", minutes, *in_fresh_process(train_for, bench, "roadnet_n", minutes))
     report("effdet D0", HEAT_MINUTES, *in_fresh_process(_effdet, bench, HEAT_MINUTES))
     best_set_up = max(ULTRALYTICS_SET_UPS, key=lambda set_up: ultralytics(set_up, HEAT_MINUTES))
     ultralytics(best_set_up, FINAL_MINUTES)
     return table
 
 
-def _roadnet(bench: Bench, minutes: float) -> tuple[Metrics, float]:
+def train_for(bench: Bench, model: str, minutes: float, *keys: str) -> tuple[Metrics, float]:
+    """The scores, and the epochs done."""
     with silenced(True):
         run = roaddet.train(
-            "model=roadnet_n",
+            f"model={model}",
             "model.pretrained=imagenet",
+            *keys,
             data=bench.china_keys,
             trainer={"minutes": minutes},
-            out=bench.scratch / f"roadnet-{minutes}",
+            out=bench.scratch / f"{model}-{minutes}",
         )
     # last.pt, as for the peers: best.pt would have been picked on the images that score it.
     detections = roaddet.load(run.out / "last.pt").predict_records(bench.records("val"))

@@ -1,13 +1,18 @@
 """What the suites share: their input, fresh processes, and the table that each gives."""
 
 import multiprocessing
+import os
 import resource
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
+
+from huggingface_hub.constants import HF_HOME
 
 from roaddet.core.labelled import Record
 from roaddet.core.metadata import AnchorShapes, ModelMetadata
@@ -17,6 +22,7 @@ from roaddet.workflows.train_settings import TrainSettings
 
 Result = TypeVar("Result")
 
+ROOT = Path(__file__).parents[1]
 CLASSES = ("D00", "D10", "D20", "D40")
 # The seven of the road-damage paper's D0, for roaddet and effdet alike.
 RATIOS = ((0.6, 1.6), (0.8, 1.2), (1.0, 1.0), (1.2, 0.8), (1.5, 0.7), (1.9, 0.5), (2.5, 0.4))
@@ -31,6 +37,12 @@ class Bench:
 
     def records(self, part: str) -> Sequence[Record]:
         return read_dataset(self.data / "china" / part, CLASSES).records
+
+    def run(self, *arguments: object) -> None:
+        """Python with these arguments, and a cache that starts out empty."""
+        environment = os.environ | {"XDG_CACHE_HOME": str(self.scratch / "cache"), "HF_HOME": HF_HOME}
+        command = [sys.executable, *map(str, arguments)]
+        subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.DEVNULL)
 
     @property
     def china_keys(self) -> dict[str, Any]:

@@ -1,8 +1,5 @@
 """From JPEG files to written detections: each contender's whole process, start-up included."""
 
-import os
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -10,8 +7,6 @@ import roaddet
 from benchmarks.harness import RATIOS, Bench, Table, in_fresh_process, metadata_for, seconds_of
 from benchmarks.peers.stock_ultralytics import run_ultralytics
 from roaddet.core.metadata import AnchorShapes
-
-ROOT = Path(__file__).parents[1]
 
 Contender = tuple[str, Callable[[], object]]
 
@@ -39,7 +34,7 @@ def _d0(bench: Bench, images: Path) -> Iterator[Contender]:
             images,
             bench.scratch / "effdet.jsonl",
         )
-        yield f"effdet, {flags}", lambda arguments=arguments: _run(bench, "-m", *arguments)
+        yield f"effdet, {flags}", lambda arguments=arguments: bench.run("-m", *arguments)
     yield from _roaddet(bench, "d0", images)
 
 
@@ -58,7 +53,7 @@ def _roaddet(bench: Bench, model: str, images: Path) -> Iterator[Contender]:
 
     def predict(file: Path, *options: str) -> Callable[[], None]:
         keys = f"weights={file}", f"source={images}", f"out={bench.scratch / 'out'}", "overwrite=true"
-        return lambda: _run(bench, "-m", "roaddet", "predict", *keys, *options)
+        return lambda: bench.run("-m", "roaddet", "predict", *keys, *options)
 
     yield f"roaddet `{model}`", predict(weights)
     if bench.device == "cpu":
@@ -81,9 +76,3 @@ def save_random_weights(model: str, path: Path) -> None:
 def _export_int8(weights: Path, images: Path) -> Path:
     out = weights.with_suffix("")
     return roaddet.export(weights=weights, format="openvino", int8=True, source=images, out=out).weights
-
-
-def _run(bench: Bench, *arguments: object) -> None:
-    environment = os.environ | {"XDG_CACHE_HOME": str(bench.scratch / "cache")}
-    command = [sys.executable, *map(str, arguments)]
-    subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.DEVNULL)

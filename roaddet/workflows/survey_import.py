@@ -95,12 +95,10 @@ def import_drive(settings: SurveySettings, folder: Path) -> State:
             predictor.thresholds(settings.threshold),
         )
         findings = [f for f in seen if is_confirmed(f, sightings.looks[f.best], poses, thresholds[f.name])]
-        weak = f", and {len(seen) - len(findings):,} weak boxes that no other frame confirms" * (
-            seen != findings
-        )
+        weak = f" Weak boxes left out, as no other frame confirms them: {len(seen) - len(findings):,}"
         say(
             f"{counted(len(sightings), 'sighting')} in {counted(len(poses), 'frame')} show "
-            f"{counted(len(findings), 'defect')}{weak}."
+            f"{counted(len(findings), 'defect')}.{weak * (seen != findings)}"
         )
         survey = Survey(
             _date(drive.start), route_of(poses, plane) if plane else [], predictor.classes, files, described
