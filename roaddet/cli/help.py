@@ -9,7 +9,7 @@ roaddet trains, scores and deploys road-damage detectors.
   roaddet survey     turn a drive into a map of defects, followed over time
   roaddet export     write a model as ONNX or OpenVINO, in float or int8
   roaddet audit      find what is wrong with a data set
-  roaddet convert    write a data set as Pascal VOC, COCO or YOLO
+  roaddet convert    write a data set as VOC, COCO or YOLO, crops or frames
   roaddet download   fetch an RDD data set
   roaddet anchors    fit anchor shapes to a data set
   roaddet compare    rank the runs in a folder
@@ -25,7 +25,7 @@ Train a model. The same command again resumes it, or skips it if finished.
 
   roaddet train data=demo
   roaddet train data.train=roads/train trainer.minutes=15 out=runs/first
-  roaddet train -m augment=none,v1 seed=0,1,2 out=runs/policies
+  roaddet train -m augment=none,v1 seed=0,1,2 data.train=roads/train
 
   model=             roadnet_n (the default), roadnet_s, _m, _l, d0 to d7,
                      retinanet_resnet50, _vgg19, ssd_mobilenet, lbp_cascade;
@@ -105,7 +105,9 @@ road. Writes map.html, defects.geojson, segments.geojson and defects.csv.
   segment_length=  in metres (100)
   severity=        points for the score, such as '{D40:8,D00:0.5}'
   threshold=       from 0.001 to 1, in place of the stored thresholds
-  out=DIR          by default a fresh folder under runs/""",
+  spacing=         metres between the frames that are looked at (2)
+  out=DIR          by default a fresh folder under runs/
+  overwrite=true   replace an earlier result in out""",
     "export": """\
 Write a model as model.onnx or model.xml, with its classes, thresholds and
 preprocessing. The file is checked against its source, takes any batch size,
@@ -116,7 +118,7 @@ and is valid as weights= without torch.
 
   weights=       a run's best.pt
   format=        onnx (the default) or openvino
-  int8=true      smaller and faster; needs source=
+  int8=true      smaller, and for RoadNet in OpenVINO faster; needs source=
   source=        real images or a video, to calibrate and check on
   out=DIR        by default a fresh folder under runs/
   overwrite=true replace an earlier result in out""",

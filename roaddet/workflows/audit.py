@@ -9,6 +9,7 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import write_json
 from roaddet.core.labelled import Record
 from roaddet.core.progress import ProgressBar
+from roaddet.data.class_folders import part_folders
 from roaddet.data.dataset import Dataset
 from roaddet.data.findings import Findings, describe, describe_pictures
 from roaddet.data.inspection import inspect, judge_all
@@ -55,9 +56,13 @@ def audit(*arguments: str, **keywords: Any) -> AuditResult:
         write_json(folder / _RESULTS[0], findings)
     _summarise(dataset, findings)
     renaming = ",".join(f"{old}:{new}" for old, new in settings.rename)
+    train, val = as_tuple(settings.source), as_tuple(settings.val)
+    halves = [part_folders(path) for path in train]
+    if not val and all({"train", "val"} <= own.keys() for own in halves):
+        train, val = (tuple(own[part] for own in halves) for part in ("train", "val"))
     keys = {
-        "data.train": _as_typed(as_tuple(settings.source)),
-        "data.val": _as_typed(as_tuple(settings.val)),
+        "data.train": _as_typed(train),
+        "data.val": _as_typed(val),
         "data.classes": _as_typed(settings.classes or ()),
         "data.rename": renaming and f"{{{renaming}}}",
     }

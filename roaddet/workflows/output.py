@@ -63,7 +63,7 @@ def refuse_to_overwrite(settings: CommandSettings, results: Sequence[str]) -> No
 
 def sign_off(folder: Path, written: Sequence[str], next_command: str, **next_keys: object) -> None:
     say(f"Wrote {', '.join(written)} in {folder}")
-    arguments = " ".join(f"{key}={shlex.quote(str(value))}" for key, value in next_keys.items())
+    arguments = " ".join(f"{shlex.quote(key)}={shlex.quote(str(value))}" for key, value in next_keys.items())
     say(f"Next: roaddet {next_command} {arguments}")
 
 

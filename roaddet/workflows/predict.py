@@ -172,6 +172,8 @@ def predict(*arguments: str, **keywords: Any) -> PredictResult:
             source=as_argument(settings.source),
             gps="TRACK",
         )
+    elif media.videos:  # only stills can be labelled and scored
+        sign_off(folder, written, "convert", source=as_argument(settings.source), format="frames")
     else:
         classes = f"[{','.join(predictor.classes)}]"
         sign_off(

@@ -9,10 +9,12 @@ from roaddet.core.console import say
 from roaddet.workflows.config import load_settings, to_overrides
 from roaddet.workflows.load import weights_files
 from roaddet.workflows.output import as_argument, output_folder, refuse_to_overwrite, sign_off
+from roaddet.workflows.overrides import key_of
 from roaddet.workflows.reading import require_existing
 from roaddet.workflows.settings import SurveySettings
 
 _RESULTS = ("map.html", "defects.geojson", "segments.geojson", "defects.csv", "pictures")
+_KEPT_KEYS = ("timezone", "threshold", "spacing", "tta", "tile", "network", "segment_length")
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,8 @@ def survey(*arguments: str, **keywords: Any) -> SurveyResult:
 
     >>> survey(weights="best.pt", source="drive.mp4", gps="drive.gpx", database="roads.gpkg").defects
     """
-    settings = load_settings("survey", SurveySettings, to_overrides(arguments, keywords))
+    overrides = to_overrides(arguments, keywords)
+    settings = load_settings("survey", SurveySettings, overrides)
     refuse_to_overwrite(settings, _RESULTS)
     weights_files(settings)
     require_existing(settings.gps, "gps")
@@ -45,13 +48,25 @@ def survey(*arguments: str, **keywords: Any) -> SurveyResult:
         defects, segments = write_outputs(folder, state, settings)
     if settings.database and state.added:
         say(f"This drive is survey {state.number} in {settings.database}.")
-    # Without a database, there is nothing yet for a later drive to be compared with.
-    source, gps = (
-        ("LATER_DRIVE", "ITS_TRACK") if settings.database else (as_argument(settings.source), settings.gps)
-    )
-    if settings.is_demo:
-        source, gps = "demo-later" if settings.database else "demo", None
-    keys = {"source": source, "gps": gps, "database": settings.database or "roads.gpkg"}
-    given = {key: value for key, value in keys.items() if value}
-    sign_off(folder, [*_RESULTS[:-1], "pictures/"], "survey", weights=as_argument(settings.weights), **given)
+    command, keys = _next_step(settings, {key_of(override).partition(".")[0] for override in overrides})
+    sign_off(folder, [*_RESULTS[:-1], "pictures/"], command, weights=as_argument(settings.weights), **keys)
     return SurveyResult(folder, defects, segments, state.added, state.problems)
+
+
+def _next_step(settings: SurveySettings, given: set[str]) -> tuple[str, dict[str, object]]:
+    """A later drive or, while no database holds one to compare it with, this one again."""
+    keys: dict[str, object] = {"source": as_argument(settings.source), "gps": settings.gps}
+    if not settings.database:
+        keys["start"] = settings.start
+    elif not settings.is_demo:
+        keys = {"source": "LATER_DRIVE", "gps": settings.gps and "ITS_TRACK"}
+    elif keys["source"] == "demo":
+        keys["source"] = "demo-later"
+    else:
+        return "export", {}
+    keys |= {key: getattr(settings, key) for key in _KEPT_KEYS if key in given}
+    if "camera" in given:
+        keys |= {f"camera.{key}": value for key, value in settings.camera if value != "auto"}
+    keys |= {f"severity.{name}": points for name, points in settings.severity}
+    keys["database"] = settings.database or "roads.gpkg"
+    return "survey", {key: value for key, value in keys.items() if value is not None}

@@ -97,8 +97,8 @@ def import_drive(settings: SurveySettings, folder: Path) -> State:
         findings = [f for f in seen if is_confirmed(f, sightings.looks[f.best], poses, thresholds[f.name])]
         weak = f" Weak boxes left out, as no other frame confirms them: {len(seen) - len(findings):,}"
         say(
-            f"{counted(len(sightings), 'sighting')} in {counted(len(poses), 'frame')} show "
-            f"{counted(len(findings), 'defect')}.{weak * (seen != findings)}"
+            f"{counted(len(findings), 'defect')} from {counted(len(sightings), 'sighting')} in "
+            f"{counted(len(poses), 'frame')}.{weak * (seen != findings)}"
         )
         survey = Survey(
             _date(drive.start), route_of(poses, plane) if plane else [], predictor.classes, files, described
@@ -186,6 +186,11 @@ def _tell_of(drive: Drive, poses: np.ndarray) -> None:
         return
     if drive.track.jumps:
         say(f"Fixes left out, as no car could have reached them: {drive.track.jumps:,}")
+    if not route_of(poses, drive.track.plane):
+        say(
+            "There is no route, and so no score: the camera stood still, or its positions are too far apart "
+            "in time or place. Defects are marked where it was, unless a photo has a compass heading."
+        )
     if unplaced := int(np.isnan(poses[:, 0]).sum()):
         say(
             f"Warning: {unplaced:,} of {counted(len(poses), 'frame')} lie outside the track or in its gaps, "

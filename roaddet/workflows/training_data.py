@@ -1,12 +1,14 @@
 """The training and validation sets that a run's settings describe."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from roaddet.core.console import counted, say
 from roaddet.core.errors import UserError, did_you_mean
+from roaddet.core.files import absolute_path
 from roaddet.core.metadata import TaskName
 from roaddet.core.parallel import map_ahead
 from roaddet.core.progress import ProgressBar
@@ -17,6 +19,7 @@ from roaddet.data.dataset import Dataset
 from roaddet.data.patches import are_patches, as_patches
 from roaddet.data.presets import PRESETS
 from roaddet.data.reading import has_part
+from roaddet.formats.yolo_manifest import part_named
 from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.reading import read_and_tell, read_examples, require_boxes
 from roaddet.workflows.run_folder import DEMO_DATA
@@ -53,7 +56,7 @@ def load_training_data(
             f"data.train={train.source} has only the class {', '.join(train.classes) or 'undamaged'}. "
             "A classifier needs a folder of images for each of two classes or more."
         )
-    require_boxes(train, "data.train")
+    train = require_boxes(_without_test_folders(train, as_tuple(train_path)), "data.train")
     if val_path is None:
         train, val = _split(train, settings)
     else:
@@ -72,6 +75,26 @@ def load_training_data(
     if lost := [name for name in val.box_counts() if name not in box_counts]:
         say(f"No training image has {', '.join(lost)}, so the model cannot learn it.")
     return train, val
+
+
+def _without_test_folders(train: Dataset, paths: Sequence[Path]) -> Dataset:
+    """A `test` folder beside a `train` folder is for scoring, unless it is named itself."""
+    given = {absolute_path(path) for path in paths}
+    folders = {
+        folder
+        for home in {r.path.parent for r in train.records if r.path}
+        for folder in (home, *home.parents)
+    }
+    below = {folder for folder in folders - given if not given.isdisjoint(folder.parents)}
+    beside_train = {folder.parent for folder in below if part_named(folder.name) == "train"}
+    tests = {
+        folder for folder in below if part_named(folder.name) == "test" and folder.parent in beside_train
+    }
+    if not tests:
+        return train
+    kept = [record for record in train.records if not record.path or tests.isdisjoint(record.path.parents)]
+    say(f"data.train: images left out, as they are in a test folder: {len(train.records) - len(kept):,}")
+    return train.with_records(kept)
 
 
 def _class_parts(path: Path, task: TaskName) -> dict[str, Path]:

@@ -73,6 +73,11 @@ def test_leaks_into_a_validation_set_of_any_name(roads):
     assert (leak["image"], leak["train"]) == ("may/9.jpg", "april/2.jpg")
 
 
+def test_the_suggested_training_keeps_the_parts_apart(scenes, capsys):
+    roaddet.audit(source=scenes)
+    assert capsys.readouterr().out.endswith(f"data.train={scenes / 'train'} data.val={scenes / 'val'}\n")
+
+
 def test_a_model_that_sees_nothing_doubts_every_label(scenes, tiny_run):
     found = roaddet.audit(source=scenes / "val", weights=tiny_run.weights).findings
     assert [each["kind"] for each in found["suspect_labels"]] == ["unseen"] * found["boxes"]

@@ -4,6 +4,7 @@ import csv
 import json
 import multiprocessing
 import os
+import shlex
 import shutil
 import sqlite3
 import subprocess
@@ -250,6 +251,13 @@ def test_the_clocks_must_overlap_and_can_be_set(survey, spring, tmp_path, capsys
     late = survey(**local, start=as_text(SPRING + 12))
     assert [each["placement"] for each in late.defects][-2:] == ["none"] * 2
     assert "outside the track or in its gaps, and have no position" in capsys.readouterr().out
+
+
+def test_the_suggested_command_stores_the_same_survey(survey, spring, capsys):
+    first = survey(**spring, start="2024-04-01T10:00:01", timezone="Europe/Oslo", segment_length=50)
+    again = roaddet.survey(*shlex.split(capsys.readouterr().out.partition("Next: roaddet survey")[2]))
+    assert (again.defects, again.segments) == (first.defects, first.segments)
+    assert pyogrio.read_info("roads.gpkg", "defects")["features"] == 6
 
 
 def test_clips_continue_each_other_and_a_broken_one_is_named(survey, spring, autumn, tmp_path):

@@ -9,6 +9,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import roaddet
 from roaddet.formats.images import read_image
+from roaddet.workflows.config import load_settings
+from roaddet.workflows.train_settings import TrainSettings
+from roaddet.workflows.training_data import load_training_data
 from tests.helpers import CLASSES, write
 
 
@@ -133,6 +136,17 @@ def test_validation_images_inside_the_training_folder_are_not_trained_on(tiny, s
     assert "since they are in data.val: 4" in output
     assert "Training on 4 images" in output  # a quarter of 12 and 4
     assert "optimistic" in output
+
+
+@pytest.mark.parametrize(("folders", "count"), [([""], 16), (["", "test"], 20), (["train", "test"], 16)])
+def test_a_test_folder_is_trained_on_only_if_it_is_named(scenes, tmp_path, folders, count):
+    paths = ",".join(str(scenes / folder) for folder in folders)
+    settings = load_settings("train", TrainSettings, [f"data.train=[{paths}]"]).data
+    used = [record.path for part in load_training_data(settings, tmp_path) for record in part.records]
+    assert (len(used), sum(scenes / "test" in path.parents for path in used)) == (
+        count,
+        4 * ("test" in folders),
+    )
 
 
 def test_fine_tuning_keeps_the_anchors_that_the_prediction_layers_know(tiny, tiny_run):
