@@ -44,16 +44,19 @@ def integral_histogram(codes: np.ndarray) -> Tensor:
 
 def window_features(integral: Tensor, windows: Tensor, features: Tensor) -> Tensor:
     """(windows, features), for windows as xyxy in cells."""
-    edges = (
-        windows[:, :2, None] + (windows[:, 2:] - windows[:, :2])[..., None] * torch.arange(PARTS + 1) // PARTS
-    )
-    xs, ys = edges[:, 0] * _BINS, edges[:, 1] * _BINS * integral.shape[1]
-    row, column, bins = features // _BINS // PARTS, features // _BINS % PARTS, features % _BINS
-    left, right, top, bottom = xs[:, column] + bins, xs[:, column + 1] + bins, ys[:, row], ys[:, row + 1]
-    counts = integral.take(bottom + right) - integral.take(bottom + left)
-    counts += integral.take(top + left) - integral.take(top + right)
-    areas = edges[:, 1].diff()[:, :, None] * edges[:, 0].diff()[:, None]
-    return counts / (CELL**2 * areas.flatten(1))[:, features // _BINS]
+    # Windows run along the last axis, so that picking for a feature copies whole rows.
+    starts, ends = windows.T[:2, None], windows.T[2:, None]
+    xs, ys = starts + (ends - starts) * torch.arange(PARTS + 1)[:, None] // PARTS
+    corners = ((ys[:, None] * integral.shape[1] + xs) * _BINS).flatten(0, 1)
+    parts, bins = features // _BINS, features[:, None] % _BINS
+
+    def at_corner(down: int, right: int) -> Tensor:
+        corner = (parts // PARTS + down) * (PARTS + 1) + parts % PARTS + right
+        return integral.take(corners.index_select(0, corner).add_(bins))
+
+    counts = at_corner(1, 1).sub_(at_corner(1, 0)).add_(at_corner(0, 0)).sub_(at_corner(0, 1))
+    pixels = CELL**2 * (ys.diff(dim=0)[:, None] * xs.diff(dim=0)).flatten(0, 1).float()
+    return counts.div_(pixels.index_select(0, parts)).T
 
 
 def sliding_windows(shapes: np.ndarray, image_size: tuple[int, int]) -> Tensor:

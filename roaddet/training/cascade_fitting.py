@@ -65,7 +65,8 @@ class CascadeFitter:
         list(map_ahead(self._fit_stage, self._growing))
         return bool(self._growing)
 
-    def finished(self) -> Cascade:
+    def model(self) -> Cascade:
+        """With the stages so far. A class that has none finds nothing."""
         stages = tuple(len(each.stages) for each in self._cascades)
         for each, count in zip(self._cascades, stages, strict=True):
             each.windows = each.windows[: None if count else 0]

@@ -18,6 +18,7 @@ from roaddet.core.resizing import fit_scale
 from roaddet.data.splits import subsample
 from roaddet.inference.agreement import model_input
 from roaddet.models.cascade import pattern_codes
+from roaddet.models.contract import Model
 from roaddet.models.weights import save_weights
 from roaddet.training.cascade_fitting import CascadeFitter
 from roaddet.training.checkpoint import BEST
@@ -28,6 +29,7 @@ from roaddet.workflows.reporting import write_report
 from roaddet.workflows.run_folder import METRICS
 
 _MOST_CASCADE_IMAGES = 5000
+_IMAGES_TO_TIME = 4
 _GROWTH_OF_STAGES = 1.5  # in the time that each takes
 
 
@@ -62,10 +64,7 @@ def _fit_cascade(job: Job) -> Fitted:
         std=(1.0,) * 3,
         anchors=None,
     )
-    reading_began = time.monotonic()
     codes = _read_patterns(records, metadata)
-    # Scanning a picture takes about twice as long again as finding its patterns.
-    to_validate = 4 * (time.monotonic() - reading_began) * len(job.val.records) / len(records)
     truths = [
         LabelledBoxes(r.boxes * fit_scale(r.width, r.height, size), r.labels, r.classes) for r in records
     ]
@@ -74,14 +73,23 @@ def _fit_cascade(job: Job) -> Fitted:
         began = time.monotonic()
         with ProgressBar(f"Stage {number}: looking for false alarms", None) as bar:
             has_grown = fitter.add_stage(bar.advance)
-        next_end = time.monotonic() + _GROWTH_OF_STAGES * (time.monotonic() - began) + to_validate
-        if not has_grown or (minutes and next_end > job.started + 60 * minutes):
+        if not has_grown:
             break
-    model = fitter.finished()
+        if minutes:
+            needed = time.monotonic() - began + _seconds_to_validate(fitter.model(), job.val.records)
+            if time.monotonic() + _GROWTH_OF_STAGES * needed > job.started + 60 * minutes:
+                break
+    model = fitter.model()
     stages = zip(metadata.classes, model.metadata.stages, strict=True)
     say(f"Stages from {counted(len(records), 'image')}: {', '.join(f'{name} {n}' for name, n in stages)}")
     notes = ["These images also chose the thresholds, so F1 is optimistic."]
     return Fitted(model, answers_of(model, job.val.records), notes=notes)
+
+
+def _seconds_to_validate(model: Model, records: Sequence[Record]) -> float:
+    began, some = time.monotonic(), records[:_IMAGES_TO_TIME]
+    answers_of(model, some)
+    return (time.monotonic() - began) * len(records) / len(some)
 
 
 def _read_patterns(records: Sequence[Record], metadata: ModelMetadata) -> list[np.ndarray]:
