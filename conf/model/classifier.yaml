@@ -12,3 +12,7 @@ model:
   lr_factor: 0.5
   label_smoothing: 0.05
   freeze_stem: auto
+  drop_path: 0.1
+augment:
+  scale: [0.7, 1.1]
+  lighting: 0.35
