@@ -134,7 +134,7 @@ def test_validation_images_inside_the_training_folder_are_not_trained_on(tiny, s
     roaddet.train(*tiny, f"data.train={scenes}", "trainer.epochs=1", "data.fraction=0.25")
     output = capsys.readouterr().out
     assert "since they are in data.val: 4" in output
-    assert "Training on 4 images" in output  # a quarter of 12 and 4
+    assert "Training on 3 images" in output  # a quarter of 12, without the test folder
     assert "optimistic" in output
 
 
