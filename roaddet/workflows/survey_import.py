@@ -25,7 +25,7 @@ from roaddet.surveying.drive import Clips, Drive, Look, Photos
 from roaddet.surveying.findings import Finding, find_defects, is_confirmed
 from roaddet.surveying.history import Defect
 from roaddet.surveying.looking import Logbook, look_along
-from roaddet.surveying.routes import route_of
+from roaddet.surveying.routes import Route, route_of
 from roaddet.surveying.sightings import Footprints, Sightings
 from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.load import load_detector
@@ -87,8 +87,11 @@ def import_drive(settings: SurveySettings, folder: Path) -> State:
 
         look_along(drive, predictor, settings.spacing, settings.threshold, logbook, show)
         sightings, poses = logbook.sightings(), logbook.poses
-        _tell_of(drive, poses)
+        if not len(poses):
+            raise UserError(drive.problems[0])
         plane = drive.track.plane if drive.track else None
+        route = route_of(poses, plane) if plane else []
+        _tell_of(drive, poses, route)
         footprints = Footprints.of(sightings, _camera(sightings, settings.camera))
         seen, thresholds = (
             find_defects(footprints, predictor.classes, plane),
@@ -100,9 +103,7 @@ def import_drive(settings: SurveySettings, folder: Path) -> State:
             f"{counted(len(findings), 'defect')} from {counted(len(sightings), 'sighting')} in "
             f"{counted(len(poses), 'frame')}.{weak * (seen != findings)}"
         )
-        survey = Survey(
-            _date(drive.start), route_of(poses, plane) if plane else [], predictor.classes, files, described
-        )
+        survey = Survey(_date(drive.start), route, predictor.classes, files, described)
 
         with transaction(settings.database, writing=True) as database:
             number, replaced = _same_drive(
@@ -176,9 +177,7 @@ def _same_drive(
     return None, list(sharing)
 
 
-def _tell_of(drive: Drive, poses: np.ndarray) -> None:
-    if not len(poses):
-        raise UserError(drive.problems[0])
+def _tell_of(drive: Drive, poses: np.ndarray, route: Route) -> None:
     for problem in drive.problems:
         say(problem)
     if drive.track is None:
@@ -186,7 +185,7 @@ def _tell_of(drive: Drive, poses: np.ndarray) -> None:
         return
     if drive.track.jumps:
         say(f"Fixes left out, as no car could have reached them: {drive.track.jumps:,}")
-    if not route_of(poses, drive.track.plane):
+    if not route:
         say(
             "There is no route, and so no score: the camera stood still, or its positions are too far apart "
             "in time or place. Defects are marked where it was, unless a photo has a compass heading."
