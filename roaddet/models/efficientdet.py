@@ -11,12 +11,12 @@ from roaddet.models.anchors import SIZES_PER_LEVEL
 from roaddet.models.losses import FocalLoss
 from roaddet.models.network import AnchorNetwork
 from roaddet.models.norms import SmallBatchNorm
-from roaddet.models.twins import faster_twin, replace_modules
+from roaddet.models.twins import Doubling, faster_twin, replace_modules
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", message=".*torch.jit.script.*")
     from effdet import EfficientDet, get_efficientdet_config
-    from effdet.efficientdet import FpnCombine
+    from effdet.efficientdet import FpnCombine, Interpolate2d
 
 
 class EfficientDetNetwork(AnchorNetwork):
@@ -64,6 +64,8 @@ def _replacement_for(module: nn.Module) -> nn.Module | None:
     """A module with the same parameters and outputs that trains faster or better."""
     if isinstance(module, FpnCombine):
         return _Fusion(module)
+    if isinstance(module, Interpolate2d):
+        return Doubling()  # the image's sides are multiples of the coarsest stride
     if type(module) is nn.BatchNorm2d:
         # With effdet's momentum of 0.01, the running statistics lag behind for much of a short run.
         return SmallBatchNorm(module.num_features, module.eps, momentum=0.1)

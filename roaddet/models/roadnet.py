@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from roaddet.core.metadata import ModelMetadata
 from roaddet.models.network import DenseNetwork
-from roaddet.models.twins import faster_twin, replace_modules
+from roaddet.models.twins import Doubling, faster_twin, replace_modules
 
 _STRIDES = 8, 16, 32
 _HEAD_WIDTH = 32  # of attention
@@ -47,6 +47,7 @@ class RoadNet(DenseNetwork):
         channels = self.backbone.channels[1:]
         self.laterals = nn.ModuleList(_conv(count, size.width) for count in channels)
         self.context = _Attention(size.width)
+        self.upsample = Doubling()
         self.towers = nn.ModuleList(
             nn.Sequential(*(_conv(size.width, size.width, 3) for _ in range(size.depth))) for _ in channels
         )
@@ -76,7 +77,7 @@ class RoadNet(DenseNetwork):
         *finer, coarsest = (lateral(level) for lateral, level in zip(self.laterals, features, strict=True))
         pyramid = [self.context(coarsest)]
         for level in reversed(finer):
-            pyramid.insert(0, level + functional.interpolate(pyramid[0], scale_factor=2.0))
+            pyramid.insert(0, level + self.upsample(pyramid[0]))
         levels = (tower(level) for tower, level in zip(self.towers, pyramid, strict=True))
         cells = torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in levels], dim=1)
         return self.logits(cells), self.offsets(cells)
