@@ -13,10 +13,11 @@ from roaddet.models.devices import memory_limit
 from roaddet.training.precision import autocast
 
 # The backward pass, the loss and fragmentation come on top of the saved activations.
-_ACTIVATION_MARGIN = 1.4
+# On an H100, D7 reserved 1.03 times its estimate, and D0 with CUDA graphs 1.16 times.
+_ACTIVATION_MARGIN = 1.3
 # Gradients, their packed copy, two optimiser moments and the average.
 _COPIES_OF_WEIGHTS = 5
-_USABLE_SHARE = {"cuda": 0.9, "cpu": 0.6}
+_USABLE_SHARE = {"cuda": 0.9, "cpu": 0.55}
 # Checkpointing costs a second forward pass, which is worth it to give batch norm more than one image.
 _FEWEST_IMAGES_AT_ONCE = 2
 

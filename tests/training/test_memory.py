@@ -77,6 +77,11 @@ def test_a_batch_is_split_as_memory_demands(room, checkpointing, expected):
     assert fit_batch(8, ActivationBytes(plain=100, checkpointed=25), room, "auto", checkpointing) == expected
 
 
+def test_four_images_of_d7_are_one_piece_on_an_80_gb_card():
+    """In GiB, from an H100. A second piece would double the kernel launches."""
+    assert fit_batch(4, ActivationBytes(plain=12.62, checkpointed=1.69), 69, "auto", "auto") == (1, False)
+
+
 def test_checkpointing_is_still_chosen_for_pieces_set_by_hand():
     needs = ActivationBytes(plain=100, checkpointed=25)
     assert [fit_batch(8, needs, 600, pieces, "auto") for pieces in (1, 2)] == [(1, True), (2, False)]
