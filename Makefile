@@ -25,13 +25,13 @@ test-slow: $(INSTALLED)
 	$(BIN)/pytest -m slow
 
 test-gpu: $(INSTALLED)
-	$(BIN)/pytest -m gpu
+	$(BIN)/pytest -m gpu -n 5
 
 benchmark: $(INSTALLED) $(ULTRALYTICS)/.installed
 	$(BIN)/python -m benchmarks --ultralytics $(ULTRALYTICS)
 
 gpu: test-gpu
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks training activations models prediction
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

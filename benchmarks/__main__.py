@@ -19,6 +19,7 @@ SUITES = {
         "models",
         "prediction",
         "training",
+        "compilation",
         "scaling",
         "accuracy",
         "baselines",
@@ -26,7 +27,7 @@ SUITES = {
         "survey",
         "survey_speed",
     ),
-    "cuda": ("training", "activations", "models", "prediction"),
+    "cuda": ("training", "activations", "models", "prediction", "compilation"),
 }
 
 

@@ -54,5 +54,5 @@ def time_loop(bench: Bench, warm_up: int, steps: int, *arguments: str, **keyword
 
     length = "trainer.epochs=50", "trainer.val_every=50"
     with silenced(True), mock.patch.object(ImageTask, "batches", timed_batches), suppress(_Enough):
-        roaddet.train(*arguments, *length, **keywords, out=tempfile.mkdtemp(dir=bench.scratch))
+        roaddet.train(*length, *arguments, **keywords, out=tempfile.mkdtemp(dir=bench.scratch))
     return timing

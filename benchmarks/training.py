@@ -18,7 +18,10 @@ class Case:
     side: int
     batch: int
     steps: int  # timed ones
-    peers: tuple[Flags, ...]
+    peers: tuple[Flags, ...] = ()
+
+    def __str__(self) -> str:
+        return f"`{self.model}`, {self.side} px, batch {self.batch}"
 
 
 _FASTEST = Flags(bf16=True, channels_last=True)
@@ -34,15 +37,16 @@ CASES = {
     ),
 }
 _WARM_UP_STEPS = {"cpu": 3, "cuda": 5}
+# A long run autotunes cuDNN, as effdet does. Its stronger regularisation is left out, as in effdet's run.
+_LONG_RUN = "trainer.epochs=300", "model.drop_path=0", "augment.scale=[0.8,1.25]"
 
 
 def measure(bench: Bench) -> Table:
     table = Table("Model", "Trained by", "Images a second", "roaddet's ratio", "Peak memory")
     for case in CASES[bench.device]:
-        title = f"`{case.model}`, {case.side} px, batch {case.batch}"
-        timing = in_fresh_process(_time_roaddet, bench, case)
+        timing = in_fresh_process(time_roaddet, bench, case)
         ours = timing.steps_a_second * case.batch
-        table.add(title, "roaddet", f"**{ours:.1f}**", "", f"{timing.gigabytes:.1f} GB")
+        table.add(case, "roaddet", f"**{ours:.1f}**", "", f"{timing.gigabytes:.1f} GB")
         for flags in case.peers:
             theirs, memory = in_fresh_process(_time_peer, bench, case, flags)
             name = "torchvision" if case.model.startswith("retinanet") else "effdet"
@@ -50,7 +54,7 @@ def measure(bench: Bench) -> Table:
     return table
 
 
-def _time_roaddet(bench: Bench, case: Case) -> LoopTiming:
+def time_roaddet(bench: Bench, case: Case, *keys: str) -> LoopTiming:
     model = {"image_size": case.side, "pretrained": "none"}
     if case.model.startswith("d"):
         model["anchors"] = {"ratios": RATIOS, "scale": 3.0}
@@ -61,6 +65,8 @@ def _time_roaddet(bench: Bench, case: Case) -> LoopTiming:
         _WARM_UP_STEPS[bench.device],
         case.steps,
         f"model={case.model}",
+        *(_LONG_RUN if bench.device == "cuda" else ()),
+        *keys,
         model=model,
         data=bench.china_keys,
         trainer={"batch_size": case.batch},

@@ -1,6 +1,7 @@
-"""`torch.compile`, one segment at a time, so that a network's repeated blocks are compiled once."""
+"""Kernels fitted to a run's shapes: compiled by `torch.compile`, or chosen by cuDNN's trials."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import nn
@@ -12,7 +13,7 @@ _MOST_VARIANTS = 512
 
 
 def compile_segments(segments: Sequence[nn.Module]) -> None:
-    """Their parameters keep their names."""
+    """One at a time, so that repeated blocks are compiled once. Their parameters keep their names."""
     torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = _MOST_VARIANTS
     for segment in segments:
         segment.forward = torch.compile(segment.forward, dynamic=False)
@@ -25,3 +26,14 @@ def compiler_problem(device: torch.device) -> str | None:
     except Exception as error:  # each missing tool fails in its own way
         return first_line(error)
     return None
+
+
+@contextmanager
+def autotuning(wanted: bool) -> Iterator[None]:
+    """cuDNN times its kernels for each new convolution. A caller who has asked torch for that keeps it."""
+    before = torch.backends.cudnn.benchmark
+    torch.backends.cudnn.benchmark = before or wanted
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before

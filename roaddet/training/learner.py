@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from roaddet.models.contract import Loss
+from roaddet.models.norms import statistics_held
 from roaddet.training.average import MovingAverage
 from roaddet.training.team import Team
 
@@ -84,6 +85,12 @@ class Learner:
         can_back_off = self._scaler.scale(torch.ones_like(norm)) > 1
         terms = {name: total / normaliser for name, total in sums.items()}
         return StepReport(terms, is_sound=loss_is_finite & (norm.isfinite() | can_back_off))
+
+    def rehearse(self, pieces: Sequence[Any], loss_of: Callable[[Any, Any], Loss]) -> None:
+        """Run both passes and learn nothing, so that kernels get compiled and chosen."""
+        with statistics_held(self.model):
+            self._accumulate_gradients(pieces, loss_of)
+        self.model.zero_grad()
 
     def agree_on_average(self) -> None:
         """Unless norms are synchronised, each rank has statistics of its own. The leader's get saved."""

@@ -37,12 +37,18 @@ class Execution:
     checkpointing: bool
     compiled: bool
     graphs: bool
+    autotuned: bool = False
+
+    @property
+    def starts_slowly(self) -> bool:
+        return self.compiled or self.autotuned
 
     def __str__(self) -> str:
         means = {
             "gradient checkpointing": self.checkpointing,
             "torch.compile": self.compiled,
             "CUDA graphs": self.graphs,
+            "cuDNN autotuning": self.autotuned,
         }
         used = " and ".join(name for name, is_used in means.items() if is_used)
         return (f" in {self.pieces} pieces" if self.pieces > 1 else "") + (f" with {used}" if used else "")
@@ -97,7 +103,9 @@ def plan_execution(
     is_self_contained = team.device.type == "cuda" and not _synchronises_norms(settings, team)
     is_whole = pieces == 1 and not checkpointing and room > _ROOM_FOR_GRAPHS * share * needs.plain
     graphs = trainer.cuda_graphs and is_self_contained and is_whole
-    return Execution(pieces, checkpointing, trainer.compile, graphs)
+    # Trying each convolution's kernels can take a minute, and has not been run together with graphs.
+    autotuned = team.device.type == "cuda" and settings.is_long_run and not graphs
+    return Execution(pieces, checkpointing, trainer.compile, graphs, autotuned)
 
 
 def first_learner(

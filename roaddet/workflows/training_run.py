@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,8 @@ from roaddet.models.weights import load_model
 from roaddet.report.drawing import contact_sheet, draw_boxes
 from roaddet.training.budget import Budget
 from roaddet.training.checkpoint import BEST, LAST, Checkpoint, RunState, read_checkpoint
+from roaddet.training.compilation import autotuning
+from roaddet.training.learner import Learner
 from roaddet.training.loading import BatchPlan, TrainingImages
 from roaddet.training.optimizers import peak_lr
 from roaddet.training.precision import choose_precision
@@ -115,10 +117,20 @@ def _train(job: Job, team: Team) -> RunState:
         job.folder.begin()
         _save_batch_picture(folder / BATCH_PICTURE, images, metadata.classes)
     _announce(settings, team, dtype, plan, execution, lr, state)
-    Trainer(task, learner, schedule, budget, state, settings.trainer, folder, team).fit()
+    with autotuning(execution.autotuned):
+        if execution.starts_slowly and not state.finished:
+            _prepare_kernels(learner, task, state.step)
+        Trainer(task, learner, schedule, budget, state, settings.trainer, folder, team).fit()
     if team.leads:
         _write_report(job, state, task.best_answers, team.device)
     return state
+
+
+def _prepare_kernels(learner: Learner, task: ImageTask, step: int) -> None:
+    """In the first step, these minutes would use up a timed run's warm-up, and hold back a stop signal."""
+    say("Preparing kernels, which can take minutes")
+    with closing(task.batches(step)) as batches:
+        learner.rehearse(next(batches), task.loss)
 
 
 def _sampling_weights(settings: TrainSettings, records: Sequence[Record]) -> np.ndarray | None:

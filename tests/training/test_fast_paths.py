@@ -1,15 +1,18 @@
 """Each fast path of a training step against the plain one."""
 
 import copy
+from functools import partial
 
 import pytest
 import torch
 from timm.utils import ModelEmaV3
 from torch import nn
 
+import roaddet
 from roaddet.models.contract import Targets
 from roaddet.models.factory import build_detector
 from roaddet.models.recomputation import recompute_in_backward
+from roaddet.models.weights import load_model
 from roaddet.training.average import MovingAverage
 from roaddet.training.compilation import compile_segments
 from roaddet.training.cuda_graphs import replay_as_graphs
@@ -18,6 +21,7 @@ from roaddet.training.loading import Piece
 from roaddet.training.optimizers import build_optimizer
 from roaddet.training.tasks import ImageTask
 from roaddet.training.team import Team
+from roaddet.workflows import training_run
 from roaddet.workflows.config import load_settings
 from roaddet.workflows.first_learner import Execution, first_learner, first_model
 from roaddet.workflows.train_settings import TrainSettings
@@ -106,6 +110,53 @@ def test_an_update_never_waits_for_the_gpu(architecture, loss, optim, dtype):
     assert report.read()["box"] > 0
 
 
+def assert_learns_like_the_plain_network(architecture, loss, device, speed_up):
+    plain = build_detector(metadata(architecture, (128, 256)), loss).to(device)
+    before, fast = flat(plain.parameters()), copy.deepcopy(plain)
+    learners = [learner_of(detector, device) for detector in (plain, fast)]
+    speed_up(fast)
+    task = ImageTask(None, [], Team(device), torch.float32)
+    learners[1].rehearse([piece(9)], task.loss)
+    for step, box_count in enumerate([3, 0, 1]):
+        expected, actual = (
+            each.update([piece(step, box_count)], task.loss, 1e-4).read() for each in learners
+        )
+        assert actual == pytest.approx(expected, rel=1e-2)
+    change = flat(plain.parameters()) - before
+    assert (flat(fast.parameters()) - before - change).norm() < 0.05 * change.norm()
+    torch.testing.assert_close(flat(fast.buffers()), flat(plain.buffers()), rtol=1e-2, atol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("architecture", "loss", "backend"), [("roadnet_n", "aligned", "inductor"), ("d0", "focal", "aot_eager")]
+)
+def test_a_whole_compiled_network_learns_what_the_plain_one_does(architecture, loss, backend, monkeypatch):
+    """D0 is traced in both directions, but generating its code would take minutes."""
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend, fullgraph=True))
+
+    def speed_up(detector):
+        compile_segments(detector.segments())
+        for segment in detector.segments():
+            recompute_in_backward(segment)
+
+    assert_learns_like_the_plain_network(architecture, loss, CPU, speed_up)
+
+
+def test_a_run_that_prepares_its_kernels_ends_with_the_same_weights(tiny, monkeypatch, capsys):
+    keys = [*tiny, "trainer.device=cpu", "trainer.epochs=1", "model.drop_path=0.2"]
+    plain, seen, rehearse = roaddet.train(*keys), [], Learner.rehearse
+    monkeypatch.setattr(training_run, "plan_execution", lambda *_: Execution(1, False, False, False, True))
+    monkeypatch.setattr(
+        Learner, "rehearse", lambda *a: seen.append(torch.backends.cudnn.benchmark) or rehearse(*a)
+    )
+    prepared = roaddet.train(*keys)
+    assert (seen, torch.backends.cudnn.benchmark) == ([True], False)
+    assert "with cuDNN autotuning" in capsys.readouterr().out
+    states = (load_model(run.out / "last.pt").state_dict() for run in (plain, prepared))
+    torch.testing.assert_close(*states, rtol=0, atol=0)
+
+
 def compile_and_checkpoint(detector):
     compile_segments(detector.segments()[:3])
     for segment in detector.segments():
@@ -123,19 +174,7 @@ def compile_and_replay(detector):
     [replay_as_graphs, compile_and_replay, compile_and_checkpoint],
 )
 def test_graphs_and_compiled_blocks_learn_what_the_plain_network_does(speed_up):
-    plain = build_detector(metadata("d0", (128, 256)), "focal").to(CUDA)
-    before, fast = flat(plain.parameters()), copy.deepcopy(plain)
-    learners = [learner_of(detector, CUDA) for detector in (plain, fast)]
-    speed_up(fast)
-    task = ImageTask(None, [], Team(CUDA), torch.float32)
-    for step, box_count in enumerate([3, 0, 1]):
-        expected, actual = (
-            each.update([piece(step, box_count)], task.loss, 1e-4).read() for each in learners
-        )
-        assert actual == pytest.approx(expected, rel=1e-2)
-    change = flat(plain.parameters()) - before
-    assert (flat(fast.parameters()) - before - change).norm() < 0.05 * change.norm()
-    torch.testing.assert_close(flat(fast.buffers()), flat(plain.buffers()), rtol=1e-2, atol=1e-3)
+    assert_learns_like_the_plain_network("d0", "focal", CUDA, speed_up)
 
 
 @pytest.mark.gpu

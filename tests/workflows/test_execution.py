@@ -24,7 +24,7 @@ def plan(monkeypatch):
             device=torch.device(device), size=ranks, on_this_device=1, gather=lambda v: [v]
         )
         detector = SimpleNamespace(metadata=metadata(), segments=list, device="cpu")
-        settings = load_settings("train", TrainSettings, ["model=d0", *keys])
+        settings = load_settings("train", TrainSettings, ["model=d0", "trainer.epochs=10", *keys])
         return plan_execution(settings, detector, torch.bfloat16, 8, team)
 
     return plan
@@ -41,6 +41,9 @@ def plan(monkeypatch):
         ([], {"ranks": 2}, (1, False, False, False)),
         (["trainer.sync_bn=false"], {"ranks": 2}, (1, False, False, True)),
         ([], {"device": "cpu"}, (1, False, False, False)),
+        (["trainer.epochs=300"], {}, (1, False, False, True, False)),
+        (["trainer.epochs=300"], {"room": 1500}, (1, False, False, False, True)),
+        (["trainer.epochs=300"], {"device": "cpu"}, (1, False, False, False, False)),
     ],
 )
 def test_each_fast_path_is_taken_where_it_is_safe_and_pays(plan, keys, machine, expected):
