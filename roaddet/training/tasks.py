@@ -64,17 +64,21 @@ class ImageTask:
         self.best_answers = self._latest
 
     def estimate_validation_seconds(self, model: Trainable) -> float:
-        batch = self._val[: TorchRuntime(model).batch_size]
-        answers_of(model, batch)  # the first call also loads kernels
-        started = time.monotonic()
-        answers_of(model, batch)
-        return (time.monotonic() - started) * len(self._val) / len(batch) / self._team.size
+        answers_of(model, self._val[: TorchRuntime(model).batch_size])  # the first call also loads kernels
+        return estimate_seconds_to_answer(model, self._val) / self._team.size
 
 
 def answers_of(model: Model, records: Sequence[Record]) -> list[Any]:
     """A detector's detections, or a classifier's probabilities."""
     kind = Predictor if model.metadata.task == "detection" else ClassPredictor
     return kind(TorchRuntime(model)).predict_records(records)
+
+
+def estimate_seconds_to_answer(model: Model, records: Sequence[Record]) -> float:
+    """From the time of one batch."""
+    started, batch = time.monotonic(), records[: TorchRuntime(model).batch_size]
+    answers_of(model, batch)
+    return (time.monotonic() - started) * len(records) / len(batch)
 
 
 def score_and_fit(model: Model, val: Sequence[Record], answers: Sequence[Any], year: int | None) -> Metrics:

@@ -18,18 +18,16 @@ from roaddet.core.resizing import fit_scale
 from roaddet.data.splits import subsample
 from roaddet.inference.agreement import model_input
 from roaddet.models.cascade import pattern_codes
-from roaddet.models.contract import Model
 from roaddet.models.weights import save_weights
 from roaddet.training.cascade_fitting import CascadeFitter
 from roaddet.training.checkpoint import BEST
-from roaddet.training.tasks import answers_of, score_and_fit
+from roaddet.training.tasks import answers_of, estimate_seconds_to_answer, score_and_fit
 from roaddet.workflows.fitted_classifiers import Fitted, fit_stack, fit_vote
 from roaddet.workflows.job import Job
 from roaddet.workflows.reporting import write_report
 from roaddet.workflows.run_folder import METRICS
 
 _MOST_CASCADE_IMAGES = 5000
-_IMAGES_TO_TIME = 4
 _GROWTH_OF_STAGES = 1.5  # in the time that each takes
 
 
@@ -76,7 +74,7 @@ def _fit_cascade(job: Job) -> Fitted:
         if not has_grown:
             break
         if minutes:
-            needed = time.monotonic() - began + _seconds_to_validate(fitter.model(), job.val.records)
+            needed = time.monotonic() - began + estimate_seconds_to_answer(fitter.model(), job.val.records)
             if time.monotonic() + _GROWTH_OF_STAGES * needed > job.started + 60 * minutes:
                 break
     model = fitter.model()
@@ -84,12 +82,6 @@ def _fit_cascade(job: Job) -> Fitted:
     say(f"Stages from {counted(len(records), 'image')}: {', '.join(f'{name} {n}' for name, n in stages)}")
     notes = ["These images also chose the thresholds, so F1 is optimistic."]
     return Fitted(model, answers_of(model, job.val.records), notes=notes)
-
-
-def _seconds_to_validate(model: Model, records: Sequence[Record]) -> float:
-    began, some = time.monotonic(), records[:_IMAGES_TO_TIME]
-    answers_of(model, some)
-    return (time.monotonic() - began) * len(records) / len(some)
 
 
 def _read_patterns(records: Sequence[Record], metadata: ModelMetadata) -> list[np.ndarray]:
