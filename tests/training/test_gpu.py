@@ -74,6 +74,21 @@ def test_weights_give_the_same_scores_on_either_device(tiny_run):
     np.testing.assert_allclose(on_gpu, on_cpu, atol=1e-3)
 
 
+def test_half_precision_gives_nearly_the_same_scores(tiny_run):
+    images = np.random.default_rng(0).integers(256, size=(2, 128, 128, 3), dtype=np.uint8)
+    full, half = (TorchRuntime.load(tiny_run.weights, "cuda", half)(images)[1] for half in (False, True))
+    np.testing.assert_allclose(half, full, rtol=0.1)
+
+
+def test_a_long_run_without_graphs_autotunes(tiny, capsys):
+    trainer = {"device": "cuda", "epochs": 100, "patience": 1, "cuda_graphs": False}
+    run = roaddet.train(*tiny, "model=roadnet_n", trainer=trainer)
+    assert "with cuDNN autotuning" in capsys.readouterr().out
+    assert (
+        0 < float(next(csv.DictReader((run.out / "history.csv").read_text().splitlines()))["loss"]) < np.inf
+    )
+
+
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_divergence_stops_the_run(tiny, precision):
     with pytest.raises(roaddet.UserError, match="diverged"):
