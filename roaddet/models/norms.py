@@ -50,6 +50,16 @@ def statistics_held(model: nn.Module) -> Iterator[None]:
             torch._foreach_copy_(statistics, before)
 
 
+def trains_on_one_image(model: nn.Module, image: Tensor) -> bool:
+    """Not if a batch norm comes after the map has shrunk to one cell. Leaves `model` in training mode."""
+    try:
+        with torch.no_grad(), statistics_held(model):
+            model.train()(image)
+    except ValueError:
+        return False
+    return True
+
+
 def synchronise_norms(model: nn.Module, process_group: Any = None) -> None:
     """Take statistics over all GPUs. Parameters and buffers stay the same objects, under the same names."""
     # Not torch's converter, which drops the activation that timm folds into its norm layers.

@@ -14,7 +14,7 @@ from roaddet.data.balance import inverse_frequencies
 from roaddet.models.classifier import Classifier
 from roaddet.models.contract import Trainable
 from roaddet.models.factory import build_detector
-from roaddet.models.norms import freeze_norms, synchronise_norms
+from roaddet.models.norms import freeze_norms, synchronise_norms, trains_on_one_image
 from roaddet.models.pretrained import load_pretrained, load_pretrained_classifier
 from roaddet.models.recomputation import recompute_in_backward
 from roaddet.training import memory
@@ -96,6 +96,13 @@ def plan_execution(
             f"Some ranks must take two images at once. For less memory, use a batch that {team.size} divides."
         )
     pieces = min(pieces, batch_size // team.size)
+    is_one_image_at_once = batch_size < 2 * pieces * team.size
+    has_own_statistics = not (settings.model.freeze_norms or _synchronises_norms(settings, team))
+    if is_one_image_at_once and has_own_statistics and not trains_on_one_image(model, image):
+        raise UserError(
+            f"A batch norm of {model.metadata.architecture} would get a single value from a single image. "
+            "Raise trainer.batch_size, lower trainer.accumulate, or pass model.freeze_norms=true."
+        )
 
     if trainer.compile and (problem := compiler_problem(team.device)):
         raise UserError(f"trainer.compile=true, but torch.compile does not work here: {problem}.")

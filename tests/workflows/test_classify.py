@@ -42,6 +42,16 @@ def cnn(keys, tmp_path_factory):
     return roaddet.train(*keys, "model=cnn", "trainer.epochs=12", out=tmp_path_factory.mktemp("runs") / "cnn")
 
 
+@pytest.mark.parametrize(
+    "alone", [["trainer.batch_size=1"], ["trainer.batch_size=3", "trainer.accumulate=2"]]
+)
+def test_a_network_that_ends_in_one_cell_says_that_it_needs_two_images_at_once(keys, alone):
+    resnet = *keys, "model=timm", "model.network=resnet10t", "model.image_size=32", "trainer.epochs=1"
+    with pytest.raises(roaddet.UserError, match=r"single value.*model\.freeze_norms=true"):
+        roaddet.train(*resnet, *alone)
+    assert roaddet.train(*resnet, *alone, "model.freeze_norms=true").metrics["images"] == 18
+
+
 def test_a_classifier_learns_and_every_command_agrees_on_it(cnn, patches, tmp_path):
     assert (cnn.objective, cnn.metrics["kappa"], cnn.metrics["images"]) == (1, 1, 18)
     scored = roaddet.evaluate(weights=cnn.weights, truth=patches).metrics
