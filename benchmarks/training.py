@@ -37,7 +37,7 @@ CASES = {
     ),
 }
 _WARM_UP_STEPS = {"cpu": 3, "cuda": 5}
-# A long run autotunes cuDNN, as effdet does. Its stronger regularisation is left out, as in effdet's run.
+# Without graphs, a long run autotunes cuDNN, as effdet does. Its regularisation is left out, as in effdet's.
 _LONG_RUN = "trainer.epochs=300", "model.drop_path=0", "augment.scale=[0.8,1.25]"
 
 

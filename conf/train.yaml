@@ -91,6 +91,7 @@ trainer:
   precision: auto   # bf16, fp16 or fp32
   compile: false    # torch.compile, which takes minutes to start
   cuda_graphs: true # replay the network's kernels, where a batch is one piece and norms are not synchronised
+  autotune: auto    # cuDNN times its kernels first: on in a long GPU run without graphs
   device: auto      # cpu, cuda or cuda:N
   devices: auto     # processes per node: one for each visible GPU
   sync_bn: true     # batch-norm statistics over all GPUs

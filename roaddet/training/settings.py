@@ -42,6 +42,7 @@ class TrainerSettings(Schema):
     checkpoint_minutes: NonNegative
     compile: bool = False
     cuda_graphs: bool = True
+    autotune: bool | Auto = "auto"
     largest_cpu_batch: Annotated[int, Field(ge=8)] = 8
 
 

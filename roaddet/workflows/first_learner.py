@@ -111,8 +111,8 @@ def plan_execution(
     is_whole = pieces == 1 and not checkpointing and room > _ROOM_FOR_GRAPHS * share * needs.plain
     graphs = trainer.cuda_graphs and is_self_contained and is_whole
     # Trying each convolution's kernels can take a minute, and has not been run together with graphs.
-    autotuned = team.device.type == "cuda" and settings.is_long_run and not graphs
-    return Execution(pieces, checkpointing, trainer.compile, graphs, autotuned)
+    autotunes = settings.is_long_run and not graphs if trainer.autotune == "auto" else trainer.autotune
+    return Execution(pieces, checkpointing, trainer.compile, graphs, autotunes and team.device.type == "cuda")
 
 
 def first_learner(

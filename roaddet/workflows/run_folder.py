@@ -37,6 +37,7 @@ _RESOURCE_KEYS = frozenset(
         "trainer.gradient_checkpointing",
         "trainer.compile",
         "trainer.cuda_graphs",
+        "trainer.autotune",
     }
 )
 _MACHINE_KEYS = _RESOURCE_KEYS | {"trainer.devices", "trainer.accumulate", "trainer.precision"}

@@ -119,18 +119,22 @@ def _train(job: Job, team: Team) -> RunState:
     _announce(settings, team, dtype, plan, execution, lr, state)
     with autotuning(execution.autotuned):
         if execution.starts_slowly and not state.finished:
-            _prepare_kernels(learner, task, state.step)
+            _prepare_kernels(learner, task, state.step, team)
         Trainer(task, learner, schedule, budget, state, settings.trainer, folder, team).fit()
     if team.leads:
         _write_report(job, state, task.best_answers, team.device)
     return state
 
 
-def _prepare_kernels(learner: Learner, task: ImageTask, step: int) -> None:
+def _prepare_kernels(learner: Learner, task: ImageTask, step: int, team: Team) -> None:
     """In the first step, these minutes would use up a timed run's warm-up, and hold back a stop signal."""
     say("Preparing kernels, which can take minutes")
+    started = time.monotonic()
     with closing(task.batches(step)) as batches:
         learner.rehearse(next(batches), task.loss)
+    # Ranks meet here: one that finds its code in a cache must not start the schedule minutes early.
+    (seconds,) = team.largest(time.monotonic() - started)
+    say(f"Preparing kernels took {seconds:.0f} s")
 
 
 def _sampling_weights(settings: TrainSettings, records: Sequence[Record]) -> np.ndarray | None:

@@ -220,3 +220,28 @@ def test_ranks_that_do_not_share_the_checkpoint_say_so(unbroken, tmp_path):
         start("train", "resume=run", env=as_rank(rank, port), cwd=tmp_path / str(rank)) for rank in range(2)
     ]
     assert all("do not all see the same run/last.pt" in rank.communicate(timeout=90)[0] for rank in ranks)
+
+
+def test_no_rank_starts_the_schedule_while_another_prepares_its_kernels(tiny, tmp_path):
+    write(
+        tmp_path / "slow/sitecustomize.py",
+        """
+import pathlib, sys, time
+if sys.orig_argv[-2:] in (["0", "2"], ["1", "2"]):
+    from roaddet.training.learner import Learner
+    from roaddet.training.trainer import Trainer
+    from roaddet.workflows.first_learner import Execution
+    Execution.starts_slowly, rank, fit = True, sys.orig_argv[-2], Trainer.fit
+    def rehearse(*_):
+        time.sleep(3 * int(rank))
+        pathlib.Path(f"ready-{rank}").touch()
+    def note_and_fit(self):
+        pathlib.Path(f"saw-{rank}").write_text(str(len(list(pathlib.Path().glob("ready-*")))))
+        fit(self)
+    Learner.rehearse, Trainer.fit = rehearse, note_and_fit
+""",
+    )
+    environment = os.environ | {"PYTHONPATH": f"{tmp_path / 'slow'}{os.pathsep}{ROOT}"}
+    command = [sys.executable, "-m", "roaddet", "train", *tiny, "trainer.devices=2", "trainer.epochs=1"]
+    subprocess.run(command, env=environment, check=True, timeout=180)
+    assert [(tmp_path / f"saw-{rank}").read_text() for rank in range(2)] == ["2", "2"]

@@ -18,6 +18,13 @@ pytestmark = pytest.mark.gpu
 CUDA = torch.device("cuda")
 
 
+def assert_box_loss_fell(run):
+    losses = [
+        float(row["loss_box"]) for row in csv.DictReader((run.out / "history.csv").read_text().splitlines())
+    ]
+    assert np.mean(losses[-3:]) < 0.95 * np.mean(losses[:3])
+
+
 @pytest.fixture
 def _exact_float32(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
@@ -59,10 +66,7 @@ def test_auto_precision_follows_the_card(monkeypatch, capability_has_bf16, dtype
 def test_training_lowers_the_loss(tiny, model, precision):
     trainer = {"device": "cuda", "precision": precision, "epochs": 15, "val_every": 15, "workers": 2}
     run = roaddet.train(*tiny, model=model, trainer=trainer)
-    losses = [
-        float(row["loss_box"]) for row in csv.DictReader((run.out / "history.csv").read_text().splitlines())
-    ]
-    assert np.mean(losses[-3:]) < 0.95 * np.mean(losses[:3])
+    assert_box_loss_fell(run)
     scaler = torch.load(run.out / "last.pt", weights_only=True)["training"]["learner"]["scaler"]
     assert bool(scaler) == (precision == "fp16")
 
@@ -74,19 +78,27 @@ def test_weights_give_the_same_scores_on_either_device(tiny_run):
     np.testing.assert_allclose(on_gpu, on_cpu, atol=1e-3)
 
 
-def test_half_precision_gives_nearly_the_same_scores(tiny_run):
-    images = np.random.default_rng(0).integers(256, size=(2, 128, 128, 3), dtype=np.uint8)
-    full, half = (TorchRuntime.load(tiny_run.weights, "cuda", half)(images)[1] for half in (False, True))
-    np.testing.assert_allclose(half, full, rtol=0.1)
+def test_half_precision_gives_nearly_the_same_scores():
+    torch.manual_seed(0)
+    detector = build_detector(metadata("roadnet_n"))
+    torch.nn.init.normal_(detector.network.logits.weight, std=0.2)
+    images = torch.randint(256, (8, 128, 128, 3), dtype=torch.uint8)
+    for _ in range(50):  # statistics that fit, so that scores depend on the picture
+        detector(images)
+    detector.place_on(CUDA).eval()
+    full, half = (TorchRuntime(detector, half)(images.numpy())[1] for half in (False, True))
+    assert full.max() > 10 * full.min()
+    assert 0 < np.abs(half / full - 1).max() < 0.2
 
 
-def test_a_long_run_without_graphs_autotunes(tiny, capsys):
-    trainer = {"device": "cuda", "epochs": 100, "patience": 1, "cuda_graphs": False}
-    run = roaddet.train(*tiny, "model=roadnet_n", trainer=trainer)
-    assert "with cuDNN autotuning" in capsys.readouterr().out
-    assert (
-        0 < float(next(csv.DictReader((run.out / "history.csv").read_text().splitlines()))["loss"]) < np.inf
-    )
+@pytest.mark.parametrize(
+    "keys", [["trainer.precision=fp16"], ["trainer.devices=2", "trainer.precision=bf16"]]
+)
+def test_autotuned_training_lowers_the_loss(tiny, keys, capfd):
+    trainer = {"device": "cuda:0", "epochs": 15, "val_every": 15, "autotune": True}
+    run = roaddet.train(*tiny, "model=roadnet_n", *keys, trainer=trainer)
+    assert "cuDNN autotuning" in capfd.readouterr().out
+    assert_box_loss_fell(run)
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])

@@ -71,11 +71,11 @@ def test_a_run_whose_config_lacks_the_keys_that_came_later(tiny, tiny_run, tmp_p
     crash_between_best_and_last(monkeypatch, *tiny, "trainer.epochs=4")
     config = tmp_path / "run/config.yaml"
     later = "rename|quality|fold|folds|val_country|freeze_stem|rare_class_power|"
-    later += "mosaic|lighting|compile|cuda_graphs|largest_cpu_batch|task|network|label_smoothing|"
+    later += "mosaic|lighting|compile|cuda_graphs|autotune|largest_cpu_batch|task|network|label_smoothing|"
     later += "segmentation|members|learner|trees|combine|stages|balance|quarter_turns"
     text, count = re.subn(f"  ({later}): .*\n", "", config.read_text())
     config.write_text(text)
-    assert count == 24
+    assert count == 25
     assert_same_run(roaddet.train(*tiny, "trainer.epochs=4", out="run").out, tiny_run.out)
 
 

@@ -43,6 +43,8 @@ def plan(monkeypatch):
         ([], {"device": "cpu"}, (1, False, False, False)),
         (["trainer.epochs=300"], {}, (1, False, False, True, False)),
         (["trainer.epochs=300"], {"room": 1500}, (1, False, False, False, True)),
+        (["trainer.epochs=300", "trainer.autotune=false"], {"room": 1500}, (1, False, False, False, False)),
+        (["trainer.autotune=true"], {}, (1, False, False, True, True)),
         (["trainer.epochs=300"], {"device": "cpu"}, (1, False, False, False, False)),
     ],
 )
