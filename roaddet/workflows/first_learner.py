@@ -98,7 +98,9 @@ def plan_execution(
     pieces = min(pieces, batch_size // team.size)
     is_one_image_at_once = batch_size < 2 * pieces * team.size
     has_own_statistics = not (settings.model.freeze_norms or _synchronises_norms(settings, team))
-    if is_one_image_at_once and has_own_statistics and not trains_on_one_image(model, image):
+    # Where a detector's maps get that small, it has `SmallBatchNorm`.
+    can_fail = model.metadata.task == "classification" and is_one_image_at_once and has_own_statistics
+    if can_fail and not trains_on_one_image(model, image):
         raise UserError(
             f"A batch norm of {model.metadata.architecture} would get a single value from a single image. "
             "Raise trainer.batch_size, lower trainer.accumulate, or pass model.freeze_norms=true."
