@@ -126,6 +126,14 @@ def tensors_in(path):
     return torch.load(path, map_location="cpu", weights_only=True)["state_dict"]
 
 
+def output_and_gradients(module, features):
+    import torch
+
+    output = module(features)
+    weights = torch.linspace(-1, 2, output.numel()).view(output.shape)
+    return output, *torch.autograd.grad((output * weights).sum(), (features, *module.parameters()))
+
+
 def assert_same_tensors(actual, expected):
     import torch
 

@@ -49,10 +49,16 @@ def as_rank(rank, port):
     }
 
 
+def running_first(folder, code):
+    """An environment in which each Python process starts by running `code`."""
+    write(folder / "sabotage/sitecustomize.py", code)
+    return {"PYTHONPATH": f"{folder / 'sabotage'}{os.pathsep}{ROOT}"}
+
+
 def sabotage(folder, code):
     """An environment in which rank 1 runs `code` in place of its fifth update."""
-    write(
-        folder / "sabotage/sitecustomize.py",
+    return running_first(
+        folder,
         f"""
 import os, sys
 if os.environ.get("RANK") == "1" or sys.orig_argv[-2:] == ["1", "2"]:
@@ -65,7 +71,6 @@ if os.environ.get("RANK") == "1" or sys.orig_argv[-2:] == ["1", "2"]:
     Learner.update = fail
 """,
     )
-    return {"PYTHONPATH": f"{folder / 'sabotage'}{os.pathsep}{ROOT}"}
 
 
 @pytest.fixture(scope="module")
@@ -223,8 +228,8 @@ def test_ranks_that_do_not_share_the_checkpoint_say_so(unbroken, tmp_path):
 
 
 def test_no_rank_starts_the_schedule_while_another_prepares_its_kernels(tiny, tmp_path):
-    write(
-        tmp_path / "slow/sitecustomize.py",
+    environment = running_first(
+        tmp_path,
         """
 import pathlib, sys, time
 if sys.orig_argv[-2:] in (["0", "2"], ["1", "2"]):
@@ -241,7 +246,7 @@ if sys.orig_argv[-2:] in (["0", "2"], ["1", "2"]):
     Learner.rehearse, Trainer.fit = rehearse, note_and_fit
 """,
     )
-    environment = os.environ | {"PYTHONPATH": f"{tmp_path / 'slow'}{os.pathsep}{ROOT}"}
-    command = [sys.executable, "-m", "roaddet", "train", *tiny, "trainer.devices=2", "trainer.epochs=1"]
-    subprocess.run(command, env=environment, check=True, timeout=180)
+    with start("train", *tiny, "trainer.devices=2", "trainer.epochs=1", env=environment) as run:
+        output = run.communicate(timeout=180)[0]
+    assert run.returncode == 0, output
     assert [(tmp_path / f"saw-{rank}").read_text() for rank in range(2)] == ["2", "2"]

@@ -5,12 +5,7 @@ import torch
 from timm.layers import create_conv2d
 
 from roaddet.models.depthwise import DepthwiseConv2d
-
-
-def output_and_gradients(module, features):
-    output = module(features)
-    weights = torch.linspace(-1, 2, output.numel()).view(output.shape)
-    return output, *torch.autograd.grad((output * weights).sum(), (features, module.weight))
+from tests.helpers import output_and_gradients
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from roaddet.models.factory import build_detector
 from roaddet.models.twins import faster_twin
-from tests.helpers import metadata
-
-
-def output_and_gradients(module, features):
-    output = module(features)
-    weights = torch.linspace(-1, 2, output.numel()).view(output.shape)
-    return output, *torch.autograd.grad((output * weights).sum(), (features, *module.parameters()))
+from tests.helpers import metadata, output_and_gradients
 
 
 @pytest.mark.parametrize("size", [(12, 16), (7, 9), (2, 2), (2, 5), (1, 4)])

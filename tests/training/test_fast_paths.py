@@ -12,7 +12,6 @@ import roaddet
 from roaddet.models.contract import Targets
 from roaddet.models.factory import build_detector
 from roaddet.models.recomputation import recompute_in_backward
-from roaddet.models.weights import load_model
 from roaddet.training.average import MovingAverage
 from roaddet.training.compilation import compile_segments
 from roaddet.training.cuda_graphs import replay_as_graphs
@@ -25,7 +24,7 @@ from roaddet.workflows import training_run
 from roaddet.workflows.config import load_settings
 from roaddet.workflows.first_learner import Execution, first_learner, first_model
 from roaddet.workflows.train_settings import TrainSettings
-from tests.helpers import metadata
+from tests.helpers import assert_same_tensors, metadata, tensors_in
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 BOXES = torch.tensor([[20.3, 30.1, 201, 55], [5.2, 9.7, 31, 120], [100.4, 60.2, 160.1, 110.7]])
@@ -110,6 +109,12 @@ def test_an_update_never_waits_for_the_gpu(architecture, loss, optim, dtype):
     assert report.read()["box"] > 0
 
 
+def compile_and_checkpoint(detector, compiled=3):
+    compile_segments(detector.segments()[:compiled])
+    for segment in detector.segments():
+        recompute_in_backward(segment)
+
+
 def assert_learns_like_the_plain_network(architecture, loss, device, speed_up):
     plain = build_detector(metadata(architecture, (128, 256)), loss).to(device)
     before, fast = flat(plain.parameters()), copy.deepcopy(plain)
@@ -134,13 +139,9 @@ def assert_learns_like_the_plain_network(architecture, loss, device, speed_up):
 def test_a_whole_compiled_network_learns_what_the_plain_one_does(architecture, loss, backend, monkeypatch):
     """D0 is traced in both directions, but generating its code would take minutes."""
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend, fullgraph=True))
-
-    def speed_up(detector):
-        compile_segments(detector.segments())
-        for segment in detector.segments():
-            recompute_in_backward(segment)
-
-    assert_learns_like_the_plain_network(architecture, loss, CPU, speed_up)
+    assert_learns_like_the_plain_network(
+        architecture, loss, CPU, partial(compile_and_checkpoint, compiled=None)
+    )
 
 
 def test_a_run_that_prepares_its_kernels_ends_with_the_same_weights(tiny, monkeypatch, capsys):
@@ -153,14 +154,7 @@ def test_a_run_that_prepares_its_kernels_ends_with_the_same_weights(tiny, monkey
     prepared = roaddet.train(*keys)
     assert (seen, torch.backends.cudnn.benchmark) == ([True], False)
     assert "with cuDNN autotuning" in capsys.readouterr().out
-    states = (load_model(run.out / "last.pt").state_dict() for run in (plain, prepared))
-    torch.testing.assert_close(*states, rtol=0, atol=0)
-
-
-def compile_and_checkpoint(detector):
-    compile_segments(detector.segments()[:3])
-    for segment in detector.segments():
-        recompute_in_backward(segment)
+    assert_same_tensors(tensors_in(prepared.out / "last.pt"), tensors_in(plain.out / "last.pt"))
 
 
 def compile_and_replay(detector):
