@@ -18,7 +18,7 @@ from timm.utils import ModelEmaV3
 
 from benchmarks.harness import CLASSES, RATIOS
 from roaddet.core.labelled import Detections, Record
-from roaddet.core.parallel import usable_cores
+from roaddet.core.resources import usable_cores
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from matplotlib import font_manager
 from benchmarks.harness import CLASSES, Bench
 from roaddet.core.files import read_text
 from roaddet.core.labelled import Detections
-from roaddet.core.parallel import usable_cores
+from roaddet.core.resources import usable_cores
 from roaddet.data.dataset import Dataset
 from roaddet.data.writing import write_dataset
 from roaddet.formats import detections_jsonl

@@ -1,20 +1,16 @@
 """Threads for work that releases the GIL, such as decoding pictures."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from roaddet.core.resources import usable_cores
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 16
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, which under Slurm is fewer than the node has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def map_ahead(

@@ -8,7 +8,7 @@ import numpy as np
 
 from roaddet.core import extras
 from roaddet.core.errors import UserError, first_line
-from roaddet.core.parallel import usable_cores
+from roaddet.core.resources import usable_cores
 from roaddet.formats import graph_description
 from roaddet.inference.runtime import GraphRuntime, Outputs
 

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from roaddet.core.metadata import ModelMetadata
-from roaddet.core.parallel import usable_cores
+from roaddet.core.resources import usable_cores
 
 Outputs = tuple[np.ndarray, ...]
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import psutil
 import torch
 from torch import Tensor, nn
 
+from roaddet.core.resources import usable_memory
 from roaddet.models.devices import memory_limit
 from roaddet.training.precision import autocast
 
@@ -69,7 +69,7 @@ def room_for_activations(model: nn.Module, device: torch.device, processes: int)
         memory = min(free + reusable, memory_limit(device))
     else:
         # Not what is free now: to resume exactly, a run must split alike whenever it is started.
-        memory = psutil.virtual_memory().total
+        memory = usable_memory()
     weights = sum(parameter.nbytes for parameter in model.parameters())
     return _USABLE_SHARE[device.type] * memory / processes - _COPIES_OF_WEIGHTS * weights
 

@@ -19,8 +19,9 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import atomic_write
 from roaddet.core.labelled import Record
 from roaddet.core.metadata import Combine
-from roaddet.core.parallel import map_ahead, usable_cores
+from roaddet.core.parallel import map_ahead
 from roaddet.core.progress import ProgressBar
+from roaddet.core.resources import usable_cores
 from roaddet.data import balance
 from roaddet.inference.agreement import model_input
 from roaddet.inference.classifying import ClassPredictor

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from roaddet.core.errors import Interrupted, JobFailed
-from roaddet.core.parallel import usable_cores
+from roaddet.core.resources import usable_cores
 from roaddet.core.signals import STOP_SIGNALS, handling
 from roaddet.workflows.job import Job
 

@@ -20,9 +20,9 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import write_json
 from roaddet.core.labelled import LabelledBoxes, Record
 from roaddet.core.metadata import ModelMetadata
-from roaddet.core.parallel import usable_cores
 from roaddet.core.placement import Placement
 from roaddet.core.progress import ProgressBar
+from roaddet.core.resources import usable_cores
 from roaddet.data.balance import inverse_frequencies, rare_class_weights
 from roaddet.data.pixels import PixelStore, mean_and_std
 from roaddet.formats.images import write_jpeg
