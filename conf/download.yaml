@@ -6,7 +6,7 @@ defaults:
 data:
   root: ${oc.env:ROADDET_DATA,datasets}
 countries: null  # all of the data set's
-archive: null    # a file that you have already, or several as [A,B]; nothing is downloaded then
-mirror: null     # the address of a folder that holds the archives under their published names
+archive: null    # a file or a URL to use in place of Figshare, or several as [A,B]
+mirror: null     # the address of a folder that holds the authors' archives, such as RDD2022_Czech.zip
 out: null        # in place of data.root
 overwrite: false

@@ -101,6 +101,7 @@ class _Handler(BaseHTTPRequestHandler):
             stream.seek(start)
             body = stream.read(end - start)
         headers = {"ETag": f'"{file.stat().st_mtime_ns}"', "Content-Length": len(body)}
+        headers["Content-Type"] = "text/html" if file.suffix == ".html" else "binary/octet-stream"
         if asked:
             headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
         self._answer(206 if asked else 200, headers)

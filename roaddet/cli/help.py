@@ -156,19 +156,23 @@ pictures are copied.
   out=DIR        by default a fresh folder under runs/
   overwrite=true replace what an earlier convert wrote in out""",
     "download": """\
-Fetch and unpack an RDD data set (CC BY-SA 4.0). The same command again goes on
-with a broken download, and skips what is unpacked.
+Fetch an RDD data set (CC BY-SA 4.0) from Figshare, and unpack it. The same
+command again goes on with a broken download, and skips what is unpacked.
 
   roaddet download data=rdd2022 countries=[Czech,Japan]
-  roaddet download data=rdd2022 archive=RDD2022.zip
+  roaddet download data=rdd2022 archive=Czech.zip
 
-  data=          rdd2022 (the default), rdd2020 or rdd2018
-  countries=     by default all, which for rdd2022 is about 13 GB:
-                 China_Drone, China_MotorBike, Czech, India, Japan, Norway,
-                 United_States; rdd2020 has Czech, India and Japan
+  data=          rdd2022 (the default), rdd2020 (its training set), or
+                 rdd2018, which needs archive=
+  countries=     only these are fetched; by default all, which is 13.3 GB:
+                 China_Drone 0.2, China_MotorBike 0.2, Czech 0.3, India 0.5,
+                 Japan 1.1, Norway 10.6, United_States 0.4
+                 rdd2020 has Czech, India and Japan
   data.root=     where to put it: datasets, or $ROADDET_DATA
-  archive=       a zip or tar file that you have, or several as [A,B]
-  mirror=        the address of another folder that holds the archives""",
+  archive=       a file or URL to use in place of Figshare: a copy of its file,
+                 one country's zip, another zip or tar, or several as [A,B]
+  mirror=        the URL of a folder that holds the authors' archives, such as
+                 RDD2022_Czech.zip""",
     "compare": """\
 Rank the finished runs below a folder. Runs that differ only in their seed are
 grouped, and each gap to the best is set against the noise. Writes

@@ -1,79 +1,63 @@
-"""Downloading a large file, so that a broken transfer goes on where it stopped."""
+"""Saving a remote file, or a range of it, so that a later command goes on where this one stopped."""
 
-import http.client
 import shutil
 import time
-import urllib.error
-import urllib.request
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-from roaddet.core.errors import UserError, first_line
+from roaddet.core.errors import UserError
+from roaddet.core.files import write_text, writing_to
+from roaddet.core.progress import ProgressBar
+from roaddet.data.remote_file import RemoteFile
 
-_CHUNK = 2**20
-_TIMEOUT_SECONDS = 60
-_TRIES_WITHOUT_PROGRESS = 3
 _SPARE_BYTES = 2**26
 
-OnProgress = Callable[[int, int | None], None]  # bytes so far, and in all if that is known
+
+@dataclass(frozen=True)
+class Transfer:
+    """Copies `size` bytes of `remote` to `path`, keeping those of the same `version` that are there."""
+
+    remote: RemoteFile
+    path: Path
+    version: str
+    size: int | None
+    start: int = 0
+
+    def bytes_kept(self) -> int:
+        if not (self.path.exists() and self._version_file.exists()):
+            return 0
+        done = self.path.stat().st_size
+        can_go_on = done == self.size or (self.remote.takes_ranges and done < (self.size or 0))
+        return done if can_go_on and self._version_file.read_text("utf-8") == self.version else 0
+
+    def run(self) -> None:
+        done = kept = self.bytes_kept()
+        end, started = None if self.size is None else self.start + self.size, time.monotonic()
+        with writing_to(self.path), self.path.open("ab") as file, ProgressBar(self.path.name) as bar:
+            file.truncate(kept)
+            write_text(self._version_file, self.version)
+            for chunk in self.remote.chunks(self.start + kept, end):
+                done += file.write(chunk)
+                file.flush()
+                left = (time.monotonic() - started) * ((self.size or done) - done) / (done - kept)
+                bar.show(done / self.size if self.size else 0, left, size_text(done))
+
+    def discard(self) -> None:
+        self.path.unlink()
+        self._version_file.unlink()
+
+    @property
+    def _version_file(self) -> Path:
+        return self.path.with_name(f"{self.path.name}.version")
 
 
-def fetch(url: str, path: Path, on_progress: OnProgress) -> None:
-    """`path` appears once it is whole. There must be room to unpack it too."""
-    partial = path.with_name(f"{path.name}.part")
-    failures = 0
-    while not path.exists():
-        before = _size(partial)
-        try:
-            _continue(url, partial, on_progress)
-            partial.rename(path)
-            _version_file(partial).unlink()
-        except (OSError, http.client.HTTPException) as error:
-            failures = 0 if _size(partial) > before else failures + 1
-            is_refusal = isinstance(error, urllib.error.HTTPError) and error.code < 500
-            if is_refusal or failures >= _TRIES_WITHOUT_PROGRESS:
-                kept = (
-                    f" The same command goes on from {_size(partial) / 1e6:,.0f} MB."
-                    if _size(partial)
-                    else ""
-                )
-                raise UserError(f"Cannot download {url}: {first_line(error)}.{kept}") from None
-            time.sleep(failures)
-
-
-def require_room(folder: Path, needed: int, purpose: str) -> None:
+def require_room(folder: Path, needed: int, purpose: str, advice: str = "Make room") -> None:
     if (free := shutil.disk_usage(folder).free) < needed + _SPARE_BYTES:
         raise UserError(
-            f"{purpose} needs {needed / 1e9:,.1f} GB, and {folder} has {free / 1e9:,.1f} GB free. "
-            "Make room, or set data.root."
+            f"{purpose} needs {size_text(needed + _SPARE_BYTES)}, and {folder} has {size_text(free)} free. "
+            f"{advice}, or set data.root."
         )
 
 
-def _continue(url: str, partial: Path, on_progress: OnProgress) -> None:
-    # With If-Range, a server whose file has changed sends all of the new one.
-    version = _version_file(partial).read_text() if _version_file(partial).exists() else ""
-    # The last byte is asked for again, since a range that starts at the file's end is an error.
-    start = max(0, _size(partial) - 1)
-    headers = {"Range": f"bytes={start}-"} | ({"If-Range": version} if version else {}) if start else {}
-    request = urllib.request.Request(url, headers=headers)
-    with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
-        done = start if response.status == http.HTTPStatus.PARTIAL_CONTENT else 0
-        length = response.headers.get("Content-Length", "")
-        total = done + int(length) if length.isdecimal() else None
-        require_room(partial.parent, 2 * (total or 0) - done, f"Downloading and unpacking {url}")
-        _version_file(partial).write_text(response.headers["ETag"] or response.headers["Last-Modified"] or "")
-        with partial.open("ab") as file:
-            file.truncate(done)
-            while chunk := response.read(_CHUNK):
-                done += file.write(chunk)
-                on_progress(done, total)
-    if total is not None and done != total:
-        raise ConnectionError("the connection ended early")
-
-
-def _version_file(partial: Path) -> Path:
-    return partial.with_suffix(".version")
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
+def size_text(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"

@@ -167,8 +167,16 @@ class PresetSettings(Schema):
     root: UserPath
 
 
+Url = Annotated[str, Field(pattern="^https?://")]
+Archive = Annotated[Url | UserPath, Field(union_mode="left_to_right")]
+
+
 class DownloadSettings(CommandSettings):
     data: PresetSettings
     countries: tuple[str, ...] | None
-    archive: Paths | None
-    mirror: Annotated[str, Field(pattern="^https?://")] | None
+    archive: Archive | Annotated[tuple[Archive, ...], Field(min_length=1)] | None
+    mirror: Url | None
+
+    @property
+    def archives(self) -> tuple[str | Path, ...]:
+        return (self.archive,) if isinstance(self.archive, str | Path) else self.archive or ()
