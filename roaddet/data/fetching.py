@@ -24,31 +24,34 @@ class Transfer:
     start: int = 0
 
     def bytes_kept(self) -> int:
-        if not (self.path.exists() and self._version_file.exists()):
+        if not (self.path.exists() and _version_file(self.path).exists()):
             return 0
         done = self.path.stat().st_size
         can_go_on = done == self.size or (self.remote.takes_ranges and done < (self.size or 0))
-        return done if can_go_on and self._version_file.read_text("utf-8") == self.version else 0
+        return done if can_go_on and _version_file(self.path).read_text("utf-8") == self.version else 0
 
     def run(self) -> None:
         done = kept = self.bytes_kept()
         end, started = None if self.size is None else self.start + self.size, time.monotonic()
         with writing_to(self.path), self.path.open("ab") as file, ProgressBar(self.path.name) as bar:
             file.truncate(kept)
-            write_text(self._version_file, self.version)
+            write_text(_version_file(self.path), self.version)
             for chunk in self.remote.chunks(self.start + kept, end):
                 done += file.write(chunk)
                 file.flush()
                 left = (time.monotonic() - started) * ((self.size or done) - done) / (done - kept)
                 bar.show(done / self.size if self.size else 0, left, size_text(done))
 
-    def discard(self) -> None:
-        self.path.unlink()
-        self._version_file.unlink()
 
-    @property
-    def _version_file(self) -> Path:
-        return self.path.with_name(f"{self.path.name}.version")
+def discard(path: Path) -> None:
+    """Delete what a transfer wrote to `path`. A file that the user put there has no version, and stays."""
+    if _version_file(path).exists():
+        path.unlink(missing_ok=True)
+        _version_file(path).unlink()
+
+
+def _version_file(path: Path) -> Path:
+    return path.with_name(f"{path.name}.version")
 
 
 def require_room(folder: Path, needed: int, purpose: str, advice: str = "Make room") -> None:

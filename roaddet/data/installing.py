@@ -15,7 +15,7 @@ from roaddet.core.errors import UserError
 from roaddet.core.progress import ProgressBar
 from roaddet.data import figshare
 from roaddet.data.archives import SUFFIXES, BrokenArchive, Unpacker
-from roaddet.data.fetching import Transfer, require_room, size_text
+from roaddet.data.fetching import Transfer, discard, require_room, size_text
 from roaddet.data.presets import COUNTRIES, Preset
 from roaddet.data.remote_file import DownloadFailed, RemoteFile
 
@@ -43,8 +43,7 @@ class Installer:
     def __exit__(self, kind: type | None, *_: object) -> None:
         if kind is None:  # a country whose download broke may have come from another archive since
             for country in self._preset.countries_in(self._home):
-                for leftover in self._downloads.glob(f"{country}.zip*"):
-                    leftover.unlink()
+                discard(self._downloads / f"{country}.zip")
         with suppress(OSError):  # an unfinished download stays
             self._downloads.rmdir()
 
@@ -77,12 +76,12 @@ class Installer:
         for country, transfer in transfers.items():
             _fetch(transfer)
             if figshare.crc32_of(transfer.path) != zips[country].CRC:
-                transfer.discard()
+                discard(transfer.path)
                 raise DownloadFailed(
                     remote.url, f"{transfer.path.name} fails its CRC-32. The same command fetches it anew"
                 )
             self._unpack(transfer.path, [country])
-            transfer.discard()
+            discard(transfer.path)
 
     def _add_whole(self, remote: RemoteFile) -> None:
         name = re.sub(r"[^\w.-]", "_", PurePosixPath(urlsplit(remote.url).path).name)[-100:].strip(".")
@@ -99,7 +98,7 @@ class Installer:
             raise UserError(
                 f"{error}\nDelete it to download it anew, or mend it with `zip -FF` and pass archive=FILE."
             ) from None
-        transfer.discard()
+        discard(transfer.path)
 
     def _missing_among(self, zips: dict[str, ZipInfo], archive: Path | str) -> dict[str, ZipInfo]:
         chosen = [country for country in zips if country in self._countries]
@@ -147,8 +146,7 @@ def _fetch(transfer: Transfer) -> None:
         if kept := transfer.bytes_kept():
             error.args = (f"{error} The same command goes on from {size_text(kept)}.",)
         else:
-            with suppress(OSError):
-                transfer.discard()
+            discard(transfer.path)
         raise
 
 

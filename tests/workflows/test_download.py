@@ -330,6 +330,12 @@ def test_a_web_page_a_missing_file_and_a_missing_country_are_explained(server, t
         roaddet.download()
 
 
+def test_an_own_archive_stays_even_among_the_downloads(labelled, tmp_path):
+    archive = write(tmp_path / "datasets/RDD2022/.downloads/Czech.zip", zipped(labelled("Czech/train")))
+    assert roaddet.download(archive=archive).added == ["Czech"]
+    assert archive.exists()
+
+
 def test_an_own_archive_of_archives_gives_the_chosen_countries_and_stays(labelled, tmp_path):
     inner = {f"RDD2022/{c}.zip": zipped(labelled(f"{c}/train")) for c in ("China_Drone", "Czech", "Japan")}
     archive = write(tmp_path / "my copy.zip", content := zipped(inner))
