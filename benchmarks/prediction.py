@@ -13,16 +13,25 @@ Contender = tuple[str, Callable[[], object]]
 
 def measure(bench: Bench) -> Table:
     images = bench.data / "china/train/images"
-    count = len(list(images.iterdir()))
     table = Table("Model", "System", "Seconds", "Images a second")
-    groups = {"D0, 512 px": _d0(bench, images)}
+    groups = [("D0, 512 px", images, _d0)]
     if bench.device == "cpu":
-        groups["Nano, 384 px"] = _nano(bench, images)
-    for model, contenders in groups.items():
-        for system, work in contenders:
+        groups.append(("Nano, 384 px", images, _nano))
+    else:  # on which start-up takes longer than 1,200 images do
+        groups.append(("D0, ten times the images", _repeated(images, 10, bench.scratch / "images"), _d0))
+    for model, folder, contenders in groups:
+        count = len(list(folder.iterdir()))
+        for system, work in contenders(bench, folder):
             (seconds,) = seconds_of(work, 1)
-            table.add(model, system, f"{seconds:.1f}", f"{count / seconds:.3g}")
+            table.add(model, system, f"{seconds:.1f}", f"{count / seconds:,.1f}")
     return table
+
+
+def _repeated(images: Path, times: int, folder: Path) -> Path:
+    folder.mkdir()
+    for number, image in enumerate(sorted(images.iterdir()) * times):
+        (folder / f"{number}{image.suffix}").symlink_to(image)
+    return folder
 
 
 def _d0(bench: Bench, images: Path) -> Iterator[Contender]:
@@ -49,7 +58,8 @@ def _nano(bench: Bench, images: Path) -> Iterator[Contender]:
 
 def _roaddet(bench: Bench, model: str, images: Path) -> Iterator[Contender]:
     weights = bench.scratch / f"{model}.pt"
-    in_fresh_process(save_random_weights, model, weights)
+    if not weights.exists():
+        in_fresh_process(save_random_weights, model, weights)
 
     def predict(file: Path, *options: str) -> Callable[[], None]:
         keys = f"weights={file}", f"source={images}", f"out={bench.scratch / 'out'}", "overwrite=true"

@@ -54,9 +54,9 @@ data:
   rare_class_power: 0.0  # up to 1: how much more often the images of rare classes come
   balance: none     # of a classifier's classes: oversample, undersample or weights
   seed: 0           # of the split, the fraction, the anchors and the demo's scenes
-  cache_gb: 4       # of decoded training images to keep in memory
+  cache_gb: auto    # of decoded training images for each node: 4 a process, within a quarter of its memory
   scenes: 1600      # for data=demo to draw
-  default_minutes: null  # the run's length if the trainer has none; else 100 epochs
+  default_epochs: 100  # the run's length if the trainer has none
 
 augment:
   name: ???
@@ -83,18 +83,18 @@ optim:
 trainer:
   epochs: null
   minutes: null     # for the whole command; with epochs, whichever ends first
-  batch_size: auto  # images per update, over all processes: the recipe's, or from 8 (see docs/training.md)
+  batch_size: auto  # images per update, over all processes: the recipe's, or 8 to 32 for each GPU
   recipe_batch_size: null
   largest_cpu_batch: 8  # that `auto` chooses
   accumulate: auto  # pieces to split each process's share into: as few as fit in memory
   gradient_checkpointing: auto  # on where two images would not fit without
   precision: auto   # bf16, fp16 or fp32
-  compile: false    # torch.compile, which takes minutes to start
-  cuda_graphs: true # replay the network's kernels, where a batch is one piece and norms are not synchronised
+  compile: auto     # torch.compile, which takes minutes to start: on in a GPU run of over half an hour
+  cuda_graphs: true # replay the network's kernels, unless norms are synchronised or memory is short
   autotune: auto    # cuDNN times its kernels first: on in a long GPU run without graphs
   device: auto      # cpu, cuda or cuda:N
   devices: auto     # processes per node: one for each visible GPU
-  sync_bn: true     # batch-norm statistics over all GPUs
+  sync_bn: auto     # batch-norm statistics over all GPUs: on where each takes under 8 images at once
   workers: auto     # processes that load images
   clip_norm: 10.0
   ema_decay: 0.9998 # the limit that the average's decay warms up to

@@ -2,7 +2,7 @@
 # Synthetic scenes and random first weights: nothing is downloaded.
 data:
   name: demo
-  default_minutes: 3
+  default_epochs: 8
 model:
   image_size: 256
   pretrained: none

@@ -11,4 +11,5 @@ optim:
 trainer:
   epochs: 310
   recipe_batch_size: 120  # 40 on each of three GPUs
+  sync_bn: true
   patience: null

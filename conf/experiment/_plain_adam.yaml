@@ -10,5 +10,6 @@ optim:
   weight_decay: 0.0
   backbone_lr_factor: 1.0
 trainer:
+  sync_bn: true
   ema_decay: 0.0
   clip_norm: null

@@ -50,7 +50,7 @@ class EfficientDetNetwork(AnchorNetwork):
 
     def segments(self) -> list[nn.Module]:
         blocks = [block for stage in self.backbone.blocks for block in stage]
-        return [*blocks, *self.fpn.cell, self.class_net, self.box_net]
+        return [self.backbone.bn1, *blocks, *self.fpn.cell, self.class_net, self.box_net]
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         pyramid = self.fpn(self.backbone(images))

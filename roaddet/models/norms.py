@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
-from timm.layers import convert_sync_batchnorm
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
@@ -58,9 +56,3 @@ def trains_on_one_image(model: nn.Module, image: Tensor) -> bool:
     except ValueError:
         return False
     return True
-
-
-def synchronise_norms(model: nn.Module, process_group: Any = None) -> None:
-    """Take statistics over all GPUs. Parameters and buffers stay the same objects, under the same names."""
-    # Not torch's converter, which drops the activation that timm folds into its norm layers.
-    convert_sync_batchnorm(model, process_group)

@@ -7,6 +7,8 @@ from collections.abc import Callable
 _VALIDATION_MARGIN = 1.5
 _SECONDS_TO_WRAP_UP = 4.0
 _MOST_TIME_VALIDATING = 0.06
+# Of the time that is left at the first step. Ending late is better than ending untrained.
+_MOST_TIME_RESERVED = 0.5
 
 
 class Budget:
@@ -73,6 +75,6 @@ class Budget:
 
     def _seconds_to_train(self) -> float:
         assert self.seconds is not None
-        return (
-            self.seconds - self.elapsed - _VALIDATION_MARGIN * self.validation_seconds - _SECONDS_TO_WRAP_UP
-        )
+        reserved = _VALIDATION_MARGIN * self.validation_seconds + _SECONDS_TO_WRAP_UP
+        most = _MOST_TIME_RESERVED * (self.seconds - (self._began - self._started))
+        return self.seconds - self.elapsed - min(reserved, most)

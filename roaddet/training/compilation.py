@@ -15,6 +15,7 @@ _MOST_VARIANTS = 512
 def compile_segments(segments: Sequence[nn.Module]) -> None:
     """One at a time, so that repeated blocks are compiled once. Their parameters keep their names."""
     torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = _MOST_VARIANTS
+    torch._dynamo.config.optimize_ddp = False  # gradients are exchanged between the segments anyway
     for segment in segments:
         segment.forward = torch.compile(segment.forward, dynamic=False)
 

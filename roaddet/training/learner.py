@@ -1,17 +1,23 @@
 """A model with everything that changes it: optimiser, loss scaler and moving average."""
 
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from roaddet.models.contract import Loss
 from roaddet.models.norms import statistics_held
 from roaddet.training.average import MovingAverage
 from roaddet.training.team import Team
+
+# DDP compares the strides of dimensions of length 1, which channels-last kernels have.
+warnings.filterwarnings("ignore", message="Grad strides do not match bucket view strides")
 
 
 class StepReport:
@@ -30,6 +36,17 @@ class StepReport:
             self._arrival.synchronize()
         is_sound, *terms = self._values.tolist()
         return dict(zip(self._names, terms, strict=True)) if is_sound else None
+
+
+class _WithLoss(nn.Module):
+    """Puts the loss inside the forward pass, which is all that DDP passes through."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, piece: Any, loss_of: Callable[[Any, Any], Loss]) -> Loss:
+        return loss_of(self.model, piece)
 
 
 class Learner:
@@ -54,6 +71,13 @@ class Learner:
         self._average = MovingAverage(model, ema_decay)
         self._scaler = torch.amp.GradScaler("cuda", init_scale=2.0**10, enabled=scale_loss)
         self._updates = 0
+        self._forward: nn.Module = _WithLoss(model)
+        if team.is_distributed:
+            self._forward = DistributedDataParallel(
+                self._forward, process_group=team.device_group, gradient_as_bucket_view=True
+            )
+            # Not by keyword, which newer versions of torch spell differently. See `agree_on_average`.
+            self._forward.broadcast_buffers = False
 
     @property
     def average(self) -> Any:
@@ -64,11 +88,12 @@ class Learner:
         """Learn from this rank's pieces of a batch. Nothing here waits for the device."""
         sums, normaliser = self._accumulate_gradients(pieces, loss_of)
         gradients = [gradient for parameter in self._parameters if (gradient := parameter.grad) is not None]
-        self._team.add_up([*gradients, *sums.values(), normaliser])
+        self._team.add_up([*sums.values(), normaliser])
         normaliser = normaliser.clamp(min=1)
+        divisor = normaliser / self._team.size  # DDP leaves the mean of the ranks' gradients
         self._scaler.unscale_(self._optimizer)
-        norm = torch.stack(torch._foreach_norm(gradients)).norm() / normaliser
-        torch._foreach_mul_(gradients, (self._clip_norm / (norm + 1e-6)).clamp(max=1) / normaliser)
+        norm = torch.stack(torch._foreach_norm(gradients)).norm() / divisor
+        torch._foreach_mul_(gradients, (self._clip_norm / (norm + 1e-6)).clamp(max=1) / divisor)
         loss_is_finite = torch.stack(list(sums.values())).isfinite().all()
 
         for group in self._optimizer.param_groups:
@@ -87,7 +112,11 @@ class Learner:
         return StepReport(terms, is_sound=loss_is_finite & (norm.isfinite() | can_back_off))
 
     def rehearse(self, pieces: Sequence[Any], loss_of: Callable[[Any, Any], Loss]) -> None:
-        """Run both passes and learn nothing, so that kernels get compiled and chosen."""
+        """Run both passes and learn nothing, so that kernels get compiled, chosen and captured.
+
+        DDP also regroups the gradients after its first pass. That changes the order in which ranks are added,
+        so a run resumes exactly only if no real step is the first.
+        """
         with statistics_held(self.model):
             self._accumulate_gradients(pieces, loss_of)
         self.model.zero_grad()
@@ -122,11 +151,13 @@ class Learner:
     def _accumulate_gradients(
         self, pieces: Sequence[Any], loss_of: Callable[[Any, Any], Loss]
     ) -> tuple[dict[str, Tensor], Tensor]:
-        """Leaves the gradients of the summed loss. Returns its terms, and what to divide all by."""
+        """Leaves the gradients of the summed loss. Returns this rank's terms, and what to divide all by."""
         terms, normalisers = defaultdict(list), []
-        for piece in pieces:
-            loss = loss_of(self.model, piece)
-            self._scaler.scale(torch.stack(list(loss.terms.values())).sum()).backward()
+        for number, piece in enumerate(pieces, start=1):
+            is_local = isinstance(self._forward, DistributedDataParallel) and number < len(pieces)
+            with self._forward.no_sync() if is_local else nullcontext():  # type: ignore[operator]
+                loss = self._forward(piece, loss_of)
+                self._scaler.scale(torch.stack(list(loss.terms.values())).sum()).backward()
             normalisers.append(loss.normaliser)
             for name, term in loss.terms.items():
                 terms[name].append(term.detach())

@@ -53,6 +53,10 @@ class BatchPlan:
     def samples_per_epoch(self) -> int:
         return self.steps_per_epoch * self.batch_size
 
+    @property
+    def largest_piece(self) -> int:
+        return math.ceil(self.batch_size / self.ranks / self.pieces)
+
     def sample_numbers(self, first_step: int) -> Iterator[list[int]]:
         """Those of each of this rank's pieces, from `first_step` on."""
         for step in itertools.count(first_step):

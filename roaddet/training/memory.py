@@ -15,7 +15,8 @@ from roaddet.training.precision import autocast
 # The backward pass, the loss and fragmentation come on top of the saved activations.
 # On an H100, D7 reserved 1.03 times its estimate, and D0 with CUDA graphs 1.16 times.
 _ACTIVATION_MARGIN = 1.3
-# Gradients, their packed copy, two optimiser moments and the average.
+_GRAPH_MARGIN = 1.2
+# Gradients, DDP's buckets, two optimiser moments and the average.
 _COPIES_OF_WEIGHTS = 5
 _USABLE_SHARE = {"cuda": 0.9, "cpu": 0.55}
 # Checkpointing costs a second forward pass, which is worth it to give batch norm more than one image.
@@ -72,6 +73,11 @@ def room_for_activations(model: nn.Module, device: torch.device, processes: int)
         memory = usable_memory()
     weights = sum(parameter.nbytes for parameter in model.parameters())
     return _USABLE_SHARE[device.type] * memory / processes - _COPIES_OF_WEIGHTS * weights
+
+
+def leaves_room_to_validate(images: int, needs: ActivationBytes, room: float) -> bool:
+    """Whether `images` can be predicted while the activations of as many are held."""
+    return room > images * (_GRAPH_MARGIN * needs.plain + needs.checkpointed)
 
 
 def fit_batch(

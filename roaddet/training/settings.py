@@ -32,7 +32,7 @@ class TrainerSettings(Schema):
     precision: PrecisionName
     device: DeviceName
     devices: Annotated[int, Field(ge=1, le=256)] | Auto
-    sync_bn: bool
+    sync_bn: bool | Auto
     workers: Annotated[int, Field(ge=0, le=256)] | Auto
     clip_norm: Positive | None
     ema_decay: Annotated[float, Field(ge=0, lt=1)]
@@ -40,7 +40,7 @@ class TrainerSettings(Schema):
     patience: Count | None
     val_every: Count
     checkpoint_minutes: NonNegative
-    compile: bool = False
+    compile: bool | Auto = False
     cuda_graphs: bool = True
     autotune: bool | Auto = "auto"
     largest_cpu_batch: Annotated[int, Field(ge=8)] = 8

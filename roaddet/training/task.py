@@ -1,6 +1,6 @@
 """What the loop needs to know about the thing that it teaches."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any, Protocol
 
 from roaddet.metrics.scoring import Metrics
@@ -16,8 +16,11 @@ class Task(Protocol):
 
     def loss(self, model: Any, piece: Any) -> Loss: ...
 
-    def validate(self, model: Any) -> Metrics:
-        """Score the model, and store in it whatever was fitted on the validation set."""
+    def validate(self, model: Any, on_image: Callable[[], None]) -> Metrics:
+        """Score the model, and store in it whatever was fitted on the validation set.
+
+        Every rank calls `on_image` equally often, so that they can decide together in it.
+        """
 
     def keep_as_best(self) -> None:
         """The latest validation is the best so far."""

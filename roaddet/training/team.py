@@ -41,6 +41,11 @@ class Team:
         """Only the leader writes files and prints."""
         return self.rank == 0
 
+    @property
+    def is_distributed(self) -> bool:
+        """A lone rank may have a group too, which takes it down the same paths as many."""
+        return self.size > 1 or self.device_group is not None
+
     def share_of(self, items: Sequence[Value]) -> Sequence[Value]:
         return items[self.rank :: self.size]
 
@@ -54,6 +59,11 @@ class Team:
         if self.size > 1:
             dist.all_gather_object(values, value)
         return values
+
+    def neighbours(self, resource: object) -> list[int]:
+        """The ranks on this node that name the same `resource`, this one included."""
+        place = socket.gethostname(), resource
+        return [rank for rank, other in enumerate(self.gather(place)) if other == place]
 
     def leaders(self, value: Value) -> Value:
         """The leader's `value`, on every rank."""
@@ -73,7 +83,7 @@ class Team:
     @torch.no_grad()
     def add_up(self, tensors: Sequence[Tensor]) -> None:
         """Replace each tensor by its sum over all ranks, in one message."""
-        if self.size > 1:
+        if self.is_distributed:
             packed = torch.cat([tensor.flatten() for tensor in tensors])
             dist.all_reduce(packed, group=self.device_group)
             sums = packed.split([tensor.numel() for tensor in tensors])

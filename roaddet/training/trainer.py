@@ -3,7 +3,7 @@
 import math
 import shlex
 import time
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,10 @@ from roaddet.training.task import Task
 from roaddet.training.team import Team
 
 _MOST_FAILED_STEPS = 10
+
+
+class _ValidationStopped(Exception):
+    """A stop signal came during validation, which resuming makes up."""
 
 
 class Trainer:
@@ -54,29 +58,30 @@ class Trainer:
         self._failed_steps = 0  # in a row
         self._report: StepReport | None = None  # of the latest step, until it is read
         self._saved_at = time.monotonic()
+        self._stop = StopRequest()
 
     def fit(self) -> None:
         state, budget = self._state, self._budget
         if budget.seconds is not None:
             budget.validation_seconds = self._task.estimate_validation_seconds(self._learner.average)
-        stop = StopRequest()
         with (
             closing(self._history) if self._history else nullcontext(),
             closing(self._task.batches(state.step)) as batches,
-            handling(stop),
+            handling(self._stop),
             ProgressBar("Training") as bar,
         ):
             budget.begin(state.progress)
             while not state.finished:
                 if self._epoch_has_ended():
-                    self._end_epoch()
+                    with suppress(_ValidationStopped):
+                        self._end_epoch()
                 else:
                     self._step(next(batches))
                     state.progress = budget.progress_after(state.step)
                 # Each rank has its own clock and its own signals, and all must take the same turns.
                 state.progress, stop_signal, save_is_due = self._team.largest(
                     state.progress,
-                    stop.received,
+                    self._stop.received,
                     time.monotonic() - self._saved_at > 60 * self._settings.checkpoint_minutes,
                 )
                 bar.show(state.progress, budget.seconds_left(), self._status())
@@ -116,7 +121,7 @@ class Trainer:
                 state.loss_sums[name] = state.loss_sums.get(name, 0.0) + value
 
     def _epoch_has_ended(self) -> bool:
-        """And has no row yet. A stop signal does not wait for validation, which resuming makes up."""
+        """Whether an epoch is over that has no row in the history yet."""
         state = self._state
         last_row_step = state.history[-1]["step"] if state.history else 0
         at_an_end = state.progress >= 1 or state.step % self._task.steps_per_epoch == 0
@@ -125,10 +130,11 @@ class Trainer:
     def _end_epoch(self) -> None:
         self._read_report()
         state, started = self._state, time.monotonic()
-        state.finished = state.progress >= 1
+        is_last = state.progress >= 1
         has_time = all(self._team.gather(self._budget.can_afford_validation()))
         is_due = self._epoch % self._settings.val_every == 0 and has_time
-        scores = self._validate() if state.finished or is_due else {}
+        scores = self._validate() if is_last or is_due else {}
+        state.finished = is_last
         position = {"epoch": self._epoch, "step": state.step, "seconds": round(self._budget.elapsed, 1)}
         losses = {name: total / state.loss_count for name, total in state.loss_sums.items()}
         state.history.append({**position, "lr": state.lr, **losses, **scores})
@@ -145,7 +151,7 @@ class Trainer:
         if not self._learner.is_finite():
             raise self._diverged()
         self._learner.agree_on_average()
-        metrics = self._task.validate(self._learner.average)
+        metrics = self._task.validate(self._learner.average, self._heed_stop)
         best = state.best_metrics[monitor] if state.best_metrics else -math.inf
         if metrics[monitor] > best:
             state.improved_at_step = state.step
@@ -156,6 +162,10 @@ class Trainer:
             if self._team.leads:
                 save_weights(self._folder / BEST, self._learner.average)
         return {name: value for name, value in metrics.items() if isinstance(value, float)}
+
+    def _heed_stop(self) -> None:
+        if any(self._team.largest(self._stop.received)):
+            raise _ValidationStopped
 
     def _stop_if_stalled(self) -> None:
         state, patience = self._state, self._settings.patience

@@ -14,9 +14,10 @@ from roaddet.data.balance import inverse_frequencies
 from roaddet.models.classifier import Classifier
 from roaddet.models.contract import Trainable
 from roaddet.models.factory import build_detector
-from roaddet.models.norms import freeze_norms, synchronise_norms, trains_on_one_image
+from roaddet.models.norms import freeze_norms, trains_on_one_image
 from roaddet.models.pretrained import load_pretrained, load_pretrained_classifier
 from roaddet.models.recomputation import recompute_in_backward
+from roaddet.models.sync_norm import synchronise_norms
 from roaddet.training import memory
 from roaddet.training.compilation import compile_segments, compiler_problem
 from roaddet.training.cuda_graphs import replay_as_graphs
@@ -25,8 +26,11 @@ from roaddet.training.optimizers import build_optimizer
 from roaddet.training.team import Team
 from roaddet.workflows.train_settings import TrainSettings
 
-# A graph keeps its activations for good, and validation needs room beside them.
-_ROOM_FOR_GRAPHS = 2
+# With fewer images, a GPU's own batch-norm statistics are too noisy.
+_FEWEST_IMAGES_UNSYNCHRONISED = 8
+# An H100 trains D0 and D7 alike through about so many bytes of activations a second.
+_BYTES_A_SECOND = 1.5e11
+_MINUTES_TO_REPAY = 30
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Execution:
     compiled: bool
     graphs: bool
     autotuned: bool = False
+    sync_bn: bool = False
 
     @property
     def starts_slowly(self) -> bool:
@@ -45,6 +50,7 @@ class Execution:
 
     def __str__(self) -> str:
         means = {
+            "synchronised batch norm": self.sync_bn,
             "gradient checkpointing": self.checkpointing,
             "torch.compile": self.compiled,
             "CUDA graphs": self.graphs,
@@ -78,7 +84,12 @@ def first_model(
 
 
 def plan_execution(
-    settings: TrainSettings, model: Trainable, dtype: torch.dtype, batch_size: int, team: Team
+    settings: TrainSettings,
+    model: Trainable,
+    dtype: torch.dtype,
+    batch_size: int,
+    image_count: int,
+    team: Team,
 ) -> Execution:
     trainer = settings.trainer
     if batch_size < team.size:
@@ -96,25 +107,51 @@ def plan_execution(
             f"Some ranks must take two images at once. For less memory, use a batch that {team.size} divides."
         )
     pieces = min(pieces, batch_size // team.size)
-    is_one_image_at_once = batch_size < 2 * pieces * team.size
-    has_own_statistics = not (settings.model.freeze_norms or _synchronises_norms(settings, team))
+    smallest_piece = batch_size // (pieces * team.size)
+    wants_sync = (
+        smallest_piece < _FEWEST_IMAGES_UNSYNCHRONISED if trainer.sync_bn == "auto" else trainer.sync_bn
+    )
+    is_cuda = team.device.type == "cuda"
+    sync_bn = wants_sync and is_cuda and team.is_distributed and not settings.model.freeze_norms
+    has_own_statistics = not (settings.model.freeze_norms or sync_bn)
     # Where a detector's maps get that small, it has `SmallBatchNorm`.
-    can_fail = model.metadata.task == "classification" and is_one_image_at_once and has_own_statistics
+    can_fail = model.metadata.task == "classification" and smallest_piece == 1 and has_own_statistics
     if can_fail and not trains_on_one_image(model, image):
         raise UserError(
             f"A batch norm of {model.metadata.architecture} would get a single value from a single image. "
             "Raise trainer.batch_size, lower trainer.accumulate, or pass model.freeze_norms=true."
         )
 
-    if trainer.compile and (problem := compiler_problem(team.device)):
-        raise UserError(f"trainer.compile=true, but torch.compile does not work here: {problem}.")
-    # Synchronised norms talk to the other ranks in mid-pass, which a graph cannot take in.
-    is_self_contained = team.device.type == "cuda" and not _synchronises_norms(settings, team)
-    is_whole = pieces == 1 and not checkpointing and room > _ROOM_FOR_GRAPHS * share * needs.plain
-    graphs = trainer.cuda_graphs and is_self_contained and is_whole
+    has_equal_pieces = batch_size % (pieces * team.size) == 0
+    repays = (
+        is_cuda and _minutes_on_a_gpu(settings, needs.plain * image_count / team.size) > _MINUTES_TO_REPAY
+    )
+    wants_compile = repays if trainer.compile == "auto" else trainer.compile
+    # Ranks that compile other shapes might exchange their statistics in another order.
+    compiled = wants_compile and _can_compile(trainer.compile is True, has_equal_pieces or not sync_bn, team)
+    # A graph keeps its activations for good, and validation needs room beside them.
+    fits = not checkpointing and memory.leaves_room_to_validate(math.ceil(share / pieces), needs, room)
+    # Synchronised norms talk to the other ranks in mid-pass, and a graph has one shape.
+    graphs = trainer.cuda_graphs and is_cuda and not sync_bn and fits and (has_equal_pieces or pieces == 1)
     # Trying each convolution's kernels can take a minute, and has not been run together with graphs.
     autotunes = settings.is_long_run and not graphs if trainer.autotune == "auto" else trainer.autotune
-    return Execution(pieces, checkpointing, trainer.compile, graphs, autotunes and team.device.type == "cuda")
+    return Execution(pieces, checkpointing, compiled, graphs, autotunes and is_cuda, sync_bn)
+
+
+def _minutes_on_a_gpu(settings: TrainSettings, bytes_an_epoch: float) -> float:
+    """Roughly how long the run takes on a fast card."""
+    epochs, minutes = settings.length
+    return min(minutes or math.inf, (epochs or math.inf) * bytes_an_epoch / _BYTES_A_SECOND / 60)
+
+
+def _can_compile(is_demanded: bool, has_one_shape: bool, team: Team) -> bool:
+    problem = None if has_one_shape else "synchronised batch norm needs a batch that splits into equal pieces"
+    problem = problem or next(filter(None, team.gather(compiler_problem(team.device))), None)
+    if problem and is_demanded:
+        raise UserError(f"trainer.compile=true, but torch.compile does not work here: {problem}.")
+    if problem:
+        say(f"Training without torch.compile, which would be faster: {problem}.")
+    return not problem
 
 
 def first_learner(
@@ -125,8 +162,8 @@ def first_learner(
     optimizer = build_optimizer(model, settings.optim, model.backbone, backbone_factor)
     learner = Learner(model, optimizer, trainer.ema_decay, trainer.clip_norm, team, dtype == torch.float16)
     # After the learner has made its copy for the average, which is only ever scored and saved.
-    if _synchronises_norms(settings, team):
-        synchronise_norms(model, team.device_group)
+    if execution.sync_bn:
+        synchronise_norms(model, team.device_group, execution.compiled)
     for part in [model] if settings.model.freeze_norms else model.stem() * settings.freezes_stem:
         freeze_norms(part)
     if execution.compiled:
@@ -135,10 +172,5 @@ def first_learner(
         for segment in model.segments():
             recompute_in_backward(segment)
     if execution.graphs:
-        replay_as_graphs(model)
+        replay_as_graphs(model, dtype)
     return learner
-
-
-def _synchronises_norms(settings: TrainSettings, team: Team) -> bool:
-    has_several_gpus = team.size > 1 and team.device.type == "cuda"
-    return has_several_gpus and settings.trainer.sync_bn and not settings.model.freeze_norms

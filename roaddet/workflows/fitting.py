@@ -17,6 +17,7 @@ from roaddet.core.progress import ProgressBar
 from roaddet.core.resizing import fit_scale
 from roaddet.data.splits import subsample
 from roaddet.inference.agreement import model_input
+from roaddet.inference.torch_runtime import TorchRuntime
 from roaddet.models.cascade import pattern_codes
 from roaddet.models.weights import save_weights
 from roaddet.training.cascade_fitting import CascadeFitter
@@ -74,14 +75,15 @@ def _fit_cascade(job: Job) -> Fitted:
         if not has_grown:
             break
         if minutes:
-            needed = time.monotonic() - began + estimate_seconds_to_answer(fitter.model(), job.val.records)
+            needed = time.monotonic() - began
+            needed += estimate_seconds_to_answer(TorchRuntime(fitter.model()), job.val.records)
             if time.monotonic() + _GROWTH_OF_STAGES * needed > job.started + 60 * minutes:
                 break
     model = fitter.model()
     stages = zip(metadata.classes, model.metadata.stages, strict=True)
     say(f"Stages from {counted(len(records), 'image')}: {', '.join(f'{name} {n}' for name, n in stages)}")
     notes = ["These images also chose the thresholds, so F1 is optimistic."]
-    return Fitted(model, answers_of(model, job.val.records), notes=notes)
+    return Fitted(model, answers_of(TorchRuntime(model), job.val.records), notes=notes)
 
 
 def _read_patterns(records: Sequence[Record], metadata: ModelMetadata) -> list[np.ndarray]:

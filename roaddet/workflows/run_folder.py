@@ -40,7 +40,12 @@ _RESOURCE_KEYS = frozenset(
         "trainer.autotune",
     }
 )
-_MACHINE_KEYS = _RESOURCE_KEYS | {"trainer.devices", "trainer.accumulate", "trainer.precision"}
+_MACHINE_KEYS = _RESOURCE_KEYS | {
+    "trainer.devices",
+    "trainer.accumulate",
+    "trainer.precision",
+    "trainer.sync_bn",
+}
 
 
 class RunFolder:
@@ -165,9 +170,17 @@ def settings_to_resume(given: TrainSettings, given_keys: Sequence[str]) -> Train
 def _stored_settings(folder: Path) -> TrainSettings:
     try:
         values = yaml.safe_load(read_text(folder / CONFIG)) | _NOT_STORED
-        return validated(values, TrainSettings)
-    except (yaml.YAMLError, TypeError, UserError) as error:
+        return validated(_migrated(values), TrainSettings)
+    except (yaml.YAMLError, TypeError, KeyError, AttributeError, UserError) as error:
         raise UserError(f"{folder / CONFIG} does not hold a run's settings: {first_line(error)}.") from None
+
+
+def _migrated(values: dict[str, Any]) -> dict[str, Any]:
+    """Today's form of an earlier release's config.yaml, in which the demo's length was a time."""
+    trainer, minutes = values["trainer"], values["data"].pop("default_minutes", None)
+    if minutes and not (trainer["epochs"] or trainer["minutes"]):
+        trainer["minutes"] = minutes
+    return values
 
 
 def _refuse_differences(

@@ -144,9 +144,9 @@ class DataSettings(Schema):
     fraction: Annotated[float, Field(gt=0, le=1)]
     val_fraction: Annotated[float, Field(gt=0, lt=1)]
     seed: Seed
-    cache_gb: NonNegative
+    cache_gb: NonNegative | Auto
     scenes: Count
-    default_minutes: Positive | None
+    default_epochs: Count = _LONG_RUN_EPOCHS
     rare_class_power: Share = 0.0
     balance: Literal["none", "oversample", "undersample", "weights"] = "none"
     rename: Renaming = ()
@@ -209,7 +209,7 @@ class TrainSettings(CommandSettings):
         """Epochs and minutes, of which at least one is set."""
         if self.trainer.epochs or self.trainer.minutes:
             return self.trainer.epochs, self.trainer.minutes
-        return (None, self.data.default_minutes) if self.data.default_minutes else (_LONG_RUN_EPOCHS, None)
+        return self.data.default_epochs, None
 
     @property
     def is_long_run(self) -> bool:

@@ -42,6 +42,7 @@ def load_training_data(
     elif train_path is None:
         preset = PRESETS[settings.name]
         train_path, classes = preset.locate(settings.root), classes or preset.classes
+        say(preset.summary(train_path))
     elif not settings.asks_for_a_split and all(
         has_part(path, "val") or "val" in _class_parts(path, task) for path in as_tuple(train_path)
     ):

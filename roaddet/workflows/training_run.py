@@ -2,8 +2,9 @@
 
 import os
 import time
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from roaddet.core.resources import usable_cores
 from roaddet.data.balance import inverse_frequencies, rare_class_weights
 from roaddet.data.pixels import PixelStore, mean_and_std
 from roaddet.formats.images import write_jpeg
+from roaddet.inference.torch_runtime import TorchRuntime
 from roaddet.models.devices import choose_device
 from roaddet.models.weights import load_model
 from roaddet.report.drawing import contact_sheet, draw_boxes
@@ -35,6 +37,7 @@ from roaddet.training.compilation import autotuning
 from roaddet.training.learner import Learner
 from roaddet.training.loading import BatchPlan, TrainingImages
 from roaddet.training.optimizers import peak_lr
+from roaddet.training.pixel_cache import share_cache
 from roaddet.training.precision import choose_precision
 from roaddet.training.schedule import Schedule
 from roaddet.training.tasks import ImageTask, answers_of
@@ -85,13 +88,17 @@ def _train(job: Job, team: Team) -> RunState:
     settings, folder = job.settings, job.folder.path
     policy = Policy(settings.augment.policy, settings.augment.box_only)
     dtype = choose_precision(settings.trainer.precision, team.device)
+    cores = _own_cores(team)
+    torch.set_num_threads(
+        min(torch.get_num_threads(), cores)
+    )  # torch counts the machine's, whatever the quota
     store, (mean, std) = _read_pictures(job, team)
 
     checkpoint = _checkpoint_to_continue(job, team)
     metadata = checkpoint.metadata if checkpoint else describe_model(settings, job.train, mean, std)
     state = checkpoint.state if checkpoint else RunState(len(store.records), _batch_size(job, team))
     model = first_model(settings, metadata, store.records, team, pretrained=checkpoint is None)
-    execution = plan_execution(settings, model, dtype, state.batch_size, team)
+    execution = plan_execution(settings, model, dtype, state.batch_size, state.image_count, team)
     learner = first_learner(settings, model, dtype, execution, team)
     if checkpoint:
         learner.load_state_dict(checkpoint.learner, checkpoint.average)
@@ -103,7 +110,7 @@ def _train(job: Job, team: Team) -> RunState:
     )
     images = TrainingImages(store, _augmentation(settings, metadata, policy), plan)
     year = settings.challenge or challenge.infer_year(metadata.classes)
-    task = ImageTask(images, job.val.records, team, dtype, _workers(settings, team), year)
+    task = ImageTask(images, job.val.records, team, dtype, _workers(settings, team.device, cores), year)
 
     lr = peak_lr(settings.optim, state.batch_size, settings.is_long_run, settings.model.lr_factor)
     schedule = Schedule(lr, settings.optim, plan.steps_per_epoch, settings.seed)
@@ -118,23 +125,24 @@ def _train(job: Job, team: Team) -> RunState:
         _save_batch_picture(folder / BATCH_PICTURE, images, metadata.classes)
     _announce(settings, team, dtype, plan, execution, lr, state)
     with autotuning(execution.autotuned):
-        if execution.starts_slowly and not state.finished:
-            _prepare_kernels(learner, task, state.step, team)
+        if (execution.starts_slowly or execution.graphs or team.is_distributed) and not state.finished:
+            _warm_up(learner, task, execution, team)
         Trainer(task, learner, schedule, budget, state, settings.trainer, folder, team).fit()
     if team.leads:
         _write_report(job, state, task.best_answers, team.device)
     return state
 
 
-def _prepare_kernels(learner: Learner, task: ImageTask, step: int, team: Team) -> None:
+def _warm_up(learner: Learner, task: ImageTask, execution: Execution, team: Team) -> None:
     """In the first step, these minutes would use up a timed run's warm-up, and hold back a stop signal."""
-    say("Preparing kernels, which can take minutes")
+    if execution.starts_slowly:
+        say("Preparing kernels, which can take minutes")
     started = time.monotonic()
-    with closing(task.batches(step)) as batches:
-        learner.rehearse(next(batches), task.loss)
+    learner.rehearse(task.example_pieces(), task.loss)
     # Ranks meet here: one that finds its code in a cache must not start the schedule minutes early.
     (seconds,) = team.largest(time.monotonic() - started)
-    say(f"Preparing kernels took {seconds:.0f} s")
+    if execution.starts_slowly:
+        say(f"Preparing kernels took {seconds:.0f} s")
 
 
 def _sampling_weights(settings: TrainSettings, records: Sequence[Record]) -> np.ndarray | None:
@@ -168,7 +176,7 @@ def _write_report(job: Job, state: RunState, answers: list[Any] | None, device: 
     is_classifier = job.settings.model.task == "classification"
     model = load_model(folder / BEST).place_on(device) if is_classifier or answers is None else None
     if model and answers is None:
-        answers = answers_of(model, records)
+        answers = answers_of(TorchRuntime(model), records)
     subject = f"{job.settings.model.name}, epoch {state.best_epoch:g}, on its validation images"
     chosen = "the epoch" if is_classifier else "the epoch and the thresholds"
     notes = [f"These images also chose {chosen}, so the scores are optimistic."]
@@ -180,11 +188,12 @@ def _read_pictures(job: Job, team: Team) -> tuple[PixelStore, list[list[float]]]
     settings = job.settings
     zoom = max(1, settings.scale_range[1])
     store = PixelStore(job.train.records, settings.model.image_size, zoom, job.train.restorations)
-    train, val = (team.share_of(range(len(dataset.records))) for dataset in (job.train, job.val))
+    train, val = share_cache(store, settings.data.cache_gb, team), team.share_of(range(len(job.val.records)))
     with ProgressBar("Reading images", len(train) + len(val)) as bar:
-        moments = store.read(train, settings.data.cache_gb * 2**30 / team.on_this_node, bar.advance)
-        PixelStore(job.val.records, settings.model.image_size).read(val, on_image=bar.advance)
-    return store, mean_and_std(team.join_shares(moments)).tolist()
+        own = dict(zip(train, store.read(train, bar.advance), strict=True))
+        PixelStore(job.val.records, settings.model.image_size).read(val, bar.advance)
+    moments = ChainMap(*team.gather(own))
+    return store, mean_and_std([moments[index] for index in range(len(store.records))]).tolist()
 
 
 def _checkpoint_to_continue(job: Job, team: Team) -> Checkpoint | None:
@@ -206,23 +215,31 @@ def _checkpoint_to_continue(job: Job, team: Team) -> Checkpoint | None:
 
 
 def _batch_size(job: Job, team: Team) -> int:
-    trainer = job.settings.trainer
+    """The global batch. Without a recipe each GPU keeps the batch of a lone one, and so its speed."""
+    trainer, image_count = job.settings.trainer, len(job.train.records)
     if trainer.batch_size != "auto":
         return trainer.batch_size
     # A small data set needs updates more than it needs large batches.
-    by_data = len(job.train.records) // _FEWEST_STEPS_PER_EPOCH // _SMALLEST_BATCH * _SMALLEST_BATCH
-    largest = _LARGEST_GPU_BATCH if team.device.type == "cuda" else trainer.largest_cpu_batch
-    own_choice = max(int(np.clip(by_data, _SMALLEST_BATCH, largest)), _FEWEST_IMAGES_PER_RANK * team.size)
-    return trainer.recipe_batch_size or own_choice
+    by_data = image_count // _FEWEST_STEPS_PER_EPOCH // _SMALLEST_BATCH * _SMALLEST_BATCH
+    if team.device.type == "cpu":
+        batch = int(np.clip(by_data, _SMALLEST_BATCH, trainer.largest_cpu_batch))
+    else:
+        each = int(np.clip(by_data, _SMALLEST_BATCH, _LARGEST_GPU_BATCH))
+        batch = max(each, min(each, image_count // team.size) * team.size)
+    return trainer.recipe_batch_size or max(batch, _FEWEST_IMAGES_PER_RANK * team.size)
 
 
-def _workers(settings: TrainSettings, team: Team) -> int:
+def _own_cores(team: Team) -> int:
+    """Slurm gives each task cores of its own; other launchers leave all of the job's cores to all."""
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    return max(1, usable_cores() // len(team.neighbours(allowed)))
+
+
+def _workers(settings: TrainSettings, device: torch.device, cores: int) -> int:
     if settings.trainer.workers != "auto":
         return settings.trainer.workers
-    # Slurm gives each task cores of its own; other launchers leave all cores to all.
-    cores = usable_cores() // (team.on_this_node if usable_cores() == os.cpu_count() else 1)
     # On the CPU, the network needs the cores more.
-    return int(np.clip(cores - 1 if team.device.type == "cuda" else cores // 8, 0, _MOST_WORKERS))
+    return min(cores // 8 if device.type == "cpu" else cores - 1, _MOST_WORKERS)
 
 
 def _save_batch_picture(path: Path, images: TrainingImages, classes: tuple[str, ...]) -> None:

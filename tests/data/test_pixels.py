@@ -23,7 +23,8 @@ def test_mean_and_deviation_are_over_all_images(tmp_path):
 def test_the_cache_is_bounded_and_changes_no_pixel(tmp_path):
     records = list(flat_records(tmp_path, "red", "blue"))
     store = PixelStore(records, (128, 128), zoom=2)
-    store.read([0, 1], cache_bytes=256 * 128 * 3)
+    assert store.open_cache(1.5 * 256 * 128 * 3) == 1
+    store.read([0, 1])
     records[0].path.unlink()
     Image.new("RGB", (512, 256), "lime").save(records[1].path)
     assert [(store[i].shape, store[i][0, 0].tolist()) for i in range(2)] == [

@@ -96,7 +96,7 @@ def test_forward_pass_assignment_and_loss_trace_without_a_graph_break(architectu
 def test_an_update_never_waits_for_the_gpu(architecture, loss, optim, dtype):
     detector = build_detector(metadata(architecture, (128, 256)), loss)
     learner = learner_of(detector, CUDA, optim, scale_loss=dtype == torch.float16)
-    replay_as_graphs(detector)
+    replay_as_graphs(detector, dtype)
     task = ImageTask(None, [], Team(CUDA), dtype)
     images, targets = piece(0)
     pinned = Piece(images.pin_memory(), Targets(*(tensor.pin_memory() for tensor in targets)))
@@ -123,9 +123,8 @@ def assert_learns_like_the_plain_network(architecture, loss, device, speed_up):
     task = ImageTask(None, [], Team(device), torch.float32)
     learners[1].rehearse([piece(9)], task.loss)
     for step, box_count in enumerate([3, 0, 1]):
-        expected, actual = (
-            each.update([piece(step, box_count)], task.loss, 1e-4).read() for each in learners
-        )
+        pieces = [piece(step, box_count), piece(5 + step, 2)][: 1 + step % 2]
+        expected, actual = (each.update(pieces, task.loss, 1e-4).read() for each in learners)
         assert actual == pytest.approx(expected, rel=1e-2)
     change = flat(plain.parameters()) - before
     assert (flat(fast.parameters()) - before - change).norm() < 0.05 * change.norm()
@@ -157,15 +156,19 @@ def test_a_run_that_prepares_its_kernels_ends_with_the_same_weights(tiny, monkey
     assert_same_tensors(tensors_in(prepared.out / "last.pt"), tensors_in(plain.out / "last.pt"))
 
 
+def replay(detector):
+    replay_as_graphs(detector, torch.float32)
+
+
 def compile_and_replay(detector):
     compile_segments(detector.segments()[:3])
-    replay_as_graphs(detector)
+    replay(detector)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     "speed_up",
-    [replay_as_graphs, compile_and_replay, compile_and_checkpoint],
+    [replay, compile_and_replay, compile_and_checkpoint],
 )
 def test_graphs_and_compiled_blocks_learn_what_the_plain_network_does(speed_up):
     assert_learns_like_the_plain_network("d0", "focal", CUDA, speed_up)

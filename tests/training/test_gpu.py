@@ -8,10 +8,12 @@ import pytest
 import torch
 
 import roaddet
+from roaddet.core.placement import Placement
 from roaddet.inference.torch_runtime import TorchRuntime
 from roaddet.models.contract import Targets
 from roaddet.models.factory import build_detector
 from roaddet.training.precision import choose_precision
+from roaddet.workflows import training_run
 from tests.helpers import metadata
 
 pytestmark = pytest.mark.gpu
@@ -86,9 +88,48 @@ def test_half_precision_gives_nearly_the_same_scores():
     for _ in range(50):  # statistics that fit, so that scores depend on the picture
         detector(images)
     detector.place_on(CUDA).eval()
-    full, half = (TorchRuntime(detector, half)(images.numpy())[1] for half in (False, True))
+    full, half = (TorchRuntime(detector, t)(images.numpy())[1] for t in (torch.float32, torch.float16))
     assert full.max() > 10 * full.min()
     assert 0 < np.abs(half / full - 1).max() < 0.2
+
+
+def test_a_long_job_replays_a_graph_that_finds_the_same_boxes(tiny_run):
+    images = list(np.random.default_rng(0).integers(256, size=(5, 128, 128, 3), dtype=np.uint8))
+    detector = roaddet.load(tiny_run.weights, "cuda")
+    (runtime,) = detector.runtimes
+    assert runtime.suited_to(10**6) is not runtime.suited_to(1)
+    expected = [detector.predict(image, 0.001) for image in images]
+    count = 9 * runtime.batch_size + 3
+    found = list(detector.predict_many((images[index % 5] for index in range(count)), 0.001))
+    assert len(found) == count
+    for index, each in enumerate(found):
+        np.testing.assert_allclose(each.scores[:3], expected[index % 5].scores[:3], rtol=2e-3)
+
+
+@pytest.mark.parametrize(("batch", "means"), [(4, "synchronised batch norm"), (8, "CUDA graphs")])
+def test_a_lone_rank_trains_over_nccl(tiny, tmp_path, monkeypatch, capsys, batch, means):
+    def run_as_rank(job):
+        with training_run.working_in_team(
+            Placement(0, 1, 0, f"file://{tmp_path}/store"), job.settings
+        ) as team:
+            assert torch.distributed.get_backend(team.device_group) == "nccl"
+            training_run.run_training(job, team)
+
+    monkeypatch.setattr(training_run, "run_alone", run_as_rank)
+    trainer = {"device": "cuda", "devices": 1, "batch_size": batch, "epochs": 20, "val_every": 20}
+    assert_box_loss_fell(roaddet.train(*tiny, "model=roadnet_n", trainer=trainer))
+    assert means in capsys.readouterr().out
+
+
+def test_validation_in_mixed_precision_scores_as_float32_does():
+    run = roaddet.train(
+        "data=demo", "trainer.device=cuda", "trainer.devices=1", "trainer.epochs=4", "trainer.workers=3"
+    )
+    exact = roaddet.evaluate(weights=run.weights, truth=run.out / "synthetic/val").metrics
+    assert exact["AP50"] > 0.5
+    assert [run.metrics[name] for name in ("AP", "AP50")] == pytest.approx(
+        [exact["AP"], exact["AP50"]], abs=0.01
+    )
 
 
 @pytest.mark.parametrize(

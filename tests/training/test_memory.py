@@ -5,8 +5,9 @@ import torch
 
 from roaddet.models.contract import Targets
 from roaddet.models.factory import build_detector
-from roaddet.models.norms import batch_norms, synchronise_norms
+from roaddet.models.norms import batch_norms
 from roaddet.models.recomputation import recompute_in_backward
+from roaddet.models.sync_norm import synchronise_norms
 from roaddet.training.memory import ActivationBytes, fit_batch, measure_activations
 from tests.helpers import assert_same_tensors, metadata
 
@@ -59,8 +60,8 @@ def test_checkpointing_saves_memory_and_the_estimates_are_safe(architecture, sid
 
     peaks = peak_bytes(plain, images), peak_bytes(with_checkpointing(plain), images)
     assert peaks[0] > (2.5 if architecture == "d7" else 1.5) * peaks[1]
-    assert 0.6 < peaks[0] / estimate.plain < 1.4
-    assert 0.6 < peaks[1] / estimate.checkpointed < 1.4
+    assert 0.6 < peaks[0] / estimate.plain < 1.3
+    assert 0.6 < peaks[1] / estimate.checkpointed < 1.3
 
 
 @pytest.mark.parametrize(

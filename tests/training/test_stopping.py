@@ -28,9 +28,9 @@ def test_a_lasting_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpo
 def test_early_stopping_keeps_the_best_epochs_weights(tiny, monkeypatch):
     validate, scores, weights = ImageTask.validate, iter([0.1, 0.3, 0.2, 0.25, 0.9]), []
 
-    def scripted(self, model):
+    def scripted(self, model, on_image):
         weights.append(model.network.backbone.conv_stem.weight.clone())
-        return validate(self, model) | {"AP50": next(scores)}
+        return validate(self, model, on_image) | {"AP50": next(scores)}
 
     monkeypatch.setattr(ImageTask, "validate", scripted)
     run = roaddet.train(*tiny, "trainer.epochs=10", "trainer.patience=2")

@@ -7,51 +7,104 @@ import torch
 
 from roaddet.core.errors import UserError
 from roaddet.training import memory
-from roaddet.workflows import first_learner
+from roaddet.training.optimizers import peak_lr
+from roaddet.workflows import first_learner, training_run
 from roaddet.workflows.config import load_settings
-from roaddet.workflows.first_learner import Execution, plan_execution
+from roaddet.workflows.first_learner import plan_execution
 from roaddet.workflows.train_settings import TrainSettings
 from tests.helpers import metadata
+
+GB = 10**9
+
+
+def team_of(ranks, device="cuda"):
+    return SimpleNamespace(
+        device=torch.device(device),
+        size=ranks,
+        is_distributed=ranks > 1,
+        on_this_device=1,
+        gather=lambda v: [v],
+    )
 
 
 @pytest.fixture
 def plan(monkeypatch):
-    def plan(*keys, device="cuda", ranks=1, room=10_000, compiler_problem=None):
-        monkeypatch.setattr(memory, "measure_activations", lambda *_: memory.ActivationBytes(100, 20))
-        monkeypatch.setattr(memory, "room_for_activations", lambda *_: room)
+    """An image has 1 GB of activations, so an epoch of 1,000 takes a fast card 7 seconds."""
+
+    def plan(*keys, device="cuda", ranks=1, room=100, batch=8, compiler_problem=None):
+        monkeypatch.setattr(memory, "measure_activations", lambda *_: memory.ActivationBytes(GB, GB // 5))
+        monkeypatch.setattr(memory, "room_for_activations", lambda *_: room * GB)
         monkeypatch.setattr(first_learner, "compiler_problem", lambda _: compiler_problem)
-        team = SimpleNamespace(
-            device=torch.device(device), size=ranks, on_this_device=1, gather=lambda v: [v]
-        )
         detector = SimpleNamespace(metadata=metadata(), segments=list, device="cpu")
         settings = load_settings("train", TrainSettings, ["model=d0", "trainer.epochs=10", *keys])
-        return plan_execution(settings, detector, torch.bfloat16, 8, team)
+        execution = plan_execution(settings, detector, torch.bfloat16, batch, 1000, team_of(ranks, device))
+        return execution.pieces, {name for name, value in vars(execution).items() if value is True}
 
     return plan
 
 
 @pytest.mark.parametrize(
-    ("keys", "machine", "expected"),
+    ("keys", "machine", "pieces", "means"),
     [
-        ([], {}, (1, False, False, True)),
-        (["trainer.accumulate=2"], {}, (2, False, False, False)),
-        (["trainer.gradient_checkpointing=true"], {}, (1, True, False, False)),
-        (["trainer.compile=true", "trainer.cuda_graphs=false"], {}, (1, False, True, False)),
-        ([], {"room": 1500}, (1, False, False, False)),
-        ([], {"ranks": 2}, (1, False, False, False)),
-        (["trainer.sync_bn=false"], {"ranks": 2}, (1, False, False, True)),
-        ([], {"device": "cpu"}, (1, False, False, False)),
-        (["trainer.epochs=300"], {}, (1, False, False, True, False)),
-        (["trainer.epochs=300"], {"room": 1500}, (1, False, False, False, True)),
-        (["trainer.epochs=300", "trainer.autotune=false"], {"room": 1500}, (1, False, False, False, False)),
-        (["trainer.autotune=true"], {}, (1, False, False, True, True)),
-        (["trainer.epochs=300"], {"device": "cpu"}, (1, False, False, False, False)),
+        ([], {}, 1, {"graphs"}),
+        ([], {"device": "cpu"}, 1, set()),
+        ([], {"room": 11}, 1, set()),
+        (["trainer.accumulate=2"], {}, 2, {"graphs"}),
+        (["trainer.accumulate=3"], {}, 3, set()),
+        (["trainer.gradient_checkpointing=true"], {}, 1, {"checkpointing"}),
+        (["trainer.compile=true", "trainer.cuda_graphs=false"], {}, 1, {"compiled"}),
+        (["trainer.epochs=100"], {}, 1, {"graphs"}),
+        (["trainer.epochs=100"], {"room": 11}, 1, {"autotuned"}),
+        (["trainer.epochs=100", "trainer.autotune=false"], {"room": 11}, 1, set()),
+        (["trainer.autotune=true"], {}, 1, {"graphs", "autotuned"}),
+        (["trainer.epochs=300"], {}, 1, {"graphs", "compiled"}),
+        (["trainer.epochs=300", "trainer.minutes=20"], {}, 1, {"graphs"}),
+        (["trainer.epochs=300"], {"compiler_problem": "no C compiler"}, 1, {"graphs"}),
+        (["trainer.epochs=300"], {"device": "cpu"}, 1, set()),
     ],
 )
-def test_each_fast_path_is_taken_where_it_is_safe_and_pays(plan, keys, machine, expected):
-    assert plan(*keys, **machine) == Execution(*expected)
+def test_each_fast_path_is_taken_where_it_is_safe_and_pays(plan, keys, machine, pieces, means):
+    assert plan(*keys, **machine) == (pieces, means)
+
+
+@pytest.mark.parametrize(
+    ("keys", "machine", "means"),
+    [
+        ([], {"batch": 16}, {"graphs"}),
+        ([], {"batch": 15}, {"sync_bn"}),
+        ([], {"batch": 16, "room": 6}, {"sync_bn"}),
+        ([], {"batch": 4, "device": "cpu"}, set()),
+        (["trainer.sync_bn=false"], {"batch": 4}, {"graphs"}),
+        (["model.freeze_norms=true"], {"batch": 4}, {"graphs"}),
+        (["experiment=paper_d0"], {"batch": 80}, {"sync_bn"}),
+        (["experiment=paper_retinanet", "model=retinanet_vgg19"], {"batch": 24}, {"sync_bn"}),
+        (["trainer.epochs=null", "trainer.minutes=60"], {"batch": 8}, {"sync_bn", "compiled"}),
+        (["trainer.epochs=null", "trainer.minutes=60"], {"batch": 7}, {"sync_bn"}),
+    ],
+)
+def test_two_gpus_synchronise_norms_for_small_pieces_and_in_the_papers_recipes(plan, keys, machine, means):
+    assert plan(*keys, ranks=2, **machine)[1] == means
 
 
 def test_asking_to_compile_without_a_compiler_is_an_error(plan):
     with pytest.raises(UserError, match=r"trainer\.compile=true.*no C compiler"):
         plan("trainer.compile=true", compiler_problem="no C compiler")
+
+
+@pytest.mark.parametrize(
+    ("keys", "images", "ranks", "device", "batch", "lr"),
+    [
+        ([], 20_000, 1, "cuda", 32, 0.004),
+        ([], 20_000, 4, "cuda", 128, 0.008),
+        ([], 1200, 8, "cuda", 128, 0.008),
+        ([], 50, 8, "cuda", 48, 0.002 * 6**0.5),
+        ([], 20_000, 2, "cpu", 8, 0.002),
+        (["trainer.batch_size=32"], 20_000, 4, "cuda", 32, 0.004),
+        (["experiment=paper_d0"], 20_000, 8, "cuda", 120, 0.15),
+    ],
+)
+def test_each_gpu_keeps_its_batch_and_the_rate_follows(keys, images, ranks, device, batch, lr):
+    settings = load_settings("train", TrainSettings, ["model=d0", *keys])
+    job = SimpleNamespace(settings=settings, train=SimpleNamespace(records=range(images)))
+    assert training_run._batch_size(job, team_of(ranks, device)) == batch
+    assert peak_lr(settings.optim, batch, settings.is_long_run, 1) == pytest.approx(lr)
