@@ -5,17 +5,24 @@ import pickle
 import signal
 import sys
 import threading
+import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from roaddet.core.console import print_any_name
 from roaddet.core.errors import Interrupted, JobFailed, UserError, describe_failure
 from roaddet.core.files import atomic_write
 from roaddet.core.placement import Placement
 
+_SECONDS_BETWEEN_POLLS = 0.2
+_SECONDS_FOR_FIRST_ERROR = 5
 
-def main(exchange: Path, rank: int, size: int) -> int:
+
+def main(exchange: Path, parent: int, rank: int, size: int) -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # until training begins there is nothing to save
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
     print_any_name()
     try:
         from roaddet.workflows.training_run import run_alone, run_training, working_in_team
@@ -30,6 +37,9 @@ def main(exchange: Path, rank: int, size: int) -> int:
     except (Exception, KeyboardInterrupt) as error:
         with atomic_write(exchange / f"error-{rank}", binary=True) as file:
             pickle.dump(_for_parent(error, rank), file)
+        if isinstance(error, JobFailed):
+            # The first exit ends all ranks, and the one that failed may not have written its error yet.
+            time.sleep(_SECONDS_FOR_FIRST_ERROR)
         return 1
     return 0
 
@@ -40,10 +50,13 @@ def _for_parent(error: BaseException, rank: int) -> BaseException:
     return JobFailed(describe_failure(error, f"Rank {rank}"))
 
 
-def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _exit_with_parent(pid: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(pid)
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(_SECONDS_BETWEEN_POLLS)
     os._exit(1)
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])))
+    sys.exit(main(Path(sys.argv[1]), *map(int, sys.argv[2:])))
