@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 from torch import distributed as dist
 
-from roaddet.core.errors import Interrupted, JobFailed, describe_failure
+from roaddet.core.errors import Interrupted, JobFailed, describe_failure, first_line
 from roaddet.core.placement import Placement
+from roaddet.core.signals import handling
 from roaddet.models.devices import choose_device
 from roaddet.training.watchdog import Watchdog
 
@@ -103,17 +104,27 @@ class Team:
 def join_team(placement: Placement, device_name: str) -> Iterator[Team]:
     """Meet the other ranks. If one fails, the others raise `JobFailed` with its error."""
     rank, size = placement.rank, placement.size
-    store, _, _ = next(dist.rendezvous(placement.rendezvous, rank, size, timeout=_TIME_TO_MEET))
+    try:
+        store, _, _ = next(dist.rendezvous(placement.rendezvous, rank, size, timeout=_TIME_TO_MEET))
+    except dist.DistError as error:
+        raise JobFailed(
+            f"Rank {rank} of {size} did not meet the others at {placement.rendezvous}: {first_line(error)}.\n"
+            "Every task must run this command and reach that address. MASTER_ADDR and MASTER_PORT change it."
+        ) from None
     # torchrun keeps one store through all its restarts.
     store = dist.PrefixStore(
         f"roaddet/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}/{next(_teams_joined)}", store
     )
     dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=_PATIENCE)
+    # NCCL's first collective waits for the leader's id under the store's timeout, not under its group's.
+    store.set_timeout(_PATIENCE)
     watchdog = Watchdog(store.clone(), rank, size)
     try:
         yield _form_team(placement, device_name)
     except Interrupted:
-        _disband(watchdog)  # all ranks stop at the same step
+        # All ranks stop at the same step. A second signal must not end one while the leader saves.
+        with handling(lambda _: None):
+            _disband(watchdog)
         raise
     except Exception as error:
         failure = describe_failure(error, f"Rank {rank}")

@@ -151,6 +151,55 @@ def test_ranks_do_not_outlive_a_killed_command(tiny, tmp_path):
         run.communicate(timeout=60)
 
 
+def test_ctrl_c_arrives_once_and_a_further_signal_does_not_cut_the_saving_short(tiny, tmp_path):
+    environment = running_first(
+        tmp_path,
+        """
+import pathlib, sys, time
+if sys.orig_argv[-2:] == ["0", "2"]:
+    from roaddet.training.trainer import Trainer
+    save = Trainer._save
+    def save_slowly(self):
+        if pathlib.Path("stopping").exists():
+            time.sleep(2)
+            pathlib.Path("saving").touch()
+            time.sleep(2)
+        save(self)
+    Trainer._save = save_slowly
+""",
+    )
+    with start("train", *tiny, *ENDLESS, "trainer.devices=2", env=environment, start_new_session=True) as run:
+        wait_for((tmp_path / "run/last.pt").exists, run)
+        (tmp_path / "stopping").touch()
+        os.killpg(run.pid, signal.SIGINT)  # as a terminal does
+        wait_for((tmp_path / "saving").exists, run)
+        run.terminate()
+        output = run.communicate(timeout=60)[0]
+    assert run.returncode == 130, output
+    assert output.endswith("and saved. To go on: roaddet train resume=run\n")
+
+
+def test_a_script_without_a_main_guard_trains_from_a_thread_and_keeps_its_signal_handlers(tiny, tmp_path):
+    script = f"""
+import signal, roaddet
+from concurrent.futures import ThreadPoolExecutor
+print("The script starts.")
+before = [signal.getsignal(number) for number in signal.valid_signals()]
+try:
+    roaddet.train(*{tiny}, "model.pretrained=script.py", trainer={{"devices": 2}})
+except roaddet.UserError as error:
+    print("Caught:", error)
+assert [signal.getsignal(number) for number in signal.valid_signals()] == before
+job = ThreadPoolExecutor().submit(roaddet.train, *{tiny}, trainer=dict(devices=2, epochs=1))
+print("Scored", job.result().metrics["images"])
+"""
+    command = [sys.executable, write(tmp_path / "script.py", script)]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=240, check=False)
+    assert (ended.returncode, ended.stderr) == (0, "")
+    assert ended.stdout.count("The script starts.") == ended.stdout.count("Caught: ") == 1
+    assert ended.stdout.endswith("Scored 4\n")
+
+
 def test_early_stopping_and_the_time_limit_are_decided_together(tiny, tmp_path):
     still = ["optim.lr=1e-12", "model.freeze_norms=true", "trainer.patience=1", "trainer.epochs=50"]
     stalled = roaddet.train(*tiny, *still, "trainer.devices=2")
