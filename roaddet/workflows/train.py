@@ -1,5 +1,6 @@
 """The `train` command."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -73,6 +74,8 @@ def train_with(settings: TrainSettings, started: float, isolated: bool = False) 
         from roaddet.workflows.training_run import run_alone
 
         count = process_count(settings.trainer.device, settings.trainer.devices)
+        if (nodes := int(os.environ.get("SLURM_JOB_NUM_NODES", 1))) > 1:
+            say(f"Only one of this job's {nodes} nodes will train. To use all, start a task a GPU with srun.")
         return run_in_processes(job, count) if count > 1 or isolated else run_alone(job)
 
     return _lead(settings, started, run_here)
@@ -80,6 +83,7 @@ def train_with(settings: TrainSettings, started: float, isolated: bool = False) 
 
 def _train_as_rank(settings: TrainSettings, started: float, placement: Placement) -> TrainResult:
     """A launcher started every rank with the same command. The leader hands out a job, then the result."""
+    from roaddet.models.devices import process_count
     from roaddet.workflows.training_run import run_training, working_in_team
 
     with working_in_team(placement, settings) as team:
@@ -88,6 +92,8 @@ def _train_as_rank(settings: TrainSettings, started: float, placement: Placement
                 f"trainer.devices={settings.trainer.devices}, but the launcher started "
                 f"{team.on_this_node} processes on this node. Leave the key out."
             )
+        if (gpus := process_count(settings.trainer.device, "auto")) > team.on_this_node:
+            say(f"Only {team.on_this_node} of this node's {gpus} GPUs will train. Start a task for each.")
         if team.leads:
             return team.leaders(_lead(settings, started, lambda job: run_training(team.leaders(job), team)))
         message: Any = None
