@@ -1,16 +1,18 @@
 """`train -m`: many runs through Hydra's multirun, with any of its launchers and sweepers."""
 
 import hashlib
+import os
 import re
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -119,7 +121,8 @@ class _SweepJob:
             )
             objective = train_with(settings, started, isolated=True).objective
         except Interrupted as interruption:
-            _pass_on(interruption, leads)
+            if "SUBMITIT_EXECUTOR" in os.environ and interruption.signal_number != signal.SIGINT:
+                _exit_to_be_requeued(interruption, leads)
             raise Interrupted(
                 f"Stopped in {name}. To go on, run the same command with out={self.folder}.",
                 interruption.signal_number,
@@ -148,10 +151,21 @@ def _folder_name(swept: Sequence[str]) -> str:
     )
 
 
-def _pass_on(interruption: Interrupted, leads: bool) -> None:
-    """submitit requeues a job in its own signal handler, which had to wait until the run was saved."""
-    number = interruption.signal_number
-    if number != signal.SIGINT and callable(signal.getsignal(number)):
-        signal.raise_signal(number)
-        if not leads:
-            sys.exit(0)  # on a failing status, Slurm may kill the leader before it has requeued
+def _exit_to_be_requeued(interruption: Interrupted, leads: bool) -> NoReturn:
+    """End a task of submitit whose run is saved, and requeue its job unless that was cancelled."""
+    import submitit
+
+    if not leads:
+        sys.exit(0)  # on a failing status, Slurm may kill the leader before it has requeued
+    say(interruption.message)
+    job = submitit.JobEnvironment()
+    if job.cluster != "slurm" or _is_running(job.job_id):
+        # submitit requeues on its warning signal alone. It ignores the SIGTERM of a pre-emption.
+        signal.raise_signal(signal.Signals[f"SIG{job.USR_SIG}"])
+    sys.exit(128 + interruption.signal_number)
+
+
+def _is_running(job_id: str) -> bool:
+    """False once Slurm ends or requeues the job itself. Requeueing it then would undo an scancel."""
+    shown = subprocess.run(["scontrol", "show", "job", job_id], stdout=subprocess.PIPE, check=False)
+    return b"JobState=RUNNING" in shown.stdout

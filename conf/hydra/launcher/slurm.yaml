@@ -13,3 +13,5 @@ signal_delay_s: 120
 max_num_timeout: 20
 additional_parameters:
   requeue: true
+setup:  # Slurm 22.05 and 23.02 do not hand cpus_per_task on to srun
+  - '[ -z "$SLURM_CPUS_PER_TASK" ] || export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK'
