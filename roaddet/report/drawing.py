@@ -1,8 +1,10 @@
 """Boxes drawn on pictures."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from functools import cache
+from importlib.metadata import distribution
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -12,6 +14,8 @@ from roaddet.core.labelled import Classification, Detections, LabelledBoxes
 # Okabe and Ito's colours, which most colour-blind readers can tell apart. Black text shows on each.
 _COLOURS = ("#E69F00", "#56B4E9", "#F0E442", "#CC79A7", "#009E73", "#D55E00", "#3D9BD9", "#FFFFFF")
 _DARKER = {"#FFFFFF": "#000000", "#F0E442": "#8A8A00"}
+# Pillow's own font has neither accents nor Cyrillic.
+_FONT_FILE = "matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf"
 
 
 def colour_of(label: int, on_white: bool = False) -> str:
@@ -25,7 +29,8 @@ def draw_boxes(pixels: np.ndarray, labelled: LabelledBoxes) -> np.ndarray:
     draw = ImageDraw.Draw(picture)
     longer_side = max(picture.size)
     font = _font(max(11, longer_side // 40))
-    captions = labelled.names
+    # Names of folders on macOS hold each accent apart from its letter.
+    captions = [unicodedata.normalize("NFC", name) for name in labelled.names]
     if isinstance(labelled, Detections):
         captions = [f"{name} {score:.2f}" for name, score in zip(captions, labelled.scores, strict=True)]
     # The surest come first, and are drawn last to stay on top.
@@ -65,5 +70,6 @@ def contact_sheet(pictures: Sequence[np.ndarray], columns: int = 4, gap: int = 4
 
 
 @cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """Finds the file without importing matplotlib, which is slow and writes to the home folder."""
+    return ImageFont.truetype(str(distribution("matplotlib").locate_file(_FONT_FILE)), size)
