@@ -9,6 +9,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from roaddet.core import boxes as box_math
+
 
 @dataclass(frozen=True, eq=False)
 class LabelledBoxes:
@@ -67,6 +69,19 @@ class Record(LabelledBoxes):
     width: int
     height: int
     left_out: tuple[tuple[str, Sequence[float]], ...] = ()  # the name and box of each label of another class
+    # The name and box of each of COCO's crowd regions, in which a detection is neither right nor wrong.
+    crowds: tuple[tuple[str, Sequence[float]], ...] = ()
+    areas: np.ndarray | None = None  # (N,) of the objects themselves, where the label file states them
+
+    def select(self, which: np.ndarray | slice) -> Self:
+        areas = None if self.areas is None else self.areas[which]
+        return replace(self, boxes=self.boxes[which], labels=self.labels[which], areas=areas)
+
+    def renamed(self, new_names: Mapping[str, str]) -> Self:
+        """Give classes new names, which may repeat until `with_classes` joins them."""
+        classes = tuple(new_names.get(name, name) for name in self.classes)
+        crowds = tuple((new_names.get(name, name), box) for name, box in self.crowds)
+        return replace(self, classes=classes, crowds=crowds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,3 +144,18 @@ class Annotation(LabelledBoxes):
     source: Path
     file_name: str | None = None
     stated_size: tuple[int, int] | None = None  # width, height
+    is_crowd: np.ndarray | None = None  # (N,), in COCO files
+    areas: np.ndarray | None = None  # (N,), in COCO files
+
+    def completed(self, record: Record, moved: np.ndarray, kept: np.ndarray) -> Record:
+        """Give `record` its stated areas, and set its crowd regions apart from its boxes.
+
+        `moved` is all these boxes in the picture's frame, and `kept` tells which of them `record` has.
+        """
+        if self.is_crowd is None or self.areas is None:
+            return record
+        is_crowd = self.is_crowd[kept]
+        growth = box_math.areas(moved[kept]) / box_math.areas(self.boxes[kept])
+        regions = record.select(is_crowd)
+        crowds = tuple(zip(regions.names, regions.boxes.tolist(), strict=True))
+        return replace(record, crowds=crowds, areas=self.areas[kept] * growth).select(~is_crowd)

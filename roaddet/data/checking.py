@@ -71,9 +71,13 @@ def checked_records(images: Sequence[Labelled], tally: Tally) -> list[Record]:
     label_of = {name: label for label, name in enumerate(classes)}
     labels = np.array([label_of[name] for name in names], np.int64)[kept]
     clipped, ends = clipped[kept], np.bincount(owners[kept], minlength=len(images)).cumsum().tolist()
-    return [
+    records = [
         Record(clipped[start:end], labels[start:end], classes, image.name, image.picture, *size)
         for image, size, start, end in zip(images, sizes, [0, *ends], ends, strict=False)
+    ]
+    return [
+        image.annotation.completed(record, boxes[end - count : end], kept[end - count : end])
+        for image, record, count, end in zip(images, records, counts, np.cumsum(counts), strict=True)
     ]
 
 

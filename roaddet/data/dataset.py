@@ -61,7 +61,7 @@ class Dataset:
                 self.tally.add(renaming_reason(old, new_names[old]), example, count)
         names = tuple(new_names.get(name, name) for name in self.classes)
         classes = in_order(names)
-        records = [replace(record, classes=names).with_classes(classes) for record in self.records]
+        records = [record.renamed(new_names).with_classes(classes) for record in self.records]
         return replace(self, records=records, classes=classes)
 
     def with_records(self, records: Sequence[Record]) -> "Dataset":

@@ -61,6 +61,8 @@ class Entry:
         records = dataset.records
         if not self._watched or dataset.coco or not all(record.path for record in records):
             return
+        if any(record.areas is not None for record in records):
+            return  # COCO's areas and crowd regions are not stored
         changed = self._stamps[:, 0]
         tick = _TICK_NS if (changed[: -len(_READERS)] % 10**9).any() else _WHOLE_SECONDS_TICK_NS
         if changed.max() > self._opened_ns - tick:

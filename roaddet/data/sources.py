@@ -90,7 +90,11 @@ class LabelFinder:
             if coco.is_labels(document) or (must_be_labels and not labelme.is_labels(document)):
                 self.coco_files.append(coco.parse_labels(document, path))
                 self.declared = tuple(dict.fromkeys(self.coco_files[-1].categories.values()))
-                self._tally.add("crowd regions left out", path.name, self.coco_files[-1].crowd_regions)
+                self._tally.add(
+                    "crowd regions, kept only for scoring and COCO",
+                    path.name,
+                    self.coco_files[-1].crowd_regions,
+                )
                 return self._with_pictures(self.coco_files[-1].images.values(), path)
         if must_be_labels:
             raise UserError(f"{path} is not a COCO or CVAT file. For a file for each image, give the folder.")

@@ -1,7 +1,7 @@
 """COCO JSON: label files and result files. A `bbox` is (xmin, ymin, width, height)."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from roaddet.core.boxes import sides
+from roaddet.core.boxes import areas, sides
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Annotation, Detections, Record
 from roaddet.formats.names import class_name
@@ -23,7 +23,7 @@ class CocoLabels:
 
     images: dict[str, Annotation]
     categories: dict[str, str]
-    crowd_regions: int  # left out of `images`
+    crowd_regions: int
 
 
 def is_labels(document: Any) -> bool:
@@ -36,8 +36,11 @@ def parse_labels(document: Any, path: Path) -> CocoLabels:
     with _reading(path):
         categories = {key: class_name(entry["name"]) for key, entry in _by_id(document, "categories").items()}
         images = _by_id(document, "images")
-        objects = [entry for entry in document["annotations"] if not _is_crowd(entry)]
-        boxes, labels, names = _boxes_and_classes(list(map(_upright, objects)), categories)
+        entries = list(map(_upright, document["annotations"]))
+        objects = [entry for entry in entries if entry.get("bbox") or not _is_crowd(entry)]
+        boxes, labels, names = _boxes_and_classes(objects, categories)
+        is_crowd = np.array(list(map(_is_crowd, objects)), bool)
+        stated_areas = np.array(list(map(_area, objects, areas(boxes))), np.float64)
         rows = _rows_by_image(objects, images)
         annotations = {
             key: Annotation(
@@ -47,11 +50,13 @@ def parse_labels(document: Any, path: Path) -> CocoLabels:
                 source=path,
                 file_name=str(image["file_name"]).replace("\\", "/"),
                 stated_size=stated_size(image.get("width"), image.get("height")),
+                is_crowd=is_crowd[rows[key]],
+                areas=stated_areas[rows[key]],
             )
             # In the order of their ids, in which COCO's AP ranks boxes of equal score.
             for key, image in sorted(images.items(), key=lambda item: (len(item[0]), item[0]))
         }
-        return CocoLabels(annotations, categories, len(document["annotations"]) - len(objects))
+        return CocoLabels(annotations, categories, sum(map(_is_crowd, entries)))
 
 
 def parse_results(document: Any, path: Path, labels: CocoLabels) -> dict[str, Detections]:
@@ -69,17 +74,15 @@ def labels_document(records: Sequence[Record], classes: Sequence[str]) -> dict[s
     """Records, whose labels index `classes`, as a COCO label file. All ids count from 1."""
     annotations: list[dict[str, Any]] = []
     for image_id, record in enumerate(records, start=1):
-        for (x, y, width, height), label in zip(
-            to_xywh(record.boxes).tolist(), record.labels.tolist(), strict=True
-        ):
+        for label, bbox, area, is_crowd in _objects(record, classes):
             annotations.append(
                 {
                     "id": len(annotations) + 1,
                     "image_id": image_id,
                     "category_id": label + 1,
-                    "bbox": [x, y, width, height],
-                    "area": width * height,
-                    "iscrowd": 0,
+                    "bbox": bbox,
+                    "area": area,
+                    "iscrowd": int(is_crowd),
                 }
             )
     return {
@@ -97,6 +100,17 @@ def to_xywh(boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([boxes[:, :2], sides(boxes)], axis=1)
 
 
+def _objects(record: Record, classes: Sequence[str]) -> Iterator[tuple[int, list[float], float, bool]]:
+    """Yield the label, `bbox`, area and crowd flag of each box and of each crowd region of `classes`."""
+    sizes = areas(record.boxes) if record.areas is None else record.areas
+    rows = zip(record.labels.tolist(), to_xywh(record.boxes).tolist(), sizes.tolist(), strict=True)
+    yield from ((*row, False) for row in rows)
+    for name, box in record.crowds:
+        if name in classes:
+            bbox = to_xywh(np.array([box]))[0].tolist()
+            yield classes.index(name), bbox, bbox[2] * bbox[3], True
+
+
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     try:
@@ -110,9 +124,20 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _is_crowd(entry: dict[str, Any]) -> bool:
-    """CVAT, known by its `attributes`, also sets the flag on every object that was painted as a mask."""
+    """CVAT, known by its `attributes`, also sets the flag on every object that was painted as a mask.
+
+    `ignore` is not read: pycocotools overwrites it with `iscrowd`.
+    """
     is_cvat_mask = "attributes" in entry and isinstance(entry.get("segmentation"), dict)
     return entry.get("iscrowd") in (1, "1") and not is_cvat_mask
+
+
+def _area(entry: dict[str, Any], box_area: float) -> float:
+    """The stated area, by which COCO calls an object small, medium or large. Tools often leave it out."""
+    with suppress(KeyError, ValueError):
+        if (area := finite(entry["area"])) >= 0:
+            return area
+    return box_area
 
 
 def _upright(entry: dict[str, Any]) -> dict[str, Any]:

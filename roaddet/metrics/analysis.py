@@ -9,7 +9,7 @@ import numpy as np
 from roaddet.core import challenge
 from roaddet.core.labelled import Detections, Record
 from roaddet.metrics.intervals import detection_intervals
-from roaddet.metrics.matching import Matches, match, match_all
+from roaddet.metrics.matching import Matches, match, match_all, without_crowd_matches
 from roaddet.metrics.mistakes import KINDS, Mistake, find_mistakes
 
 _THRESHOLDS = np.linspace(0, 1, 101)
@@ -33,7 +33,10 @@ def analyse(
 ) -> Analysis:
     """Takes what `scoring.score` takes."""
     classes = records[0].classes
-    detections = [found.with_classes(classes) for found in detections]
+    detections = [
+        without_crowd_matches(record, found.with_classes(classes))
+        for record, found in zip(records, detections, strict=True)
+    ]
     kept = [found.above(thresholds or {}) for found in detections]
     matches = match_all(records, detections)
     counts = (match_all(records, kept) if thresholds else matches).counts(len(records))

@@ -8,6 +8,7 @@ import numpy as np
 
 from roaddet.core.boxes import pairwise_iou
 from roaddet.core.labelled import Detections, Record
+from roaddet.metrics.matching import without_crowd_matches
 
 _SAME_OBJECT_IOU = 0.4
 _LOWEST_SCORE = 0.05
@@ -33,7 +34,7 @@ def rank_suspects(records: Sequence[Record], detections: Sequence[Detections]) -
 
 def _suspects_in(record: Record, found: Detections) -> Iterator[Suspect]:
     known = set(found.classes)
-    found = found.with_classes(record.classes).best()
+    found = without_crowd_matches(record, found.with_classes(record.classes)).best()
     overlaps = pairwise_iou(found.boxes, record.boxes)
     # A box that a label of its own class explains is no evidence against another label.
     is_explained = ((overlaps >= _SAME_OBJECT_IOU) & (found.labels[:, None] == record.labels)).any(axis=1)

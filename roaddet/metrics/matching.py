@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from roaddet.core.boxes import pairwise_iou
-from roaddet.core.labelled import Detections, LabelledBoxes
+from roaddet.core.boxes import pairwise_iou, share_inside
+from roaddet.core.labelled import Detections, LabelledBoxes, Record
 
 MATCH_IOU = 0.5
 
@@ -27,6 +27,16 @@ def match(truth: LabelledBoxes, detections: Detections) -> np.ndarray:
             claims[index] = best
             overlaps[:, best] = 0
     return claims
+
+
+def without_crowd_matches(truth: Record, detections: Detections) -> Detections:
+    """Drop the boxes that claim no truth and lie at least half in a crowd region of their class."""
+    if not truth.crowds or not len(detections):
+        return detections
+    names, regions = map(np.array, zip(*truth.crowds, strict=True))
+    is_inside = share_inside(detections.boxes, regions) >= MATCH_IOU
+    in_crowd = (is_inside & (np.array(detections.names)[:, None] == names)).any(axis=1)
+    return detections.select(~in_crowd | (match(truth, detections) >= 0))
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,8 @@ class Matches:
         return counts
 
 
-def match_all(truths: Sequence[LabelledBoxes], detections: Sequence[Detections]) -> Matches:
+def match_all(truths: Sequence[Record], detections: Sequence[Detections]) -> Matches:
+    detections = [without_crowd_matches(*pair) for pair in zip(truths, detections, strict=True)]
     image_ids = np.arange(len(truths))
     return Matches(
         classes=truths[0].classes,

@@ -67,7 +67,8 @@ def test_labels_without_pictures_can_be_scored_against_but_not_trained_on(tmp_pa
 
 def test_crowd_regions_are_counted(tmp_path):
     dataset = read_dataset(write(tmp_path / "labels.json", labels(iscrowd=1)))
-    assert (dataset.box_counts(), dataset.notes()) == ({}, ["crowd regions left out: 1 (labels.json)"])
+    assert (dataset.box_counts(), dataset.records[0].crowds) == ({}, (("D20", [10, 20, 15.5, 26]),))
+    assert dataset.notes() == ["crowd regions, kept only for scoring and COCO: 1 (labels.json)"]
 
 
 @pytest.mark.parametrize(
