@@ -21,7 +21,7 @@ def write_rows(path: Path, rows: Sequence[Mapping[str, Any]], digits: int = 8) -
     column's name, so a file of plain ASCII, which needs none, gets none.
     """
     columns = list(dict.fromkeys(name for row in rows for name in row))
-    lines = [columns, *([row.get(name) for name in columns] for row in rows)]
+    lines: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
     csv.writer(buffer := io.StringIO()).writerows([_cell(value, digits) for value in line] for line in lines)
     text = buffer.getvalue()
     write_text(path, text if text.isascii() else _BYTE_ORDER_MARK + text)
