@@ -9,7 +9,8 @@ SIZE_MULTIPLE = 128  # the stride of the coarsest pyramid level
 MAX_INPUT_SIDE = 8192
 _SMALLEST_TILE = 64
 _SMALLEST_PATCH, _LARGEST_PATCH = 32, 2048
-DEVICE_NAMES = r"auto|cpu|cuda(:(0|[1-9]\d?))?"
+DEVICE_NAMES = r"auto|cpu|mps|cuda(:(0|[1-9]\d?))?"
+DEVICE_CHOICES = "auto, cpu, cuda, cuda:N or mps"
 
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -45,7 +46,7 @@ def _height_and_width(value: Any, info: ValidationInfo) -> Any:
 
 def _device_name(value: Any) -> Any:
     if not re.fullmatch(DEVICE_NAMES, str(value)):
-        raise ValueError("should be auto, cpu, cuda or cuda:N")
+        raise ValueError(f"should be {DEVICE_CHOICES}")
     return value
 
 

@@ -13,6 +13,7 @@ from roaddet.core.cache import cache_file, keep_newest
 from roaddet.core.console import say
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import atomic_write, file_digest, read_bytes
+from roaddet.core.gpus import may_have_gpus
 from roaddet.core.metadata import FITTED_MODELS, MAX_GRAPH_BYTES
 from roaddet.inference.onnx_runtime import OnnxRuntime
 from roaddet.inference.openvino_runtime import OpenVinoRuntime
@@ -26,7 +27,6 @@ _LIBRARIES = {"openvino": "openvino", "onnx": "onnxruntime"}  # the fastest firs
 # About where the time saved equals that of converting, for small and large models alike.
 _PIXELS_TO_REPAY = 200 * 384**2
 _CONVERSIONS_KEPT = 8
-_GPU_DRIVER_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ def open_runtime(path: Path, choice: Choice) -> Runtime:
     name = own if own and choice.runtime == "auto" else choice.runtime
     if name == "openvino" and choice.device.startswith("cuda"):
         raise UserError(f"OpenVINO does not run on device={choice.device}. Use auto or cpu.")
+    if name in _LIBRARIES and choice.device == "mps":
+        raise UserError(f"runtime={name} does not run on device=mps. Use auto or cpu.")
     if own:
         if name not in (own, "openvino"):
             raise UserError(f"runtime={name} cannot run {path}. Leave the key out, or give a best.pt.")
@@ -134,8 +136,8 @@ class _TorchUntilItPays(Runtime):
 def _uses_gpu(device: str) -> bool:
     if device != "auto":
         return device != "cpu"
-    if sys.platform != "win32" and not any(Path(file).exists() for file in _GPU_DRIVER_FILES):
-        return False  # asking torch takes seconds
+    if not may_have_gpus():
+        return False
     from roaddet.models.devices import choose_device
 
     return choose_device(device).type != "cpu"

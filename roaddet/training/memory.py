@@ -18,7 +18,7 @@ _ACTIVATION_MARGIN = 1.3
 _GRAPH_MARGIN = 1.2
 # Gradients, DDP's buckets, two optimiser moments and the average.
 _COPIES_OF_WEIGHTS = 5
-_USABLE_SHARE = {"cuda": 0.9, "cpu": 0.55}
+_USABLE_SHARE = {"cuda": 0.9, "cpu": 0.55, "mps": 0.7}  # Apple's GPU shares its memory with the loader
 # Checkpointing costs a second forward pass, which is worth it to give batch norm more than one image.
 _FEWEST_IMAGES_AT_ONCE = 2
 
@@ -68,6 +68,8 @@ def room_for_activations(model: nn.Module, device: torch.device, processes: int)
         free, _ = torch.cuda.mem_get_info(device)
         reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         memory = min(free + reusable, memory_limit(device))
+    elif device.type == "mps":
+        memory = memory_limit(device)
     else:
         # Not what is free now: to resume exactly, a run must split alike whenever it is started.
         memory = usable_memory()

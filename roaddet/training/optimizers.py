@@ -44,16 +44,33 @@ def build_optimizer(
         for is_backbone in (True, False)
         for decays in (True, False)
     ]
+    device = next(model.parameters()).device
+    optimizer = _fused_optimizer(groups, settings, device)
+    if device.type == "mps":
+        optimizer.register_step_pre_hook(_drop_unsound_gradients)
+    return optimizer
+
+
+def _fused_optimizer(
+    groups: list[dict[str, Any]], settings: OptimSettings, device: torch.device
+) -> torch.optim.Optimizer:
     if settings.name == "adamw":
         return torch.optim.AdamW(groups, betas=(settings.momentum, 0.999), fused=True)
     if settings.name == "muon":
-        has_bf16 = choose_precision("auto", next(model.parameters()).device) == torch.bfloat16
+        has_bf16 = choose_precision("auto", device) == torch.bfloat16
         return Muon(_split_for_muon(groups), settings.momentum, torch.bfloat16 if has_bf16 else torch.float32)
     sgd = torch.optim.SGD(groups, momentum=settings.momentum, nesterov=settings.momentum > 0, fused=True)
     # If its first step is skipped, fused SGD leaves the momentum uninitialised.
-    for parameter in model.parameters():
-        sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    for group in groups:
+        for parameter in group["params"]:
+            sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return sgd
+
+
+def _drop_unsound_gradients(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    """Skip a step from the host. On MPS, fused kernels ignored `found_inf` until pytorch/pytorch#186360."""
+    if getattr(optimizer, "found_inf", False):
+        optimizer.zero_grad()
 
 
 def _split_for_muon(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
