@@ -1,6 +1,8 @@
 """The terminal. Markup is off, so that class and file names print as they are."""
 
 import io
+import re
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +29,15 @@ def print_any_name() -> None:
     """For a program's start: a name that the terminal cannot show is then escaped, not an error."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def shell_quoted(text: str) -> str:
+    """Quote a word of a suggested command for the system's shell, if it needs that."""
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    # cmd.exe knows no single quotes. A backslash before the closing quote would escape it.
+    escaped = re.sub(r'(\\*)("|\Z)', lambda end: 2 * end[1] + 2 * end[2], text)
+    return text if re.fullmatch(r"[\w.:/\\+-]+", text) else f'"{escaped}"'
 
 
 def counted(count: int, singular: str, plural: str | None = None) -> str:

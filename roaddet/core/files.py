@@ -5,6 +5,7 @@ import io
 import json
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ MAX_LABEL_BYTES = 2**30
 MAX_IMAGE_LABEL_BYTES = 2**26  # LabelMe embeds the picture
 _DEEPEST_FOLDER = 64
 _UNFINISHED_SUFFIX = ".roaddet-partial"
+_PAUSES_FOR_READERS = (0.05, 0.15, 0.3, 0.5, 1, 2)
 # backslashreplace: file names need not be valid Unicode
 _TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
 
@@ -40,7 +42,7 @@ def atomic_write(path: Path, *, binary: bool = False) -> Iterator[IO[Any]]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            _replace(partial, path)
         finally:
             with suppress(OSError):
                 partial.unlink()
@@ -53,7 +55,17 @@ def growing_file(path: Path, unfinished: Path) -> Iterator[IO[str]]:
         with unfinished.open("w", buffering=1, **_TEXT) as file:
             yield file
             os.fsync(file.fileno())
-        unfinished.replace(path)
+        _replace(unfinished, path)
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Rename, with a few retries: Windows refuses while a virus scanner or viewer reads either file."""
+    for seconds in _PAUSES_FOR_READERS:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(seconds)
+    source.replace(target)
 
 
 def remove_unfinished_writes(folder: Path) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from roaddet.core.console import say
+from roaddet.core.console import say, shell_quoted
 from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path, read_text, walk_files
 from roaddet.formats.images import is_image
@@ -53,7 +53,8 @@ def _media_in(source: Path, prefer_videos: bool) -> Media:
             return Media(source, [], media.videos)
         if media.images and media.videos:
             pattern = Path(glob.escape(str(source)), f"**/*{PurePath(media.videos[0]).suffix}")
-            say(f"Videos beside images are left out: {len(media.videos):,}. For those: 'source={pattern}'")
+            argument = shell_quoted(f"source={pattern}")
+            say(f"Videos beside images are left out: {len(media.videos):,}. For those: {argument}")
             return Media(source, media.images, [])
         return media
     if source.exists():
@@ -130,7 +131,14 @@ def _paths_in(file: Path) -> Iterator[Path]:
 def _below_common_folder(paths: Sequence[Path], homes: Sequence[Path]) -> Media:
     """Named from the folder that holds all `homes`, or else from the deepest one that holds all paths."""
     paths = list(dict.fromkeys(map(absolute_path, paths)))
-    root = _common_folder(map(absolute_path, homes))
+    if len(drives := {path.drive.upper() for path in paths}) > 1:
+        raise UserError(
+            f"source has files on the drives {' and '.join(sorted(drives))}, so no one folder can name them. "
+            "Give one drive's at a time."
+        )
+    # A list may lie on another of Windows' drives than its files.
+    homes = [home for home in map(absolute_path, homes) if home.drive.upper() in drives]
+    root = _common_folder(homes or [path.parent for path in paths])
     present = list(filter(os.path.exists, paths))
     if not all(path.is_relative_to(root) for path in present):
         root = _common_folder(path.parent for path in present)

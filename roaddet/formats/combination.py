@@ -39,13 +39,15 @@ def is_combination(path: Path) -> bool:
 
 def write(path: Path, weights: Sequence[Path], tta: Tta, tile: Tile, thresholds: Mapping[str, float]) -> None:
     home = path.parent.resolve()
-    members = [
-        {"file": Path(os.path.relpath(file.resolve(), home)).as_posix(), "sha256": model_digest(file)}
-        for file in weights
-    ]
+    members = [{"file": _path_from(home, file.resolve()), "sha256": model_digest(file)} for file in weights]
     write_json(
         path, {"format_version": 1, "weights": members, "tta": tta, "tile": tile, "thresholds": thresholds}
     )
+
+
+def _path_from(home: Path, file: Path) -> str:
+    """Spell the way to `file`, which is absolute only if it leads to another of Windows' drives."""
+    return Path(os.path.relpath(file, home) if file.drive == home.drive else file).as_posix()
 
 
 def read(path: Path) -> tuple[Combination, list[Path]]:

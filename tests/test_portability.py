@@ -1,0 +1,149 @@
+"""Windows and macOS, simulated on Linux."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from roaddet.core.console import shell_quoted
+from roaddet.core.errors import UserError
+from roaddet.core.files import write_text
+from roaddet.data import media
+from roaddet.data.synthetic import drive
+from roaddet.training import optimizers
+from roaddet.workflows import output
+from roaddet.workflows.output import locked
+from tests.helpers import ROOT
+from tests.like_windows import open_files
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="finds open files through /proc")
+
+
+@linux_only
+@pytest.mark.slow
+def test_train_predict_and_survey_keep_windows_rules(tiny, scenes, tmp_path):
+    video, track = tmp_path / "drive.mp4", tmp_path / "drive.gpx"
+    drive.SyntheticDrive([], 30).write(video, track, np.random.default_rng(0), 1.7e9, 4, 128)
+    train = ["train", *tiny, "trainer.epochs=2", "out=道路"]
+    predict = ["predict", "weights=道路/best.pt", "draw=true", "overwrite=true", "out=found"]
+    commands = [
+        [*train, "trainer.workers=1"],
+        [*train, "overwrite=true"],
+        [*predict, f"source={scenes / 'test'}"],
+        [*predict, f"source={video}"],
+        ["survey", "weights=道路/best.pt", f"source={video}", f"gps={track}", "database=a.gpkg", "out=map"],
+    ]
+    result = subprocess.run(
+        [sys.executable, "-X", "warn_default_encoding", "-m", "tests.like_windows", json.dumps(commands)],
+        env=os.environ | {"PYTHONPATH": str(ROOT), "PYTHONIOENCODING": "cp1252"},
+        capture_output=True,
+        encoding="cp1252",
+    )
+    assert (result.returncode, "In use:" in result.stderr) == (0, False), result.stderr
+    assert list((tmp_path / "道路").glob(".*")) == []
+    assert (tmp_path / "found/drawings/drive.mp4").is_file()
+    assert (tmp_path / "map/map.html").is_file()
+
+
+@linux_only
+def test_a_lock_is_deleted_only_when_nobody_holds_it(tmp_path, monkeypatch):
+    """A rival asks for the lock at the worst moment, between its release and its deletion."""
+    unlink, was_open, rival_may_leave = Path.unlink, [], threading.Event()
+
+    def compete():
+        with locked(tmp_path):
+            rival_may_leave.wait()
+
+    def slow_unlink(path):
+        if not was_open:
+            rival.start()
+            time.sleep(0.3)
+        was_open.append(path in open_files())
+        unlink(path)
+
+    rival = threading.Thread(target=compete)
+    monkeypatch.setattr(Path, "unlink", slow_unlink)
+    with locked(tmp_path):
+        assert tmp_path / ".lock" in open_files()
+    rival_may_leave.set()
+    rival.join()
+    assert (was_open, list(tmp_path.iterdir())) == ([False, False], [])
+
+
+def test_a_held_lock_refuses_and_what_a_killed_run_left_does_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(output, "_SECONDS_FOR_LOCK", 0.1)
+    (tmp_path / ".lock").touch()
+    (tmp_path / ".lock-guard").mkdir()
+    with locked(tmp_path), pytest.raises(UserError, match="Another run is writing"), locked(tmp_path):
+        pass
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(("refusals", "expected"), [(3, "new"), (99, "old")])
+def test_a_write_outwaits_a_reader_for_a_while(tmp_path, monkeypatch, refusals, expected):
+    replace, tries = Path.replace, []
+
+    def refusing(source, target):
+        tries.append(target)
+        if len(tries) <= refusals:
+            raise PermissionError(13, "Access is denied")
+        replace(source, target)
+
+    write_text(tmp_path / "a", "old")
+    monkeypatch.setattr(Path, "replace", refusing)
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    with suppress(UserError):
+        write_text(tmp_path / "a", "new")
+    assert [path.read_text() for path in tmp_path.iterdir()] == [expected]
+
+
+@pytest.mark.parametrize(
+    ("text", "quoted"),
+    [
+        (r"C:\runs\best.pt", r"C:\runs\best.pt"),
+        (r"C:\My runs\best.pt", r'"C:\My runs\best.pt"'),
+        ("D:\\R&D\\", '"D:\\R&D\\\\"'),
+        ("[D00,D10]", '"[D00,D10]"'),
+        ('12" hole', '"12"" hole"'),
+        ("", '""'),
+    ],
+)
+def test_suggested_commands_are_quoted_for_windows(monkeypatch, text, quoted):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        result = shell_quoted(text)
+    assert result == quoted
+
+
+def test_sources_on_two_drives_are_refused(monkeypatch):
+    monkeypatch.setattr(media, "absolute_path", PureWindowsPath)
+    with pytest.raises(UserError, match="drives C: and D:"):
+        media._below_common_folder(["c:/a/1.jpg", "D:/b/2.jpg"], ["c:/a", "D:/b"])
+
+
+@pytest.mark.parametrize("name", ["adamw", "muon", "sgd"])
+@pytest.mark.parametrize("is_unsound", [False, True])
+def test_an_unsound_step_is_skipped_although_the_kernels_ignore_found_inf(monkeypatch, name, is_unsound):
+    """The CPU's fused kernels stand in for those of MPS."""
+    for kernel in ("_fused_adamw_", "_fused_sgd_"):
+        fused = getattr(torch, kernel)
+        monkeypatch.setattr(torch, kernel, lambda *a, fused=fused, **k: fused(*a, **k | {"found_inf": None}))
+    layer = torch.nn.Conv2d(4, 4, 1)
+    settings = SimpleNamespace(name=name, momentum=0.9, weight_decay=0.1)
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.nn.Parameter, "device", torch.device("mps"), raising=False)
+        optimizer = optimizers.build_optimizer(layer, settings, layer, 1.0)
+    before = [parameter.clone() for parameter in layer.parameters()]
+    layer(torch.ones(1, 4, 2, 2)).sum().backward()
+    optimizer.found_inf = torch.tensor(float(is_unsound))
+    optimizer.step()
+    assert list(map(torch.equal, before, layer.parameters())) == [is_unsound] * 2
