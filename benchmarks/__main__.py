@@ -21,6 +21,7 @@ SUITES = {
         "training",
         "compilation",
         "scaling",
+        "contention",
         "accuracy",
         "baselines",
         "classifiers",

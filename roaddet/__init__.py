@@ -8,6 +8,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from roaddet.core.threads import limit_spinning
+
 if TYPE_CHECKING:
     from roaddet.core.errors import UserError
     from roaddet.core.labelled import Detections
@@ -48,6 +50,8 @@ def __getattr__(name: str) -> Any:
     # On first use, so that `roaddet --help` imports nothing heavy.
     if name not in __all__:
         raise AttributeError(f"module 'roaddet' has no attribute {name!r}")
+    if name not in ("load", *_TYPE_MODULES):  # which are guests in another program
+        limit_spinning()
     return getattr(import_module(f"roaddet.{_TYPE_MODULES.get(name, f'workflows.{name}')}"), name)
 
 

@@ -22,7 +22,7 @@ from roaddet.training.loading import Piece, TrainingImages
 from roaddet.training.precision import autocast
 from roaddet.training.team import Team
 
-_MOST_TRIALS, _SECONDS_FOR_TRIALS = 8, 0.5
+_MOST_TRIALS, _SECONDS_FOR_TRIALS = 6, 1.0
 
 
 class ImageTask:

@@ -25,6 +25,8 @@ from roaddet.workflows.training_data import load_training_data
 
 # Modules that need torch are imported late here, so that mistakes in keys and labels do not wait for it.
 
+_CHANCE = {"AP50": 0.02, "kappa": 0.05}
+
 
 @dataclass(frozen=True)
 class TrainResult:
@@ -124,7 +126,17 @@ def _lead(settings: TrainSettings, started: float, run: Callable[[Job], None]) -
     demo_images = path / run_folder.DEMO_DATA / "test" / "images"
     source = demo_images if demo_images.exists() else "IMAGES"
     sign_off(path, written, "predict", weights=result.weights, source=source, draw="true")
+    if _learnt_nothing(metrics):
+        say(
+            "\nThis model has learnt nothing yet: it does no better than chance on the validation images. "
+            "Train for longer, or check the labels with `roaddet audit`."
+        )
     return result
+
+
+def _learnt_nothing(metrics: dict[str, Any]) -> bool:
+    """Kappa is 0 for a classifier that guesses, whatever the shares of the classes."""
+    return any(metrics.get(name) is not None and metrics[name] < least for name, least in _CHANCE.items())
 
 
 def _check_paths(settings: TrainSettings) -> None:

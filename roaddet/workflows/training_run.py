@@ -89,9 +89,8 @@ def _train(job: Job, team: Team) -> RunState:
     policy = Policy(settings.augment.policy, settings.augment.box_only)
     dtype = choose_precision(settings.trainer.precision, team.device)
     cores = _own_cores(team)
-    torch.set_num_threads(
-        min(torch.get_num_threads(), cores)
-    )  # torch counts the machine's, whatever the quota
+    if cores < torch.get_num_threads():  # torch counts the machine's, whatever the job's quota
+        torch.set_num_threads(cores)
     store, (mean, std) = _read_pictures(job, team)
 
     checkpoint = _checkpoint_to_continue(job, team)

@@ -1,5 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 
+from roaddet.training import tasks
 from roaddet.training.budget import Budget
 
 
@@ -41,3 +44,15 @@ def test_of_two_limits_the_nearer_one_ends_the_run():
 def test_a_resumed_run_gets_the_time_that_is_left():
     values, end, _ = simulate(None, 900, already_spent=600, progress=0.6)
     assert (values[1], end) == (pytest.approx(0.6, abs=0.01), pytest.approx(890, abs=10))
+
+
+def test_a_wild_estimate_of_validation_leaves_half_of_the_time_to_train():
+    values, _, _ = simulate(None, 90, validation_seconds=500)
+    assert len(values) - 1 == 39
+
+
+def test_one_slow_batch_does_not_spoil_the_estimate(monkeypatch):
+    now, seconds = [0.0], iter([3, 0.05, 0.3, 0.05, 0.05, 0.05, 0.05])
+    monkeypatch.setattr(tasks, "time", SimpleNamespace(monotonic=lambda: now[-1]))
+    monkeypatch.setattr(tasks, "answers_of", lambda *_: now.append(now[-1] + next(seconds)))
+    assert tasks.estimate_seconds_to_answer(SimpleNamespace(batch_size=2), range(300)) == pytest.approx(7.5)

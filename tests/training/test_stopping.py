@@ -1,11 +1,16 @@
 import csv
+import json
+import shutil
+import signal
 
 import pytest
 import torch
 
 import roaddet
+from roaddet.core.errors import Interrupted
 from roaddet.training.schedule import Schedule
 from roaddet.training.tasks import ImageTask
+from roaddet.training.trainer import Trainer
 from tests.helpers import tensors_in
 
 
@@ -49,3 +54,34 @@ def test_a_time_that_is_already_spent_still_gives_one_step_and_a_score(tiny, cap
     run = roaddet.train(*tiny, "trainer.minutes=0.0001")
     assert (saved_state(run.out)["step"], run.metrics["images"]) == (1, 4)
     assert "Raise trainer.minutes" in capsys.readouterr().out
+
+
+def test_a_stop_signal_ends_a_validation_which_resuming_makes_up(tiny, tiny_run, tmp_path, monkeypatch):
+    seen, heed_stop = [], Trainer._heed_stop
+
+    def signal_in_the_last_validation(self):
+        seen.append(self._state.step)
+        if seen.count(12) == 2:
+            signal.raise_signal(signal.SIGTERM)
+        heed_stop(self)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "_heed_stop", signal_in_the_last_validation)
+        with pytest.raises(Interrupted, match="epoch 4 and saved"):
+            roaddet.train(*tiny, "trainer.epochs=4", out="run")
+    assert seen == [3] * 4 + [6] * 4 + [9] * 4 + [12] * 2
+    state = saved_state(tmp_path / "run")
+    assert (state["step"], len(state["history"]), state["finished"]) == (12, 3, False)
+    assert roaddet.train(resume="run").metrics == tiny_run.metrics
+
+
+@pytest.mark.parametrize(
+    ("scores", "says_so"),
+    [({"AP50": 0.0}, True), ({"AP50": 0.15}, False), ({"AP50": 0.15, "kappa": -0.01}, True)],
+)
+def test_a_run_that_learnt_nothing_says_so_last_of_all(tiny_run, tmp_path, capsys, scores, says_so):
+    shutil.copytree(tiny_run.out, tmp_path / "run")
+    (tmp_path / "run/metrics.json").write_text(json.dumps(tiny_run.metrics | scores))
+    roaddet.train(resume="run")
+    last_paragraph = capsys.readouterr().out.split("\n\n")[-1]
+    assert last_paragraph.startswith("This model has learnt nothing") == says_so
