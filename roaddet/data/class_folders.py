@@ -1,7 +1,7 @@
 """A data set for a classifier, with a folder for each class."""
 
-import re
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +12,11 @@ from roaddet.core.labelled import Patch, Record
 from roaddet.data.dataset import Dataset, in_order
 from roaddet.data.layout import list_dataset
 from roaddet.data.media import is_video
+from roaddet.data.named_splits import Splits, choose, settle
 from roaddet.data.sources import LabelFinder, NoLabels
 from roaddet.data.tally import Tally
 from roaddet.formats.images import is_image, read_header
+from roaddet.formats.split_names import TEST, TRAIN, TRAINVAL, splits_among
 
 _PROBLEMS_SHOWN = 20
 
@@ -30,41 +32,48 @@ def has_class_folders(path: Path) -> bool:
     return False
 
 
-def part_folders(folder: Path) -> dict[str, Path]:
-    """Its `train`, `val` and `test`, if the class folders lie within those."""
-    children = _subfolders(folder) if folder.is_dir() else []
-    parts = {part: child for child in children if (part := _part_of(child.name)) and _subfolders(child)}
-    return parts if "train" in parts or len(parts) == len(children) else {}
-
-
-def _part_of(name: str) -> str | None:
-    """Also of names such as `Training` and `seg_test`."""
-    match = re.search(r"(?<![a-z])(train|val|test)(ing|id|idation)?(?![a-z])", name.lower())
-    return match[1] if match else None
-
-
 def read_class_folders(folder: Path, parts: Sequence[str] = ()) -> Dataset:
-    """Of a folder that has `parts`, only those."""
-    folder, tally = absolute_path(folder), Tally()
-    known = part_folders(folder)
-    homes = [known[part] for part in parts or known if part in known] if known else [folder]
-    if not homes:
-        raise UserError(f"{folder} has no {' or '.join(parts)} folder. Name the one to use.")
-    for other in _subfolders(folder) if known else []:
-        if other not in known.values():
+    """Of a folder with splits, only `parts`. The splits may lie above the classes or within each."""
+    given, folder, tally = folder, absolute_path(folder), Tally()
+    children = _subfolders(folder)
+    homes = _split_folders(children)
+    if not {TRAIN, TRAINVAL}.isdisjoint(homes.values()) or len(homes) == len(children):
+        for other in (child for child in children if child not in homes):
             tally.add("folders left out, as they are not train, val or test", other.name)
-    examples = []
-    for home in homes:
-        for image in sorted(filter(is_image, home.glob("[!.]*"))):
-            tally.add("images left out, in no class's folder", image.name)
-        for class_folder in _subfolders(home):
-            examples += [(class_folder.name, image) for image in _images_of(class_folder, tally)]
+        classes = [(each, split) for home, split in homes.items() for each in _subfolders(home)]
+        tops = list(homes)
+    else:
+        classes = [(child, "") for child in children if child not in homes]
+        classes += [(each, split) for home, split in homes.items() for each in _subfolders(home)]
+        tops = [folder, *homes]
+    for image in (image for top in tops for image in sorted(filter(is_image, top.glob("[!.]*")))):
+        tally.add("images left out, in no class's folder", image.name)
+
+    listed: list[tuple[str, Path, Splits]] = []
+    for class_folder, split in classes:
+        images = _images_of(class_folder, tally)
+        inner = (
+            {}
+            if split
+            else splits_among(
+                {i.relative_to(class_folder).parts[0] for i in images if i.parent != class_folder}
+            )
+        )
+        for image in images:
+            own = split or inner.get(image.relative_to(class_folder).parts[0])
+            listed.append((class_folder.name, image, frozenset([own] if own else [])))
+    settled = settle([image.name for _, image, _ in listed], [splits for *_, splits in listed], tally)
+    listed = [
+        (name, image, own) for (name, image, _), own in zip(listed, settled, strict=True) if own is not None
+    ]
+    are_taken = choose(given, [splits for *_, splits in listed], parts, tally, is_whole=len(tops) == 1)
+    examples = list(compress(listed, are_taken))
     if not examples:
         raise UserError(f"{folder} has neither labels with boxes nor a folder of images for each class.")
-    found = in_order([name for name, _ in examples])
+    found = in_order([name for name, *_ in examples])
     records: list[Record] = []
     broken = Tally(broken=[])
-    for name, image in examples:
+    for name, image, _ in examples:
         with broken.reading():
             size, label = read_header(image).upright_size, np.array([found.index(name)])
             whole = np.array([[0.0, 0.0, *size]])
@@ -72,7 +81,26 @@ def read_class_folders(folder: Path, parts: Sequence[str] = ()) -> Dataset:
     if problems := broken.broken:
         more = f"\nAnd {len(problems) - _PROBLEMS_SHOWN:,} more." * (len(problems) > _PROBLEMS_SHOWN)
         raise UserError("\n".join(problems[:_PROBLEMS_SHOWN]) + more)
-    return Dataset(folder, records, found, tally)
+    others = [
+        i.relative_to(folder).as_posix()
+        for (_, i, _), taken in zip(listed, are_taken, strict=True)
+        if not taken
+    ]
+    return Dataset(folder, records, found, tally, splits=[own for *_, own in examples], other_splits=others)
+
+
+def _split_folders(children: Sequence[Path]) -> dict[Path, str]:
+    """Return the children that are splits, as a class may be called `train` or `valid` too."""
+    named, names = splits_among(child.name for child in children), {child.name for child in children}
+    inside = {child: {each.name for each in _subfolders(child)} for child in children if child.name in named}
+    if len(named) == len(children) or any(inside[c] and named[c.name] in (TRAIN, TRAINVAL) for c in inside):
+        return {child: named[child.name] for child in inside}
+    # Beside the classes, a split holds those classes again, or is an unsorted test set.
+    return {
+        child: named[child.name]
+        for child, own in inside.items()
+        if own & names or (named[child.name] == TEST and len(children) > 2)
+    }
 
 
 def _subfolders(folder: Path) -> list[Path]:

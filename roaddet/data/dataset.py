@@ -31,6 +31,9 @@ class Dataset:
     restorations: Mapping[str, Callable[[np.ndarray], np.ndarray]] = field(
         default_factory=dict
     )  # by image name
+    splits: Sequence[frozenset[str]] = ()  # of each record, where the data set has any
+    other_splits: Sequence[str] = ()  # the names of the images in splits that were not taken
+    coco_ids: Sequence[str] = ()  # of each record, in `coco`
 
     def box_counts(self) -> Counter[str]:
         labels = np.concatenate([np.zeros(0, np.int64), *(record.labels for record in self.records)])
@@ -78,7 +81,11 @@ class Dataset:
         for record in self.records:
             if record.path is None:
                 self.tally.add("labelled images left out, picture not found", record.name)
-        return replace(self, records=present)
+        splits = [own for record, own in self.record_splits().items() if record.path and self.splits]
+        return replace(self, records=present, splits=splits)
+
+    def record_splits(self) -> dict[Record, frozenset[str]]:
+        return dict(zip(self.records, self.splits or [frozenset()] * len(self.records), strict=True))
 
     def summary(self) -> str:
         counts = self.box_counts()

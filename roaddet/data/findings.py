@@ -55,7 +55,7 @@ def describe(dataset: Dataset) -> Findings:
 
 
 def describe_pictures(
-    inspection: Inspection, verdicts: Sequence[quality.Verdict], parts: Mapping[Record, set[str]]
+    inspection: Inspection, verdicts: Sequence[quality.Verdict], parts: Mapping[Record, frozenset[str]]
 ) -> Findings:
     """`parts` says which records are for training, validation or testing."""
     records, members = inspection.records, defaultdict(list)

@@ -24,7 +24,7 @@ _MOST_ENTRIES = 16
 _TICK_NS, _WHOLE_SECONDS_TICK_NS = 20_000_000, 2_000_000_000
 # Another version of the readers may make something else of the same files.
 _READERS = [
-    str(file) for name in ("data", "formats") for file in Path(__file__).parents[1].glob(f"{name}/*.py")
+    str(file) for name in ("data", "formats") for file in Path(__file__).parents[1].glob(f"{name}/**/*.py")
 ]
 
 
@@ -71,6 +71,8 @@ class Entry:
             "watched": self._watched,
             "root": str(records[0].path)[: -len(records[0].name)],
             "images": [(r.name, r.width, r.height, len(r), r.left_out) for r in records],
+            "splits": [sorted(splits) for splits in dataset.splits],
+            "other_splits": dataset.other_splits,
             "classes": dataset.classes,
             "declared": dataset.declared,
             "left_out": [dataset.left_out_labels, dataset.left_out_examples],
@@ -106,6 +108,8 @@ class Entry:
             Counter(left_out),
             left_out_examples=examples,
             declared=tuple(about["declared"]),
+            splits=list(map(frozenset, about["splits"])),
+            other_splits=about["other_splits"],
         )
 
 

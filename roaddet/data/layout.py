@@ -4,17 +4,18 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Generic, TypeVar
 
-from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path, list_files
-from roaddet.data.tally import Tally
 from roaddet.formats.images import is_image
 
 _IMAGE_FOLDERS = frozenset({"images", "jpegimages", "imgs", "img"})
 _LABEL_FOLDERS = frozenset({"annotations", "xmls", "xml", "labels", "txts", "jsons"})
 _KIND_FOLDERS = _IMAGE_FOLDERS | _LABEL_FOLDERS
+
+IMAGE_SETS = "imagesets"  # VOC's lists of splits
 
 Value = TypeVar("Value")
 
@@ -30,6 +31,13 @@ class Listing:
 
     def name_of(self, path: Path) -> str:
         return path.as_posix().removeprefix(self.root.as_posix()).lstrip("/")
+
+    @cached_property
+    def images_by_folder(self) -> dict[Path, list[Path]]:
+        images = defaultdict(list)
+        for image in self.images:
+            images[image.parent].append(image)
+        return dict(images)
 
     def with_suffix(self, suffix: str) -> list[Path]:
         return [path for path in self.others if path.suffix.lower() == suffix]
@@ -50,37 +58,10 @@ def list_dataset(folder: Path) -> Listing:
         for counterpart in _counterparts(folder, own, other):
             root = Path(os.path.commonpath([root, counterpart]))
             files += [path for path in list_files(counterpart, folders) if is_image(path) != has_images]
+    if root != folder:
+        for lists in (path for path in root.iterdir() if path.name.lower() == IMAGE_SETS and path.is_dir()):
+            files += list_files(lists, folders)
     return Listing(root, [p for p in files if is_image(p)], [p for p in files if not is_image(p)], folders)
-
-
-def pair_by_stem(listing: Listing, label_files: Sequence[Path], tally: Tally) -> dict[Path, Path | None]:
-    """The picture of each label file: the one of its stem in the matching folder.
-
-    Only where no folders match does the stem alone decide. Otherwise a label whose picture is missing would
-    land on a namesake from another split.
-    """
-    if not label_files:
-        return {}
-    by_place, by_stem = defaultdict(list), defaultdict(list)
-    for image in listing.images:
-        by_place[_place(listing, image)].append(image)
-        by_stem[image.stem].append(image)
-    in_place = {label: by_place.get(_place(listing, label), []) for label in label_files}
-    folders_match = any(in_place.values())
-
-    pairs: dict[Path, Path | None] = {}
-    label_of: dict[Path, Path] = {}
-    for label, images in in_place.items():
-        images = images if folders_match else by_stem.get(label.stem, [])
-        with tally.reading():
-            if len(images) > 1:
-                raise UserError(f"{label} could belong to {images[0]} or {images[1]}. Rename or remove one.")
-            if images and label_of.setdefault(images[0], label) != label:
-                raise UserError(
-                    f"{images[0]} has two label files: {label_of[images[0]]} and {label}. Remove one."
-                )
-            pairs[label] = images[0] if images else None
-    return pairs
 
 
 class PathIndex(Generic[Value]):
@@ -115,15 +96,11 @@ def is_in_label_folder(name: str) -> bool:
 
 def without_kind_folders(name: str) -> PurePosixPath:
     """A file's name without the folders that only say "images" or "labels"."""
-    return PurePosixPath(*_plain_folders(name), name.rpartition("/")[2])
+    return PurePosixPath(*plain_folders(name), name.rpartition("/")[2])
 
 
-def _plain_folders(name: str) -> list[str]:
+def plain_folders(name: str) -> list[str]:
     return [folder for folder in name.split("/")[:-1] if folder.lower() not in _KIND_FOLDERS]
-
-
-def _place(listing: Listing, path: Path) -> tuple[str, ...]:
-    return *_plain_folders(listing.name_of(path)), path.stem
 
 
 def _counterparts(folder: Path, own: frozenset[str], other: frozenset[str]) -> list[Path]:

@@ -54,14 +54,22 @@ def read_coco_results(path: Path, truth: Dataset) -> list[Detections | None]:
         raise UserError(f"{path} is not a COCO results file, which is a list of scored boxes.")
     if truth.coco is None:
         raise UserError(f"{path} uses the ids of a COCO label file. Give that file as truth=.")
-    return list(coco.parse_results(document, path, truth.coco).values())
+    by_id = coco.parse_results(document, path, truth.coco)
+    return [by_id[key] for key in truth.coco_ids]
 
 
 def _line_up(lines: Iterable[tuple[str, Found]], path: Path, truth: Dataset) -> list[Found | None]:
-    index = PathIndex((record.name, position) for position, record in enumerate(truth.records))
+    """Lines for the images of a split that is not scored are passed over."""
+    names = [*(record.name for record in truth.records), *truth.other_splits]
+    index = PathIndex((name, position) for position, name in enumerate(names))
     lined_up: list[Found | None] = [None] * len(truth.records)
+    unscored = None
     for image, detections in lines:
-        positions = index.find(image)
+        matches = index.find(image)
+        positions = [position for position in matches if position < len(truth.records)]
+        if matches and not positions:
+            unscored = image
+            continue
         if len(positions) > 1:
             positions = [p for p in positions if truth.records[p].name == image] or positions
         if not positions:
@@ -74,4 +82,9 @@ def _line_up(lines: Iterable[tuple[str, Found]], path: Path, truth: Dataset) -> 
         if lined_up[positions[0]] is not None:
             raise UserError(f"{path} has two lines for {truth.records[positions[0]].name}.")
         lined_up[positions[0]] = detections
+    if unscored and all(found is None for found in lined_up):
+        raise UserError(
+            f"{path} is about images such as {unscored}, and not about the split of {truth.source} that is "
+            "scored. Give their own folder or label file as truth=."
+        )
     return lined_up

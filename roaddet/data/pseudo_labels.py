@@ -1,17 +1,20 @@
 """What `predict` found, as labels to train on."""
 
+from functools import partial
 from pathlib import Path
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path, read_json, read_text
 from roaddet.core.labelled import Annotation, Detections
 from roaddet.data.checking import Labelled
+from roaddet.data.layout import Listing
+from roaddet.data.sources import Candidate
 from roaddet.data.tally import Tally
 from roaddet.formats import detections_jsonl
 from roaddet.formats.images import read_header
 
 
-def read_pseudo_labels(path: Path, tally: Tally) -> list[Labelled]:
+def read_pseudo_labels(path: Path, tally: Tally) -> tuple[Listing, list[Candidate]]:
     """An image in which nothing was found counts as undamaged; one that could not be read is left out."""
     lines = list(detections_jsonl.parse_as(Detections, read_text(path), path))
     root, images = _folder_of_images(path, [line.image for line, _ in lines]), []
@@ -22,13 +25,16 @@ def read_pseudo_labels(path: Path, tally: Tally) -> list[Labelled]:
         elif not picture.is_file():
             tally.add("labelled images left out, picture not found", line.image)
         else:
-            with tally.reading():
-                size = (line.width, line.height) if line.width and line.height else None
-                annotation = Annotation(found.boxes, found.labels, found.classes, path, line.image, size)
-                images.append(Labelled(annotation, line.image, picture, read_header(picture)))
+            size = (line.width, line.height) if line.width and line.height else None
+            annotation = Annotation(found.boxes, found.labels, found.classes, path, line.image, size)
+            images.append(Candidate(picture, True, partial(_labelled, annotation, line.image, picture)))
     lowest = min((found.scores.min(initial=1) for _, found in lines), default=1)
     tally.remarks.append(f"model-labelled: every box in {path.name} is taken as true, down to {lowest:.3f}")
-    return images
+    return Listing(root, [each.file for each in images], []), images
+
+
+def _labelled(annotation: Annotation, name: str, picture: Path) -> Labelled:
+    return Labelled(annotation, name, picture, read_header(picture))
 
 
 def _folder_of_images(path: Path, names: list[str]) -> Path:

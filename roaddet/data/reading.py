@@ -2,9 +2,8 @@
 
 import itertools
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,12 +13,17 @@ from roaddet.core.labelled import Record
 from roaddet.data import index_cache
 from roaddet.data.checking import checked_records
 from roaddet.data.dataset import Dataset, in_order
-from roaddet.data.layout import Listing, list_dataset, pair_by_stem
+from roaddet.data.layout import Listing, list_dataset
+from roaddet.data.named_splits import Splits, choose
+from roaddet.data.pairing import pair_by_stem
 from roaddet.data.pseudo_labels import read_pseudo_labels
-from roaddet.data.sources import LabelFinder
+from roaddet.data.sources import Candidate, LabelFinder
+from roaddet.data.split_assignment import assign_splits
+from roaddet.data.split_lists import SplitLists, listed_by_manifest, read_split_lists
 from roaddet.data.tally import Tally
-from roaddet.data.yolo_layout import label_files, list_parts, names_files_above, names_in
+from roaddet.data.yolo_layout import label_files, list_places, names_files_above, places_of, row_meaning
 from roaddet.formats import yolo_manifest
+from roaddet.formats.split_names import SPLITS, TRAINVAL, parse_split_name
 
 
 def read_dataset(
@@ -29,8 +33,9 @@ def read_dataset(
     parts: Sequence[str] = (),
     lenient: bool = False,
 ) -> Dataset:
-    """Read a folder, a COCO or CVAT file, detections, or a YOLO manifest, whose `parts` are chosen.
+    """Read a folder, a COCO or CVAT file, detections, or a YOLO manifest.
 
+    Of a data set with splits, only `parts` are read, or all if none is given.
     `classes` defaults to every label found, after `rename`. For YOLO labels without a names file, it names
     the ids, unless `rename` does. With `lenient`, unreadable files go into the tally.
     """
@@ -38,7 +43,7 @@ def read_dataset(
         raise UserError(f"{path} does not exist.")
     rename = rename or {}
     # The audit wants every detail of what is wrong, and the cache does not hold it.
-    entry = index_cache.Entry(path, (classes, rename), is_enabled=path.is_dir() and not lenient)
+    entry = index_cache.Entry(path, (classes, rename, parts), is_enabled=path.is_dir() and not lenient)
     if cached := entry.load():
         return cached
 
@@ -72,88 +77,98 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
     broken: list[str] = []
     root, tally = Path(os.path.commonpath(homes)), Tally(broken=broken)
     records: dict[object, Record] = {}
+    splits, other_splits = [], []
     for dataset, home in zip(datasets, homes, strict=True):
         prefix = "/".join(home.parts[-depth:]).lstrip("/")
-        for record in dataset.with_classes(classes).records:
+        other_splits += [f"{prefix}/{name}" for name in dataset.other_splits]
+        for record, own in dataset.with_classes(classes).record_splits().items():
             renamed = replace(record, name=f"{prefix}/{record.name}")
             if records.setdefault(record.path or renamed.name, renamed) is not renamed:
                 tally.add("images left out, as an earlier data set has them", renamed.name)
+            else:
+                splits.append(own)
         tally.remarks += dataset.tally.remarks
         tally.changes += dataset.tally.changes
         broken += dataset.tally.broken or []
     left_out = sum((dataset.left_out_labels for dataset in datasets), Counter[str]())
     examples = {name: image for dataset in datasets for name, image in dataset.left_out_examples.items()}
-    return Dataset(root, list(records.values()), classes, tally, left_out, left_out_examples=examples)
-
-
-def has_part(path: Path, part: str) -> bool:
-    """Whether `path` is a YOLO manifest that names this part, apart from its training images."""
-    if not _is_manifest(path):
-        return False
-    parts = yolo_manifest.read(path).parts
-    return part in parts and parts[part] != parts.get("train")
-
-
-def parts_of(dataset: Dataset, paths: Sequence[Path]) -> dict[Record, set[str]]:
-    """Whether each record is for train, val or test: by the manifests among `paths`, else by its folders."""
-    listed = defaultdict(set)
-    for path in filter(_is_manifest, paths):
-        manifest, home = yolo_manifest.read(path), absolute_path(path)
-        for part in manifest.parts:
-            with suppress(UserError):  # reading the data set has dealt with it
-                for picture in list_parts(manifest, home, [part], Tally()).images:
-                    listed[picture].add(part)
-
-    def by_folder(record: Record) -> set[str]:
-        return set(list(filter(None, map(yolo_manifest.part_named, record.name.split("/")[:-1])))[-1:])
-
-    return {
-        record: (record.path and listed.get(record.path)) or by_folder(record) for record in dataset.records
-    }
+    merged = Dataset(root, list(records.values()), classes, tally, left_out, left_out_examples=examples)
+    return replace(merged, splits=splits if any(splits) else (), other_splits=other_splits)
 
 
 def _read(
     path: Path, parts: Sequence[str], id_names: Sequence[str] | None, tally: Tally, entry: index_cache.Entry
 ) -> Dataset:
-    absolute, finder = absolute_path(path), None
-    if path.is_dir():
-        listing = list_dataset(path)
-        entry.watch(
-            [
-                listing.root,
-                *listing.folders,
-                *listing.images,
-                *listing.others,
-                *names_files_above(listing.root),
-            ]
-        )
-        images = (finder := LabelFinder(listing, id_names, tally)).find()
-    elif _is_manifest(path):
-        manifest = yolo_manifest.read(absolute)
-        listing = list_parts(manifest, absolute, parts, tally)
-        pairs = pair_by_stem(listing, label_files(listing), tally)
-        if not any(pairs.values()):
-            raise UserError(f"Found no YOLO labels for the images that {path} names.")
-        images = (finder := LabelFinder(listing, None, tally)).yolo(
-            pairs, (names_in(manifest, absolute), path)
-        )
-    elif path.suffix.lower() in (".json", ".xml"):
-        images = (finder := LabelFinder(_listing_around(absolute), None, tally)).whole_file(path)
-    elif path.suffix.lower() == ".jsonl":
-        images = read_pseudo_labels(path, tally)
+    if path.suffix.lower() == ".jsonl" and not path.is_dir():
+        listing, found = read_pseudo_labels(path, tally)
+        finder, lists = LabelFinder(listing, None, tally), SplitLists()
     else:
-        raise UserError(
-            f"{path} is not a data set. Give a folder of images and labels, a COCO or CVAT file, a data.yaml "
-            "or a detections.jsonl. Unpack an archive first."
-        )
+        listing, finder, found, lists = _find(path, parts, id_names, tally, entry)
+    # The folders of its pictures do not divide a file such as val.json.
+    is_label_file = not path.is_dir() and not _is_manifest(path)
+    is_one_split = is_label_file and parse_split_name(path.stem)[0] in SPLITS
+    assigned = assign_splits(listing, found, lists, tally, by_folders=not is_one_split)
+    is_whole = is_label_file or (path.is_dir() and len(assigned) >= len(listing.images))
+    are_taken = choose(path, [splits for _, splits in assigned], parts, tally, is_whole)
+
+    images, other_splits = [], []
+    taken: list[tuple[Candidate, Splits]] = []
+    for (candidate, splits), is_taken in zip(assigned, are_taken, strict=True):
+        if is_taken:
+            with tally.reading():
+                images.append(candidate.load())
+                taken.append((candidate, splits))
+        else:
+            other_splits.append(listing.name_of(candidate.file))
     if not images:
         raise UserError(tally.broken[0] if tally.broken else f"{path} lists no images.")
     records = checked_records(images, tally)
     _refuse_repeats(records, path)
-    if finder is None:
-        return Dataset(path, records, records[0].classes, tally)
-    coco = finder.coco_files[0] if len(finder.coco_files) == 1 else None
-    return Dataset(path, records, records[0].classes, tally, coco=coco, declared=finder.declared)
+    entries = [candidate.coco_entry for candidate, _ in taken if candidate.coco_entry]
+    is_one_coco_file = len(entries) == len(taken) and len({number for number, _ in entries}) == 1
+    return Dataset(
+        path,
+        records,
+        records[0].classes,
+        tally,
+        coco=finder.coco_files[entries[0][0]] if is_one_coco_file else None,
+        coco_ids=[key for _, key in entries],
+        declared=finder.declared,
+        splits=[splits for _, splits in taken] if any(splits for _, splits in taken) else (),
+        other_splits=other_splits,
+    )
+
+
+def _find(
+    path: Path, parts: Sequence[str], id_names: Sequence[str] | None, tally: Tally, entry: index_cache.Entry
+) -> tuple[Listing, LabelFinder, list[Candidate], SplitLists]:
+    absolute = absolute_path(path)
+    if path.is_dir():
+        listing = list_dataset(path)
+        files = [*listing.images, *listing.others, *names_files_above(listing.root)]
+        entry.watch([listing.root, *listing.folders, *files])
+        found = (finder := LabelFinder(listing, id_names, tally)).find()
+        return listing, finder, found, read_split_lists(listing, [each.file for each in found])
+    if _is_manifest(path):
+        manifest = yolo_manifest.read(absolute)
+        places = places_of(manifest, absolute, [*(parts or SPLITS), TRAINVAL], tally)
+        if not any(places.values()):
+            raise UserError(f"{path} names no `train` images. Give the folder that holds them.")
+        listing = list_places(places, absolute)
+        pairs = pair_by_stem(listing, label_files(listing), tally)
+        if not any(pairs.values()):
+            raise UserError(f"Found no YOLO labels for the images that {path} names.")
+        finder = LabelFinder(listing, None, tally)
+        found = finder.yolo(pairs, row_meaning(listing, id_names, absolute))
+        return listing, finder, found, SplitLists(listed_by_manifest(places, listing.images), {listing.root})
+    if path.suffix.lower() in (".json", ".xml"):
+        listing = _listing_around(absolute)
+        finder = LabelFinder(listing, None, tally)
+        return listing, finder, finder.whole_file(path), SplitLists()
+    raise UserError(
+        f"{path} is not a data set. Give a folder of images and labels, a COCO or CVAT file, a data.yaml "
+        "or a detections.jsonl. Unpack an archive first."
+    )
 
 
 def _is_manifest(path: Path) -> bool:

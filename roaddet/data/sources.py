@@ -1,17 +1,19 @@
 """Finding the labels among a data set's files, in whichever format they are."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 from roaddet.core.errors import UserError
-from roaddet.core.files import MAX_LABEL_BYTES, read_json
+from roaddet.core.files import MAX_LABEL_BYTES, absolute_path, read_json
 from roaddet.core.labelled import Annotation
 from roaddet.data.checking import Labelled
-from roaddet.data.layout import Listing, PathIndex, is_in_label_folder, pair_by_stem
+from roaddet.data.layout import Listing
+from roaddet.data.pairing import pair_by_stem, pictures_in_doubt, pictures_named
 from roaddet.data.tally import Tally
-from roaddet.data.yolo_layout import label_files, names_of_ids
+from roaddet.data.yolo_layout import RowMeaning, label_files, row_meaning
 from roaddet.formats import coco, cvat, labelme, voc, yolo
 from roaddet.formats.images import read_header
 from roaddet.formats.xml_files import read_root
@@ -26,6 +28,17 @@ class NoLabels(UserError):
     """The folder has no boxes at all, though it may be a classifier's data set."""
 
 
+@dataclass(frozen=True)
+class Candidate:
+    """An image with labels, which are read only if its split is wanted."""
+
+    file: Path  # the picture or, without one, where its labels place it
+    has_picture: bool
+    load: Callable[[], Labelled]
+    listed_in: tuple[str, ...] = ()  # the folders and stem of a file for many images, and then its subset
+    coco_entry: tuple[int, str] | None = None  # which of `coco_files`, and the id there
+
+
 class LabelFinder:
     """Reads the labels of `listing`. `classes` names YOLO's ids where no file does."""
 
@@ -37,20 +50,23 @@ class LabelFinder:
         self.coco_files: list[coco.CocoLabels] = []
         self.declared: tuple[str, ...] = ()  # the classes in the order of their ids
 
-    def find(self) -> list[Labelled]:
+    def find(self) -> list[Candidate]:
         listing = self._listing
         xml_files, json_files = listing.with_suffix(".xml"), listing.with_suffix(".json")
         xml_pairs = pair_by_stem(listing, xml_files, self._tally)
         if any(xml_pairs.values()):
             return self._all_of(self._one_file_each(xml_pairs, voc.read))
-        stems = {image.stem for image in listing.images}
-        if any(_is_labelme(path) for path in [p for p in json_files if p.stem in stems][:_FILES_TO_PROBE]):
+        named_alike = [
+            path for path, image in pair_by_stem(listing, json_files, Tally(broken=[])).items() if image
+        ]
+        if any(map(_is_labelme, named_alike[:_FILES_TO_PROBE])):
             return self._all_of(
                 self._one_file_each(pair_by_stem(listing, json_files, self._tally), labelme.read)
             )
 
-        text_files = label_files(listing)
-        has_yolo_labels = any(path.stem in stems for path in text_files)
+        doubts = Tally(broken=[])
+        text_pairs = pair_by_stem(listing, label_files(listing), doubts)
+        has_yolo_labels = any(text_pairs.values()) or bool(doubts.broken)
         found = []
         for path in json_files + (xml_files if listing.images else xml_files[:1]):
             # Beside YOLO labels, an unreadable file of another kind is none of ours.
@@ -59,7 +75,9 @@ class LabelFinder:
         if found or self.coco_files:
             return self._all_of(found)
         if has_yolo_labels:
-            return self.yolo(pair_by_stem(listing, text_files, self._tally))
+            if doubts.broken:
+                text_pairs = pair_by_stem(listing, label_files(listing), self._tally)
+            return self.yolo(text_pairs, row_meaning(listing, self._classes))
         if self._tally.broken:
             return []
         if not listing.images and (xml_files or any(map(_is_labelme, json_files[:_FILES_TO_PROBE]))):
@@ -72,7 +90,7 @@ class LabelFinder:
             ".json (LabelMe) file named like each image. For COCO or CVAT, give the label file as the path."
         )
 
-    def whole_file(self, path: Path, must_be_labels: bool = True) -> list[Labelled]:
+    def whole_file(self, path: Path, must_be_labels: bool = True) -> list[Candidate]:
         """The images of a COCO or CVAT file, in its own order."""
         if path.suffix.lower() == ".xml":
             root = read_root(path, MAX_LABEL_BYTES)
@@ -80,13 +98,16 @@ class LabelFinder:
                 labels = cvat.parse(root, path)
                 for kind, count in labels.other_shapes.items():
                     self._tally.add(f"shapes left out, as a <{kind}> is no box", path.name, count)
-                return self._with_pictures(labels.images, path)
+                pairs = zip(self._with_pictures(labels.images, path), labels.subsets, strict=True)
+                return [replace(each, listed_in=(*each.listed_in, subset)) for each, subset in pairs]
         else:
             document = read_json(path)
             if isinstance(document, list) and any(_is_label_studio_task(task) for task in document[:1]):
                 raise UserError(
                     f"{path} is in Label Studio's own format. Export as COCO, YOLO or Pascal VOC."
                 )
+            if not must_be_labels and coco.is_labels(document) and "annotations" not in document:
+                return []  # how COCO lists the images of a test set
             if coco.is_labels(document) or (must_be_labels and not labelme.is_labels(document)):
                 self.coco_files.append(coco.parse_labels(document, path))
                 self.declared = tuple(dict.fromkeys(self.coco_files[-1].categories.values()))
@@ -95,92 +116,87 @@ class LabelFinder:
                     path.name,
                     self.coco_files[-1].crowd_regions,
                 )
-                return self._with_pictures(self.coco_files[-1].images.values(), path)
+                images, number = self.coco_files[-1].images, len(self.coco_files) - 1
+                entries = zip(self._with_pictures(images.values(), path), images, strict=True)
+                return [replace(each, coco_entry=(number, key)) for each, key in entries]
         if must_be_labels:
             raise UserError(f"{path} is not a COCO or CVAT file. For a file for each image, give the folder.")
         return []
 
-    def yolo(
-        self, pairs: dict[Path, Path | None], names: tuple[Sequence[str], Path] | None = None
-    ) -> list[Labelled]:
-        """`names` are those of the ids, with the file that gave them."""
-        id_names, names_file = names or names_of_ids(self._listing, self._classes)
-        self.declared = tuple(dict.fromkeys(id_names))
-        if id_names:
-            listed = ", ".join(f"{class_id}={name}" for class_id, name in enumerate(id_names[:_NAMES_SHOWN]))
-            self._tally.remarks.append(f"YOLO ids are named by {names_file or 'classes='}: {listed}")
+    def yolo(self, pairs: Mapping[Path, Path | None], meaning: RowMeaning) -> list[Candidate]:
+        listing, names = self._listing, meaning.names
+        self.declared = tuple(dict.fromkeys(names))
+        if names:
+            listed = ", ".join(f"{class_id}={name}" for class_id, name in enumerate(names[:_NAMES_SHOWN]))
+            self._tally.remarks.append(f"YOLO ids are named by {meaning.names_file or 'classes='}: {listed}")
         label_of = {image: label_file for label_file, image in pairs.items() if image}
-        label_folders = {label_file.parent for label_file in label_of.values()}
-        for label_file in (label_file for label_file, image in pairs.items() if image is None):
-            if label_file.parent in label_folders or is_in_label_folder(self._listing.name_of(label_file)):
-                self._tally.add(_NO_PICTURE, label_file.name)
+        unmatched = [path for path in label_files(listing) if not pairs.get(path) and yolo.has_rows(path)]
+        for label_file in unmatched:
+            self._tally.add(_NO_PICTURE, label_file.name)
+
+        def load(image: Path) -> Labelled:
+            header = read_header(image)
+            if image in label_of:
+                size = header.upright_size
+                annotation = yolo.read(
+                    label_of[image], names, *size, meaning.names_file, meaning.keypoint_numbers
+                )
+            else:
+                annotation = Annotation.from_names([], [], source=image)
+                self._tally.add("images without a label file, taken as undamaged", image.name)
+            return Labelled(annotation, listing.name_of(image), image, header)
 
         # YOLO tools write no file for an undamaged image, but a folder without any is simply unlabelled.
-        labelled_folders, found = {image.parent for image in label_of}, []
-        for image in self._listing.images:
-            if image.parent not in labelled_folders:
-                continue
-            self._seen.add(image)
-            with self._tally.reading():
-                header = read_header(image)
-                if image in label_of:
-                    annotation = yolo.read(label_of[image], id_names, *header.upright_size, names_file)
-                else:
-                    annotation = Annotation.from_names([], [], source=image)
-                    self._tally.add("images without a label file, taken as undamaged", image.name)
-                found.append(Labelled(annotation, self._listing.name_of(image), image, header))
-        return self._all_of(found)
+        labelled_folders = {image.parent for image in label_of}
+        images = [image for image in listing.images if image.parent in labelled_folders]
+        self._seen.update(images)
+        in_doubt = pictures_in_doubt(listing, [i for i in images if i not in label_of], unmatched)
+        for image in in_doubt:
+            self._tally.add(
+                "images without a label file left out, as an unmatched one may be theirs", image.name
+            )
+        return self._all_of([Candidate(i, True, partial(load, i)) for i in images if i not in in_doubt])
 
-    def _all_of(self, found: list[Labelled]) -> list[Labelled]:
+    def _all_of(self, found: list[Candidate]) -> list[Candidate]:
         for image in self._listing.images:
             if image not in self._seen:
                 self._tally.add("images left out, no labels found", image.name)
         return found
 
     def _one_file_each(
-        self, pairs: dict[Path, Path | None], read: Callable[[Path], Annotation]
-    ) -> list[Labelled]:
+        self, pairs: Mapping[Path, Path | None], read: Callable[[Path], Annotation]
+    ) -> list[Candidate]:
+        def load(label_file: Path, image: Path | None) -> Labelled:
+            annotation = read(label_file)
+            if image is None:  # its stated name goes stale when files are renamed, all but the extension
+                suffix = Path(annotation.file_name or "").suffix or ".jpg"
+                annotation = replace(annotation, file_name=label_file.stem + suffix)
+            return self._labelled(annotation, image)
+
         found = []
         for label_file, image in pairs.items():
             if image is None and self._listing.images:
                 self._tally.add(_NO_PICTURE, label_file.name)
-                continue
-            self._seen.add(image)
-            with self._tally.reading():
-                annotation = read(label_file)
-                if image is None:  # its stated name goes stale when files are renamed, all but the extension
-                    suffix = Path(annotation.file_name or "").suffix or ".jpg"
-                    annotation = replace(annotation, file_name=label_file.stem + suffix)
-                found.append(self._labelled(annotation, image))
+            else:
+                self._seen.add(image)
+                found.append(Candidate(image or label_file, bool(image), partial(load, label_file, image)))
         return found
 
-    def _with_pictures(self, annotations: Iterable[Annotation], source: Path) -> list[Labelled]:
-        listing, source = self._listing, source.absolute()
-        # annotations/instances_val.json means val/0001.jpg, never train/0001.jpg
-        folders = {image.parent for image in listing.images}
-        own = {
-            f
-            for f in folders
-            if any(f"_{source.stem}".endswith(f"_{p}") for p in listing.name_of(f).split("/") if p)
-        }
-        pictures = [image for image in listing.images if image.parent in (own or folders)]
-        index = PathIndex((listing.name_of(image), image) for image in pictures)
-        by_stem: PathIndex[Path] | None = None
-        label_folder, found = listing.name_of(source.parent), []
-        for annotation in annotations:
-            name = str(annotation.file_name)
-            if PureWindowsPath(name).anchor or ".." in name.split("/"):  # a path on the labeller's computer
-                name = name if index.find(name) else PureWindowsPath(name).name
-            images = index.find(f"{label_folder}/{name}".lstrip("/")) or index.find(name)
-            if not images and not Path(name).suffix:  # a video's frame
-                by_stem = by_stem or PathIndex((listing.name_of(i.with_suffix("")), i) for i in pictures)
-                images = by_stem.find(name)
-            if len(images) > 1:
-                raise UserError(f"{name} in {source} could be {images[0]} or {images[1]}. Rename one.")
-            self._seen.update(images)
-            with self._tally.reading():
-                found.append(self._labelled(annotation, images[0] if images else None))
-        return found
+    def _with_pictures(self, annotations: Iterable[Annotation], source: Path) -> list[Candidate]:
+        annotations, source = list(annotations), absolute_path(source)
+        names = [str(annotation.file_name) for annotation in annotations]
+        images = pictures_named(self._listing, names, source)
+        self._seen.update(images)
+        listed_in = (*self._listing.name_of(source).split("/")[:-1], source.stem)
+        return [
+            Candidate(
+                image or source.parent / name.lstrip("/"),
+                bool(image),
+                partial(self._labelled, annotation, image),
+                listed_in,
+            )
+            for annotation, name, image in zip(annotations, names, images, strict=True)
+        ]
 
     def _labelled(self, annotation: Annotation, image: Path | None) -> Labelled:
         if image is None:

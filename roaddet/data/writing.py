@@ -10,15 +10,17 @@ from typing import Literal
 from roaddet.core.labelled import Record
 from roaddet.data.dataset import Dataset
 from roaddet.data.layout import without_kind_folders
+from roaddet.data.named_splits import main_split
 from roaddet.formats import coco, voc, yolo, yolo_manifest
+from roaddet.formats.split_names import TRAIN, split_named
 
 Format = Literal["voc", "coco", "yolo"]
 ENTRIES = ("images", "annotations", "annotations.json", "labels", "data.yaml")
 
 
 def write_dataset(dataset: Dataset, folder: Path, format: Format, on_image: Callable[[], None]) -> None:
-    """Into an empty folder. Pictures are copied byte for byte, and subfolders such as `train` stay."""
-    records = _plainly_named(dataset.records)
+    """Into an empty folder. Pictures are copied byte for byte, and each split gets a top folder."""
+    records = _plainly_named(_in_split_folders(dataset))
     for record in records:
         if record.path:
             shutil.copyfile(record.path, _made_room(folder / "images" / record.name))
@@ -31,6 +33,20 @@ def write_dataset(dataset: Dataset, folder: Path, format: Format, on_image: Call
         _write(folder / "annotations.json", json.dumps(coco.labels_document(records, dataset.classes)))
     elif format == "yolo":
         _write(folder / "data.yaml", yolo_manifest.to_text(dataset.classes, _parts(records)))
+
+
+def _in_split_folders(dataset: Dataset) -> Sequence[Record]:
+    splits = {record: main_split(own) or TRAIN for record, own in dataset.record_splits().items()}
+    if len(set(splits.values())) < 2:
+        return dataset.records
+    records = []
+    for record, split in splits.items():
+        *folders, name = without_kind_folders(record.name).parts
+        top = folders[0] if folders and split_named(folders[0]) == split else split
+        records.append(
+            replace(record, name="/".join([top, *(f for f in folders if not split_named(f)), name]))
+        )
+    return records
 
 
 def _plainly_named(records: Sequence[Record]) -> list[Record]:
@@ -52,11 +68,11 @@ def _plainly_named(records: Sequence[Record]) -> list[Record]:
     return renamed
 
 
-def _parts(records: Sequence[Record]) -> dict[str, str]:
-    folders = sorted({record.name.partition("/")[0] for record in records})
-    parts = {yolo_manifest.part_named(folder) or "": f"images/{folder}" for folder in folders}
-    is_split = "train" in parts and "" not in parts and len(parts) == len(folders)
-    return parts if is_split else {"train": "images"}
+def _parts(records: Sequence[Record]) -> dict[str, list[str]]:
+    parts: dict[str, list[str]] = {}
+    for folder in sorted({record.name.rpartition("/")[0].partition("/")[0] for record in records}):
+        parts.setdefault(split_named(folder) or "", []).append(f"images/{folder}")
+    return parts if len(parts) > 1 and "" not in parts else {TRAIN: ["images"]}
 
 
 def _made_room(path: Path) -> Path:

@@ -22,6 +22,7 @@ _MOST_FRAMES = 5_000_000
 class CvatLabels:
     images: list[Annotation]  # a frame's `file_name` has no extension
     other_shapes: Counter[str]  # left out: points, tags, cuboids and skeletons
+    subsets: list[str]  # of each image; empty where it has none
 
 
 def parse(root: Element, path: Path) -> CvatLabels:
@@ -45,7 +46,7 @@ def parse(root: Element, path: Path) -> CvatLabels:
                 # A project's export puts each subset's pictures into a folder of that name.
                 "/".join(filter(None, [image.get("subset"), str(image.attrib["name"]).replace("\\", "/")])),
                 (image.get("width"), image.get("height")),
-                [(shape.get("label"), shape) for shape in image],
+                [(shape.get("label"), shape) for shape in image.iterchildren("*")],
             )
             for image in root.iterchildren("image")
         ]
@@ -58,7 +59,9 @@ def parse(root: Element, path: Path) -> CvatLabels:
         raise UserError(f"The CVAT file {path} is broken: the attribute {error} is missing.") from None
     except ValueError as error:
         raise UserError(f"The CVAT file {path} is broken: {error}.") from None
-    return CvatLabels(images, other_shapes)
+    of_all = root.findtext("meta/*/subset") or ""
+    subsets = [image.get("subset") or of_all for image in root.iterchildren("image")]
+    return CvatLabels(images, other_shapes, subsets or [of_all] * len(images))
 
 
 def _frames(root: Element) -> dict[int, list[tuple[str | None, Element]]]:
@@ -74,7 +77,8 @@ def _frames(root: Element) -> dict[int, list[tuple[str | None, Element]]]:
             raise ValueError(f"it has over {_MOST_FRAMES:,} frames")
         frames.update((number, []) for number in numbers)
     for track in root.iterchildren("track"):
-        for shape in track:
+        # A skeleton's track may hold a track for each of its points, in place of shapes.
+        for shape in track.xpath("*[not(self::track or self::attribute)] | track[1]/*[@frame]"):
             if shape.get("outside") != "1":
                 frames[whole(shape.attrib["frame"])].append((track.get("label"), shape))
     return dict(sorted(frames.items()))

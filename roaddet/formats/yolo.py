@@ -1,5 +1,9 @@
-"""YOLO text labels: a row `class cx cy w h`, or a class and a polygon, in fractions of the picture."""
+"""YOLO text labels: a row `class cx cy w h`, or a class and a polygon, in fractions of the picture.
 
+Keypoints may follow a box. A confidence, a track id or both may follow any of these.
+"""
+
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,10 +19,17 @@ from roaddet.formats.shapes import hull
 _MAX_BYTES = 2**24
 # Boxes may overhang the picture, but beyond this the numbers are pixels or percentages.
 _LARGEST_FRACTION = 2.0
+_ROUNDING = 0.01
+_ROW = re.compile(r"(\s*#.*\n)*\s*\S+([ \t,;]+[-+.\deE]+){4}")
 
 
 def read(
-    path: Path, names: Sequence[str], width: int, height: int, names_file: Path | None = None
+    path: Path,
+    names: Sequence[str],
+    width: int,
+    height: int,
+    names_file: Path | None = None,
+    keypoint_numbers: int = 0,
 ) -> Annotation:
     """Read one file. An id that `names` does not cover is named by its number, unless a file gave them."""
     boxes, box_names = [], []
@@ -27,7 +38,7 @@ def read(
         if not fields:
             continue
         try:
-            left, top, right, bottom = _box([finite(field) for field in fields[1:]])
+            left, top, right, bottom = _box(fields[1:], keypoint_numbers)
             class_id = whole(fields[0])
         except ValueError as error:
             raise UserError(f"The label file {path} is broken: line {line_number}: {error}.") from None
@@ -38,6 +49,14 @@ def read(
         boxes.append([left * width, top * height, right * width, bottom * height])
         box_names.append(names[class_id] if 0 <= class_id < len(names) else str(class_id))
     return Annotation.from_names(boxes, box_names, source=path)
+
+
+def has_rows(path: Path) -> bool:
+    """Whether a text file starts like labels, where it could be notes or a list of pictures."""
+    try:
+        return bool(_ROW.match(read_text(path, _MAX_BYTES)))
+    except UserError:
+        return False
 
 
 def to_text(record: Record) -> str:
@@ -53,14 +72,46 @@ def read_names(path: Path) -> list[str]:
     raise UserError(f"{path} is empty. It should name the classes, one a line.")
 
 
-def _box(numbers: list[float]) -> Sequence[float]:
-    if any(abs(number) > _LARGEST_FRACTION for number in numbers):
+def _box(fields: list[str], keypoint_numbers: int) -> Sequence[float]:
+    numbers = [finite(field) for field in fields]
+    if len(numbers) < 4:
+        raise ValueError(
+            f"expected `class cx cy w h` or a polygon, separated by spaces; found {len(numbers) + 1} fields"
+        )
+    x, y, width, height = coordinates = numbers[:4]
+    box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+    if len(numbers) > 5 and not _starts_with_box(fields, numbers, box, keypoint_numbers):
+        extras = len(numbers) % 2 or (2 if _is_track_id(fields[-1], least=2) else 0)
+        box = hull(coordinates := numbers[: len(numbers) - extras])
+    if any(abs(number) > _LARGEST_FRACTION for number in coordinates):
         raise ValueError("coordinates must be fractions of the picture from 0 to 1, not pixels")
-    if len(numbers) == 4:
-        x, y, width, height = numbers
-        return x - width / 2, y - height / 2, x + width / 2, y + height / 2
-    if len(numbers) >= 6 and len(numbers) % 2 == 0:
-        return hull(numbers)
-    raise ValueError(
-        f"expected `class cx cy w h` or a polygon, separated by spaces; found {len(numbers) + 1} fields"
+    return box
+
+
+def _starts_with_box(
+    fields: list[str], numbers: list[float], box: list[float], keypoint_numbers: int
+) -> bool:
+    """Tell a box with more numbers after it from a polygon."""
+    rest = numbers[4:]
+    if keypoint_numbers:
+        if len(rest) in (2, *range(keypoint_numbers, keypoint_numbers + 3)):
+            return True
+        raise ValueError(f"kpt_shape asks for {5 + keypoint_numbers} fields; found {len(numbers) + 1}")
+    is_in_picture = min(box) >= -_ROUNDING and max(box) <= 1 + _ROUNDING
+    if len(rest) == 2:  # a confidence and a track id, unless that 1 is the lower edge of a triangle
+        return _is_track_id(fields[-1], least=1 if is_in_picture else 2)
+    keypoints = list(zip(rest[::3], rest[1::3], rest[2::3], strict=False))
+    if len(rest) % 3 > 1 or any(visibility not in (0, 1, 2) for _, _, visibility in keypoints):
+        return False
+    if len(rest) % 3 and not fields[-1].isdecimal():
+        return False
+    left, top, right, bottom = np.add(box, [-_ROUNDING, -_ROUNDING, _ROUNDING, _ROUNDING])
+    are_inside = all(
+        left <= x <= right and top <= y <= bottom for x, y, visibility in keypoints if visibility
     )
+    # No polygon has a 2 among its fractions, though a lone one could be its track id.
+    return 2 in rest[2:-1:3] or (is_in_picture and are_inside)
+
+
+def _is_track_id(field: str, least: int) -> bool:
+    return field.isdecimal() and float(field) >= least

@@ -1,5 +1,6 @@
 """The file that names a YOLO data set's classes and parts: Ultralytics' YAML, or Darknet's `.data`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,24 +10,22 @@ import yaml
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_text
 from roaddet.formats.names import class_name
+from roaddet.formats.split_names import split_named, words_of
 
 SUFFIXES = frozenset({".yaml", ".yml", ".data"})
-_PARTS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
-_MAX_BYTES = 2**20
+_MAX_BYTES = 2**24  # it may list every picture
+_LONGEST_ID = 4
+_EMPTY: tuple[object, ...] = ("", "null", "~", "None", [], {})
 
 
 @dataclass(frozen=True)
 class Manifest:
     """Paths are as written, which is often for another computer."""
 
-    names: list[str] | str  # the classes in id order, or the file that lists them
+    names: list[str] | str  # the classes in id order, which may be none, or the file that lists them
     root: str
-    parts: dict[str, list[str]]  # folders of pictures, or text files that list pictures
-
-
-def part_named(folder: str) -> str | None:
-    """train, val or test, for a name such as `Train`, `valid` or `val2017`."""
-    return _PARTS.get(folder.lower().rstrip("0123456789"))
+    parts: dict[str, list[str]]  # pictures, folders of them, or text files that list them
+    keypoint_numbers: int = 0  # in each row, after the box
 
 
 def read(path: Path) -> Manifest:
@@ -40,28 +39,45 @@ def read(path: Path) -> Manifest:
         except (yaml.YAMLError, RecursionError) as error:
             raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split()):.200}") from None
     values = values if isinstance(values, dict) else {}
-    parts = {
-        part: [value] if isinstance(value, str) else value
-        for key, value in values.items()
-        if (part := _PARTS.get(key.lower())) and value not in ("", "null", "~", "None", [])
-    }
-    if not all(
-        isinstance(paths, list) and all(isinstance(p, str) for p in paths) for paths in parts.values()
-    ):
-        raise UserError(f"In {path}, each of train, val and test should be a path or a list of paths.")
+    parts: dict[str, list[str]] = {}
+    for key, value in values.items():
+        is_about_labels = any(word.startswith(("label", "ann")) for word in words_of(key))
+        if (part := split_named(key)) and not is_about_labels and value not in _EMPTY:
+            paths = [value] if isinstance(value, str) else value
+            if not isinstance(paths, list) or not all(isinstance(each, str) for each in paths):
+                raise UserError(f"In {path}, `{key}` should be a path or a list of paths.")
+            parts.setdefault(part, []).extend(paths)
     root = values.get("path")
-    return Manifest(_names(values.get("names"), path), root if isinstance(root, str) else "", parts)
+    return Manifest(
+        _names(values.get("names", ""), path),
+        root if isinstance(root, str) and root not in _EMPTY else "",
+        parts,
+        _keypoint_numbers(values.get("kpt_shape", ""), path),
+    )
 
 
-def to_text(classes: tuple[str, ...], parts: dict[str, str]) -> str:
-    return yaml.safe_dump(parts | {"names": dict(enumerate(classes))}, sort_keys=False, allow_unicode=True)
+def to_text(classes: tuple[str, ...], parts: Mapping[str, list[str]]) -> str:
+    paths = {part: folders[0] if len(folders) == 1 else folders for part, folders in parts.items()}
+    return yaml.safe_dump({**paths, "names": dict(enumerate(classes))}, sort_keys=False, allow_unicode=True)
 
 
 def _names(names: Any, path: Path) -> list[str] | str:
-    if isinstance(names, str) and path.suffix.lower() == ".data":
+    if names in _EMPTY:
+        return []
+    if isinstance(names, str) and (path.suffix.lower() == ".data" or names.endswith((".txt", ".names"))):
         return names
-    if isinstance(names, dict):
-        names = [names.get(str(class_id)) for class_id in range(len(names))]
+    if isinstance(names, dict) and all(key.isdecimal() and len(key) <= _LONGEST_ID for key in names):
+        by_id = {int(key): name for key, name in names.items()}
+        names = [by_id.get(class_id, str(class_id)) for class_id in range(max(by_id) + 1)]
     if not isinstance(names, list) or not all(isinstance(name, str) and name.strip() for name in names):
-        raise UserError(f"{path} needs `names`: a list of class names, or a mapping from ids 0, 1, 2...")
+        raise UserError(f"In {path}, `names` should be a list of class names, or a mapping from their ids.")
     return [class_name(name) for name in names]
+
+
+def _keypoint_numbers(shape: Any, path: Path) -> int:
+    match shape:
+        case [str(points), "2" | "3" as dimensions] if points.isdecimal():
+            return int(points) * int(dimensions)
+    if shape in _EMPTY:
+        return 0
+    raise UserError(f"In {path}, `kpt_shape` should be the number of keypoints and 2 or 3, as in [4, 3].")

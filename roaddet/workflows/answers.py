@@ -14,6 +14,7 @@ from roaddet.core.labelled import Classification, Detections
 from roaddet.core.progress import ProgressBar
 from roaddet.data import predictions
 from roaddet.data.dataset import Dataset
+from roaddet.data.named_splits import FOR_SCORING
 from roaddet.data.patches import CROP_MARK, are_patches, as_patches
 from roaddet.formats import combination
 from roaddet.metrics.matching import match_all
@@ -72,7 +73,9 @@ def classes_in_file(settings: EvaluateSettings, path: Path) -> Answers:
 def _patches_to_score(settings: EvaluateSettings, known: tuple[str, ...] | None) -> Dataset:
     if settings.threshold or settings.fit_thresholds:
         raise UserError("A classifier has no thresholds to set or fit.")
-    truth = read_examples(settings.truth, settings.classes, "truth", True, known, settings.rename, ("val",))
+    truth = read_examples(
+        settings.truth, settings.classes, "truth", True, known, settings.rename, FOR_SCORING
+    )
     truth = as_patches(require_boxes(truth, "truth"))
     say(f"Scoring {truth.summary()}")
     return truth
@@ -94,15 +97,25 @@ def _by_class_name(truth: Dataset, found: Sequence[Classification]) -> Answers:
     return Answers(truth.with_classes(classes), list(rows))
 
 
+def _read_truth(
+    settings: EvaluateSettings, need_pictures: bool, default: tuple[str, ...] | None = None
+) -> Dataset:
+    truth = read_and_tell(
+        settings.truth, settings.classes, "truth", need_pictures, default, settings.rename, FOR_SCORING
+    )
+    if not truth.box_counts():
+        raise UserError(
+            f"truth={settings.truth} has no box in its {counted(len(truth.records), 'image')}, so there is "
+            "nothing to score. If they are unlabelled, `roaddet predict` shows what a model finds in them."
+        )
+    return truth
+
+
 def answers_of_detector(predictor: "Predictor", settings: EvaluateSettings, folder: Path) -> Answers:
     files, stored = weights_files(settings)
-    truth = read_and_tell(
-        settings.truth, settings.classes, "truth", True, predictor.classes, settings.rename, parts=("val",)
-    )
+    truth = _read_truth(settings, need_pictures=True, default=predictor.classes)
     if unknown := [name for name in truth.classes if name not in predictor.classes]:
         say(f"The model does not know {', '.join(unknown)}, so those boxes count as missed.")
-    if settings.fit_thresholds:
-        require_boxes(truth, "truth")
     say(f"Scoring {truth.summary()}")
     with ProgressBar("Predicting", len(truth.records)) as bar:
         detections = predictor.predict_records(truth.records, bar.advance)
@@ -125,9 +138,7 @@ def answers_of_detector(predictor: "Predictor", settings: EvaluateSettings, fold
 
 def detections_in_file(settings: EvaluateSettings, path: Path) -> Answers:
     kind = predictions.kind_of(path)
-    truth = read_and_tell(
-        settings.truth, settings.classes, "truth", False, rename=settings.rename, parts=("val",)
-    )
+    truth = _read_truth(settings, need_pictures=False)
     year = settings.challenge or challenge.infer_year(truth.classes)
     if kind == "submission":
         return _answers_in_submission(settings, path, truth, year)

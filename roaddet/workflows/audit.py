@@ -9,11 +9,10 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import write_json
 from roaddet.core.labelled import Record
 from roaddet.core.progress import ProgressBar
-from roaddet.data.class_folders import part_folders
 from roaddet.data.dataset import Dataset
 from roaddet.data.findings import Findings, describe, describe_pictures
 from roaddet.data.inspection import inspect, judge_all
-from roaddet.data.reading import merge, parts_of
+from roaddet.data.reading import merge
 from roaddet.inference.predictor import Predictor
 from roaddet.metrics.label_errors import rank_suspects
 from roaddet.workflows.config import load_settings, to_overrides
@@ -57,9 +56,6 @@ def audit(*arguments: str, **keywords: Any) -> AuditResult:
     _summarise(dataset, findings)
     renaming = ",".join(f"{old}:{new}" for old, new in settings.rename)
     train, val = as_tuple(settings.source), as_tuple(settings.val)
-    halves = [part_folders(path) for path in train]
-    if not val and all({"train", "val"} <= own.keys() for own in halves):
-        train, val = (tuple(own[part] for own in halves) for part in ("train", "val"))
     keys = {
         "data.train": _as_typed(train),
         "data.val": _as_typed(val),
@@ -75,7 +71,7 @@ def _as_typed(values: tuple[object, ...]) -> str:
     return f"[{joined}]" if len(values) > 1 else joined
 
 
-def _read(settings: AuditSettings) -> tuple[Dataset, dict[Record, set[str]]]:
+def _read(settings: AuditSettings) -> tuple[Dataset, dict[Record, frozenset[str]]]:
     """All images, and the parts that each is in."""
 
     def read(path: Path | tuple[Path, ...], key: str, *parts: str) -> Dataset:
@@ -83,11 +79,13 @@ def _read(settings: AuditSettings) -> tuple[Dataset, dict[Record, set[str]]]:
 
     if not settings.val:
         dataset = read(settings.source, "source")
-        return dataset, parts_of(dataset, as_tuple(settings.source))
+        return dataset, dataset.record_splits()
     halves = {"train": read(settings.source, "source", "train"), "val": read(settings.val, "val", "val")}
     pictures = {part: {record.path for record in half.records} for part, half in halves.items()}
     dataset = merge(list(halves.values()))
-    return dataset, {r: {part for part in pictures if r.path in pictures[part]} for r in dataset.records}
+    return dataset, {
+        r: frozenset(part for part in pictures if r.path in pictures[part]) for r in dataset.records
+    }
 
 
 def _predictor_for(dataset: Dataset, settings: AuditSettings) -> Predictor | None:

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,10 +11,7 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import writing_to
 from roaddet.core.progress import ProgressBar
 from roaddet.data.dataset import Dataset
-from roaddet.data.layout import without_kind_folders
-from roaddet.data.reading import parts_of
 from roaddet.data.writing import ENTRIES, Format, write_dataset
-from roaddet.formats.yolo_manifest import part_named
 from roaddet.workflows.config import load_settings, to_overrides
 from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
@@ -58,17 +55,10 @@ def convert(*arguments: str, **keywords: Any) -> ConvertResult:
 
 
 def _as_the_source_has_it(dataset: Dataset, settings: ConvertSettings) -> Dataset:
-    """With the source's order of ids, and with each of its parts in a top folder."""
+    """With the source's order of ids."""
     if not settings.classes and not settings.rename and set(dataset.classes) <= set(dataset.declared):
         dataset = dataset.with_classes(dataset.declared)
-    parts = parts_of(dataset, as_tuple(settings.source))
-    if not all(parts.values()) or len(set().union(*parts.values())) < 2:
-        return dataset
-    records = []
-    for record in dataset.records:
-        part, top = min(parts[record]), without_kind_folders(record.name).parts[0]
-        records.append(record if part_named(top) == part else replace(record, name=f"{part}/{record.name}"))
-    return replace(dataset, records=records)
+    return dataset
 
 
 def _refuse_to_harm(settings: ConvertSettings, dataset: Dataset, folder: Path) -> None:

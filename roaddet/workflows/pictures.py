@@ -13,8 +13,8 @@ from roaddet.core.parallel import map_ahead
 from roaddet.core.progress import ProgressBar
 from roaddet.data.layout import without_kind_folders
 from roaddet.data.media import find_media
+from roaddet.data.named_splits import main_split
 from roaddet.data.patches import as_patches, read_patch
-from roaddet.data.reading import parts_of
 from roaddet.formats.images import write_jpeg
 from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.output import output_folder, sign_off
@@ -56,11 +56,8 @@ def _crops(settings: ConvertSettings) -> Pictures:
     dataset = read_and_tell(settings.source, settings.classes, "source", True, rename=settings.rename)
     if unfit := [name for name in dataset.classes if name.startswith(".") or {"/", "\\", ":"} & set(name)]:
         raise UserError(f"The class {unfit[0]} cannot name a folder. Give it another name with rename=.")
-    parts = {
-        record.path: min(own, default="")
-        for record, own in parts_of(dataset, as_tuple(settings.source)).items()
-    }
-    is_split = all(parts.values()) and len(set(parts.values())) > 1
+    parts = {record.path: main_split(own) or "train" for record, own in dataset.record_splits().items()}
+    is_split = len(set(parts.values())) > 1
     patches = as_patches(require_boxes(dataset, "source"))
     say(f"Cutting {patches.summary()}")
     for patch, pixels in zip(patches.records, map_ahead(read_patch, patches.records), strict=True):

@@ -1,13 +1,16 @@
 """Reading a data set for a command, and telling the user what that changed."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from roaddet.core.console import say
 from roaddet.core.errors import UserError, did_you_mean
 from roaddet.data.class_folders import has_class_folders, read_class_folders
 from roaddet.data.dataset import Dataset, renaming_reason
+from roaddet.data.named_splits import main_split
 from roaddet.data.patches import UNDAMAGED
 from roaddet.data.reading import merge, read_dataset
+from roaddet.formats.split_names import TRAIN
 from roaddet.workflows.keys import Renaming, as_tuple
 
 
@@ -23,7 +26,9 @@ def read_and_tell(
 ) -> Dataset:
     """`key` is the setting that gave `paths`. Unlike `classes`, `default` classes never name YOLO ids."""
     require_existing(paths, key)
-    dataset = merge([read_dataset(path, classes, dict(rename), parts, lenient) for path in as_tuple(paths)])
+    dataset = _merge(
+        [read_dataset(path, classes, dict(rename), parts, lenient) for path in as_tuple(paths)], parts
+    )
     path, labels = dataset.source, [*dataset.box_counts(), *dataset.left_out_labels]
     for old, new in rename:
         if not any(change.reason == renaming_reason(old, new) for change in dataset.tally.changes):
@@ -76,7 +81,7 @@ def read_examples(
             names and tuple(n for n in names if n != UNDAMAGED) for names in (classes, default)
         )
         return read_and_tell(paths, classes, key, need_pictures, default, rename, parts)
-    dataset = merge([read_class_folders(path, parts) for path in as_tuple(paths)])
+    dataset = _merge([read_class_folders(path, parts) for path in as_tuple(paths)], parts)
     for old in (old for old, _ in rename if old not in dataset.classes):
         say(f"{key}: no folder is called {old}, so none is renamed.{did_you_mean(old, dataset.classes)}")
     dataset = dataset.renamed(dict(rename))
@@ -87,7 +92,21 @@ def read_examples(
     for note in dataset.notes():
         say(f"{key}: {note}")
     dataset = dataset.with_classes(classes or dataset.classes)
-    return dataset.with_records([patch for patch in dataset.records if len(patch)])
+    kept = {patch: splits for patch, splits in dataset.record_splits().items() if len(patch)}
+    chosen = dataset.with_records(list(kept))
+    return replace(chosen, splits=list(kept.values()), other_splits=dataset.other_splits)
+
+
+def _merge(datasets: list[Dataset], parts: tuple[str, ...]) -> Dataset:
+    """For training, only a data set with both train and val keeps its splits. Others are split later."""
+
+    def for_training(dataset: Dataset) -> Dataset:
+        splits = [main_split(own) or TRAIN for own in dataset.splits]
+        return replace(
+            dataset, splits=[frozenset([split]) for split in splits] if len(set(splits)) > 1 else ()
+        )
+
+    return merge(list(map(for_training, datasets)) if TRAIN in parts else datasets)
 
 
 def require_existing(paths: Path | tuple[Path, ...] | None, key: str) -> None:

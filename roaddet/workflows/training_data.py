@@ -1,26 +1,22 @@
 """The training and validation sets that a run's settings describe."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
 
 from roaddet.core.console import counted, say
 from roaddet.core.errors import UserError, did_you_mean
-from roaddet.core.files import absolute_path
 from roaddet.core.metadata import TaskName
 from roaddet.core.parallel import map_ahead
 from roaddet.core.progress import ProgressBar
 from roaddet.data import splits
 from roaddet.data.balance import resampled
-from roaddet.data.class_folders import has_class_folders, part_folders
 from roaddet.data.dataset import Dataset
+from roaddet.data.named_splits import main_split
 from roaddet.data.patches import are_patches, as_patches
 from roaddet.data.presets import PRESETS
-from roaddet.data.reading import has_part
-from roaddet.formats.yolo_manifest import part_named
-from roaddet.workflows.keys import as_tuple
+from roaddet.formats.split_names import TRAIN, VAL
 from roaddet.workflows.reading import read_and_tell, read_examples, require_boxes
 from roaddet.workflows.run_folder import DEMO_DATA
 from roaddet.workflows.train_settings import DataSettings
@@ -43,13 +39,8 @@ def load_training_data(
         preset = PRESETS[settings.name]
         train_path, classes = preset.locate(settings.root), classes or preset.classes
         say(preset.summary(train_path))
-    elif not settings.asks_for_a_split and all(
-        has_part(path, "val") or "val" in _class_parts(path, task) for path in as_tuple(train_path)
-    ):
-        val_path = val_path or train_path
 
-    # Where roaddet makes the split, a manifest's own is pooled, as a folder's is.
-    rename, parts = settings.rename, ("train",) if val_path else ("train", "val")
+    rename, parts = settings.rename, (TRAIN,) if val_path else (TRAIN, VAL)
     read = read_examples if task == "classification" else read_and_tell
     train = read(train_path, classes, "data.train", True, None, rename, parts)
     if task == "classification" and len(train.classes) < 1 + are_patches(train):
@@ -57,12 +48,16 @@ def load_training_data(
             f"data.train={train.source} has only the class {', '.join(train.classes) or 'undamaged'}. "
             "A classifier needs a folder of images for each of two classes or more."
         )
-    train = require_boxes(_without_test_folders(train, as_tuple(train_path)), "data.train")
-    if val_path is None:
-        train, val = _split(train, settings)
-    else:
-        val = read(val_path, classes, "data.val", True, train.classes, rename, parts=("val",))
+    require_boxes(train, "data.train")
+    if val_path:
+        val = read(val_path, classes, "data.val", True, train.classes, rename, (VAL,))
         train = _without_validation_images(train, require_boxes(val, "data.val"))
+    elif any(train.splits) and not settings.asks_for_a_split:
+        train, val = _own_splits(train, settings, keep_classes=classes is not None)
+    else:
+        if any(train.splits):
+            say("data.train: train and val are pooled, to be split as asked")
+        train, val = _split(train, settings)
     if settings.fraction < 1:
         train = splits.subsample(train, settings.fraction, settings.seed)
     if task == "classification":
@@ -78,28 +73,31 @@ def load_training_data(
     return train, val
 
 
-def _without_test_folders(train: Dataset, paths: Sequence[Path]) -> Dataset:
-    """A `test` folder beside a `train` folder is for scoring, unless it is named itself."""
-    given = {absolute_path(path) for path in paths}
-    folders = {
-        folder
-        for home in {r.path.parent for r in train.records if r.path}
-        for folder in (home, *home.parents)
-    }
-    below = {folder for folder in folders - given if not given.isdisjoint(folder.parents)}
-    beside_train = {folder.parent for folder in below if part_named(folder.name) == "train"}
-    tests = {
-        folder for folder in below if part_named(folder.name) == "test" and folder.parent in beside_train
-    }
-    if not tests:
-        return train
-    kept = [record for record in train.records if not record.path or tests.isdisjoint(record.path.parents)]
-    say(f"data.train: images left out, as they are in a test folder: {len(train.records) - len(kept):,}")
-    return train.with_records(kept)
-
-
-def _class_parts(path: Path, task: TaskName) -> dict[str, Path]:
-    return part_folders(path) if task == "classification" and has_class_folders(path) else {}
+def _own_splits(dataset: Dataset, settings: DataSettings, keep_classes: bool) -> splits.Parts:
+    """Return the data's own train and val. Merged data sets that have no val give their share to each."""
+    records = defaultdict(list)
+    for record, own in dataset.record_splits().items():
+        records[main_split(own)].append(record)
+    if sum(bool(len(record)) for record in records[None]) * settings.val_fraction >= 1:
+        for split, part in zip(
+            (TRAIN, VAL), _split(dataset.with_records(records.pop(None)), settings), strict=True
+        ):
+            records[split] += part.records
+    train, val = dataset.with_records(records[TRAIN] + records[None]), dataset.with_records(records[VAL])
+    for name, part in ((TRAIN, train), (VAL, val)):
+        if not part.box_counts():
+            raise UserError(
+                f"The {name} split of data.train={dataset.source} has no box. "
+                "Label it, or give a labelled split's own folder as data.train."
+            )
+    if not keep_classes:
+        learnt = train.box_counts()
+        train = train.with_classes([name for name in train.classes if name in learnt])
+        if not are_patches(val):
+            val = val.with_classes(train.classes)
+            for name, count in val.left_out_labels.items():
+                say(f"data.train: val's boxes of {name} are left out, as train has none: {count:,}")
+    return train, require_boxes(val, "data.train")
 
 
 def _as_patches(train: Dataset, val: Dataset, settings: DataSettings) -> splits.Parts:

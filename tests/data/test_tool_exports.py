@@ -5,7 +5,7 @@ import json
 import pytest
 
 from roaddet.core.errors import UserError
-from roaddet.data.reading import has_part, merge, read_dataset
+from roaddet.data.reading import merge, read_dataset
 from tests.data.test_coco_data import labels as coco_labels
 from tests.helpers import objects_of, voc_xml, write, write_image, write_voc
 
@@ -69,7 +69,7 @@ def test_cvat_for_images(tmp_path, path):
         "ellipse": [40, 30, 60, 50],
         "mask": [2, 3, 6, 6],
     }
-    assert dataset.notes() == ["shapes left out, as a <tag> is no box: 1 (annotations.xml)"]
+    assert dataset.notes()[1:] == ["shapes left out, as a <tag> is no box: 1 (annotations.xml)"]
 
 
 def test_cvat_for_video_keeps_frames_without_a_visible_track(tmp_path):
@@ -134,7 +134,6 @@ def test_a_data_yaml_from_another_computer(tmp_path, layout, paths):
         write(tmp_path / f"roads/{part}.txt", f"data/images/{part}/{part}1.jpg\r\n")
     write_image(tmp_path / "train/images/another_data_set.jpg")
     manifest = write(tmp_path / "roads/roads.yaml", f"{paths}\nnames: [a, b]")
-    assert has_part(manifest, "val")
     assert contents(manifest, parts=["train"]) == {"train1": [("b", BOX)]}
     assert contents(manifest, parts=["val"]) == {"valid1": [("b", BOX)]}
     assert list(contents(manifest)) == ["train1", "valid1"]
@@ -238,10 +237,10 @@ def test_a_manifest_may_name_another_data_set_and_counts_what_it_leaves_out(tmp_
     dataset = read_dataset(write(tmp_path / "a/data.yaml", text))
     assert [record.path.stem for record in dataset.records] == ["1", "2"]
     assert [change.file for change in dataset.tally.changes] == ["images/train/gone.jpg", "3.jpg"]
+    write_yolo(tmp_path / "a", "more/4")
+    manifest = write(tmp_path / "a/x.yaml", "train: images\ntest: val.txt\nnames: [x, y]")
     with pytest.raises(UserError, match="no `val` images"):
-        read_dataset(
-            write(tmp_path / "a/x.yaml", "train: images\ntest: val.txt\nnames: [x, y]"), parts=["val"]
-        )
+        read_dataset(manifest, parts=["val"])
 
 
 def test_a_names_file_covers_its_own_parts_but_not_another_collection(tmp_path):

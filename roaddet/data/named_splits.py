@@ -1,0 +1,77 @@
+"""The splits that a data set brings along: which image is in which, and which of them a command takes."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from roaddet.core.errors import UserError
+from roaddet.data.tally import Tally
+from roaddet.formats.split_names import SPLITS, TEST, TRAIN, TRAINVAL, VAL
+
+Splits = frozenset[str]  # of one image; several if it is listed more than once
+
+FOR_SCORING = (VAL, TEST)  # test stands in where there is no val
+
+
+def main_split(splits: Splits) -> str | None:
+    """Return the split that an image is used in. One that is held out anywhere is never trained on."""
+    return next((split for split in (VAL, TEST, TRAIN) if split in splits), None)
+
+
+def settle(names: Sequence[str], stated: Sequence[Splits], tally: Tally) -> list[Splits | None]:
+    """Return each image's splits in terms of train, val and test. None stands for an image to leave out."""
+    stated = list(stated)
+    for held_out in (VAL, TEST):
+        # `val` names the training images in many a data.yaml, as Ultralytics insists on the key.
+        if all(held_out in splits for splits in stated if TRAIN in splits):
+            stated = [splits - {held_out} if TRAIN in splits else splits for splits in stated]
+    present = frozenset().union(*stated)
+    if TRAINVAL not in present:
+        return list(stated)
+    originals = {
+        name.rpartition("/")[2] for name, splits in zip(names, stated, strict=True) if splits & {TRAIN, VAL}
+    }
+    settled: list[Splits | None] = []
+    for name, splits in zip(names, stated, strict=True):
+        if splits != {TRAINVAL}:
+            settled.append(splits - {TRAINVAL})
+        elif {TRAIN, VAL} <= present or name.rpartition("/")[2] in originals:
+            tally.add("images of trainval left out, as train and val take its place", name)
+            settled.append(None)
+        else:
+            settled.append(frozenset({TRAIN}))
+    return settled
+
+
+def choose(
+    path: Path, splits: Sequence[Splits], parts: Sequence[str], tally: Tally, is_whole: bool = False
+) -> list[bool]:
+    """Return for each image whether `parts` take it, and note the choice. Without `parts`, all are taken.
+
+    An image in no split counts as train. `is_whole` says that a sole split is what the user asked for.
+    """
+    used_in = [main_split(each) for each in splits]
+    if not any(used_in):
+        return [True] * len(splits)
+    counts = Counter(split or TRAIN for split in used_in)
+    taken = [split for split in SPLITS if split in counts and (split in parts or not parts)]
+    if parts and VAL in taken and TEST in taken:
+        taken.remove(TEST)
+    if len(counts) == 1 and (is_whole or TRAIN not in parts):
+        taken = list(counts)
+    elif not taken or (TRAIN in parts and TRAIN not in taken):
+        raise UserError(
+            f"{path} has no `{parts[0]}` images with labels, only {_listed(counts, counts)}. "
+            "To use those, give their own folder or label file."
+        )
+    remark = f"took {_listed(taken, counts)} of {path}"
+    if unassigned := TRAIN in taken and used_in.count(None):
+        remark += f", counting the {unassigned:,} in no split as train"
+    if others := counts.keys() - taken:
+        remark += f"; left out {_listed(others, counts)}"
+    tally.remarks.append(remark)
+    return [(split or TRAIN) in taken for split in used_in]
+
+
+def _listed(splits: Iterable[str], counts: Counter[str]) -> str:
+    return " and ".join(f"{split} ({counts[split]:,})" for split in sorted(splits, key=SPLITS.index))

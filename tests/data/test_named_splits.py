@@ -1,0 +1,237 @@
+"""Data sets that bring their own splits. Each picture's stem starts with the split that it is meant for."""
+
+import json
+
+import pytest
+
+import roaddet
+from roaddet.core.errors import UserError
+from roaddet.data.class_folders import read_class_folders
+from roaddet.data.named_splits import FOR_SCORING
+from roaddet.data.reading import read_dataset
+from roaddet.formats.split_names import split_named, splits_among
+from roaddet.workflows.config import load_settings, to_overrides
+from roaddet.workflows.train_settings import TrainSettings
+from roaddet.workflows.training_data import load_training_data
+from tests.helpers import voc_xml, write, write_image, write_voc
+
+BOX, ROW = [40, 10, 60, 30], "0 0.5 0.25 0.2 0.25\n"
+STEMS = {"train": ["train0", "train1", "train2"], "val": ["val0", "val1"], "test": ["test0"]}
+CVAT_NAMES = {"train": "Train", "val": "Validation", "test": "Test"}
+
+
+def stems(dataset):
+    return sorted(record.path.stem for record in dataset.records)
+
+
+def training_data(*keys, task="detection"):
+    return load_training_data(load_settings("train", TrainSettings, to_overrides(keys, {})).data, None, task)
+
+
+def coco_text(names):
+    images = [{"id": n, "file_name": name, "width": 100, "height": 80} for n, name in enumerate(names)]
+    boxes = [{"id": n, "image_id": n, "category_id": 1, "bbox": [40, 10, 20, 20]} for n in range(len(names))]
+    return json.dumps({"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "a"}]})
+
+
+def write_yolo(folder, stem):
+    write_image(folder / f"{stem}.jpg")
+    write(folder / f"{stem}.txt", ROW)
+
+
+def folders(*names):
+    def lay_out(root):
+        for name, own in zip(names, STEMS.values(), strict=True):
+            for stem in own:
+                write_voc(root / name, stem, ("a", BOX))
+        return root
+
+    return lay_out
+
+
+def folders_with_trainval(root):
+    for stem in STEMS["train"] + STEMS["val"]:
+        write_voc(root / "trainval", stem, ("a", BOX))
+    return folders("train", "val", "test")(root)
+
+
+def image_sets(root):
+    lists = {**STEMS, "trainval": STEMS["train"] + STEMS["val"]}
+    for name, own in lists.items():
+        write(root / f"ImageSets/Main/{name}.txt", "\r\n".join(own))
+        write(root / f"ImageSets/Main/a_{name}.txt", "test0 -1")
+    write(root / "ImageSets/Segmentation/train.txt", "val0")
+    for stem in [*lists["trainval"], "test0", "unlisted"]:
+        write_voc(root, stem, ("a", BOX), images="JPEGImages", labels="Annotations")
+    return root
+
+
+def cvat_file(root):
+    box = '<box label="a" xtl="40" ytl="10" xbr="60" ybr="30"/>'
+    images = [(stem, CVAT_NAMES[split]) for split, own in STEMS.items() for stem in own]
+    for stem, _ in images:
+        write_image(root / f"images/{stem}.jpg")
+    body = "".join(f'<image name="{stem}.jpg" subset="{subset}">{box}</image>' for stem, subset in images)
+    return write(root / "annotations.xml", f"<annotations>{body}</annotations>")
+
+
+def coco_files(root):
+    for name, own in {**STEMS, "trainval": STEMS["train"] + STEMS["val"]}.items():
+        write(root / f"annotations/instances_{name}2017.json", coco_text([f"{stem}.jpg" for stem in own]))
+        for stem in own:
+            write_image(root / f"images/{stem}.jpg")
+    write(root / "annotations/image_info_test-dev2017.json", '{"images": [], "categories": []}')
+    return root
+
+
+def cvat_yolo_exports(root):
+    """Three tasks, of which each calls its own images `train`."""
+    for split, own in STEMS.items():
+        for stem in own:
+            write_yolo(root / split / "obj_train_data", stem)
+        write(root / split / "train.txt", "\n".join(f"data/obj_train_data/{stem}.jpg" for stem in own))
+    return root
+
+
+def text_lists(root):
+    for split, own in STEMS.items():
+        write(root / f"{split}.txt", "\n".join(f"C:\\data\\obj\\{stem}.jpg" for stem in own))
+        for stem in own:
+            write_yolo(root / "obj", stem)
+    return root
+
+
+def manifest_of_pictures(root):
+    for stem in (stem for own in STEMS.values() for stem in own):
+        write_yolo(root / "obj", stem)
+    lists = {split: [f"obj/{stem}.jpg" for stem in own] for split, own in STEMS.items()}
+    lists["train"].append("obj/test0.jpg")
+    return write(root / "data.yaml", json.dumps(lists))
+
+
+LAYOUTS = {
+    "long names": folders("training", "Validation", "testing"),
+    "sets": folders("trainSet", "valid_set", "test-set"),
+    "darknet": folders("obj_Train_data", "obj_Validation_data", "obj_Test_data"),
+    "twins": folders("Japan_train", "Japan_val", "Japan_test"),
+    "nested": folders("test/train/train", "test/train/val", "test/test1"),
+    "trainval": folders_with_trainval,
+    "image sets": image_sets,
+    "image sets beside the pictures": lambda root: image_sets(root) / "JPEGImages",
+    "cvat file": cvat_file,
+    "cvat folder": lambda root: cvat_file(root).parent,
+    "coco files": coco_files,
+    "cvat yolo": cvat_yolo_exports,
+    "text lists": text_lists,
+    "manifest": manifest_of_pictures,
+    "manifest's folder": lambda root: manifest_of_pictures(root).parent,
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_each_layout_trains_on_train_and_scores_val_and_converts_with_its_splits(tmp_path, layout, capsys):
+    path = LAYOUTS[layout](tmp_path / "home/test/roads")
+    assert list(map(stems, training_data(f"data.train={path}"))) == [STEMS["train"], STEMS["val"]]
+    assert f"took train (3) and val (2) of {path}; left out test (1)" in capsys.readouterr().out
+    for format, name in (("yolo", "data.yaml"), ("coco", "annotations.json"), ("voc", "")):
+        converted = roaddet.convert(source=path, format=format, out=format).out / name
+        for split, own in STEMS.items():
+            assert stems(read_dataset(converted, parts=[split])) == own
+    assert stems(read_dataset(path, parts=FOR_SCORING)) == STEMS["val"]
+
+
+def test_names_that_only_contain_such_a_word_are_no_splits():
+    names = ["latest", "contest", "train_station", "Valencia", "Val d'Isere", "test_track", "invalid", "dev"]
+    assert splits_among(names) == {}
+    assert [split_named(name) for name in ("train_val", "val2017", "train_test")] == ["trainval", "val", None]
+    assert splits_among(["train", "eval", "test_night", "train_station", "latest"]) == {
+        "train": "train",
+        "eval": "val",
+        "test_night": "test",
+    }
+
+
+def test_a_split_that_the_user_names_is_taken_as_asked(tmp_path):
+    folders("train", "val", "test")(tmp_path / "roads")
+    coco_files(tmp_path / "coco")
+    for path in ("roads/test", "coco/annotations/instances_test2017.json"):
+        assert stems(read_dataset(tmp_path / path, parts=["train", "val"])) == ["test0"]
+    names = ["train/images/train0.jpg", "test/images/test0.jpg"]
+    mixed = write(tmp_path / "roads/val.json", coco_text(names))
+    assert stems(read_dataset(mixed, parts=FOR_SCORING)) == ["test0", "train0"]
+
+
+def test_test_is_scored_without_val_but_never_trained_or_validated_on(tmp_path):
+    folders("trainval", "trainval", "test")(tmp_path / "roads")
+    assert stems(read_dataset(tmp_path / "roads", parts=FOR_SCORING)) == ["test0"]
+    write(tmp_path / "roads/test/annotations/xmls/test0.xml", "broken")
+    train, val = training_data("data.train=roads")
+    assert sorted(stems(train) + stems(val)) == STEMS["train"] + STEMS["val"]
+    with pytest.raises(UserError, match=r"no `val` images with labels, only train \(5\) and test \(1\)"):
+        training_data("data.train=roads", "data.val=roads")
+
+
+def test_test_does_not_stand_in_for_a_training_set_without_labels(tmp_path):
+    write_image(tmp_path / "train/images/a.jpg")
+    write_voc(tmp_path / "test", "b", ("a", BOX))
+    with pytest.raises(UserError, match="no `train` images with labels"):
+        read_dataset(tmp_path, parts=["train", "val"])
+
+
+def test_a_manifest_that_names_one_folder_twice_or_a_folder_of_splits(tmp_path):
+    for split in ("train", "test"):
+        write_yolo(tmp_path / "images" / split, split)
+    dataset = read_dataset(
+        write(tmp_path / "data.yaml", "train: images\nval: images/train"), parts=["train", "val"]
+    )
+    assert (stems(dataset), dataset.splits) == (["train"], [{"train"}])
+
+
+def test_a_merged_set_without_val_gives_its_share_and_the_other_keeps_its_own(tmp_path):
+    folders("train", "val", "test")(tmp_path / "roads")
+    for number in range(4):
+        write_voc(tmp_path / "more", f"x{number}", ("a", BOX))
+    train, val = map(stems, training_data("data.train=[roads,more]", "data.val_fraction=0.25"))
+    assert (train[:3], val[:2], len(train), len(val)) == (STEMS["train"], STEMS["val"], 6, 3)
+
+
+def test_predictions_for_a_whole_folder_are_scored_on_its_val(tmp_path):
+    def lines(*splits):
+        found = {"boxes": [BOX], "scores": [0.9], "labels": ["a"]}
+        names = [f"{split}/images/{stem}.jpg" for split in splits for stem in STEMS[split]]
+        return write(tmp_path / "found.jsonl", "\n".join(json.dumps({"image": n} | found) for n in names))
+
+    roads = folders("train", "val", "test")(tmp_path / "roads")
+    write(roads / "train/annotations/xmls/train0.xml", voc_xml(("a", [0, 0, 9, 9])))
+    assert roaddet.evaluate(predictions=lines(*STEMS), truth=roads, report=False).metrics["F1"] == 1
+    with pytest.raises(UserError, match="not about the split"):
+        roaddet.evaluate(predictions=lines("test"), truth=roads)
+
+    labels = roaddet.convert(source=roads, format="coco").out / "annotations.json"
+    results = [each | {"score": 0.9} for each in json.loads(labels.read_text())["annotations"]]
+    path = write(tmp_path / "results.json", json.dumps(results))
+    assert roaddet.evaluate(predictions=path, truth=labels, report=False).metrics["F1"] == 1
+
+
+def test_truth_without_any_box_is_an_error(tmp_path):
+    write_voc(tmp_path / "roads", "a")
+    found = write(tmp_path / "found.jsonl", '{"image": "a.jpg", "boxes": [], "scores": [], "labels": []}')
+    with pytest.raises(UserError, match="has no box in its 1 image"):
+        roaddet.evaluate(predictions=found, truth="roads")
+
+
+@pytest.mark.parametrize("pattern", ["{split}/{name}", "seg_{split}/{name}", "{name}/{split}"])
+def test_class_folders_with_splits_above_or_below_the_classes(tmp_path, pattern):
+    for split in STEMS:
+        for name in ("test_patch", "train_station"):
+            write_image(tmp_path / "set" / pattern.format(split=split, name=name) / f"{split}.jpg")
+    train, val = training_data("model=cnn", "data.train=set", task="classification")
+    assert (stems(train), stems(val)) == (["train"] * 2, ["val"] * 2)
+    assert train.classes == ("test_patch", "train_station")
+
+
+def test_classes_may_be_called_like_splits_and_a_test_folder_may_lie_beside_them(tmp_path):
+    for name in ("train/a", "valid/b", "invalid/c", "test/valid/d"):
+        write_image(tmp_path / f"{name}.jpg")
+    dataset = read_class_folders(tmp_path, ["train", "val"])
+    assert (dataset.classes, stems(dataset)) == (("invalid", "train", "valid"), ["a", "b", "c"])
