@@ -10,6 +10,8 @@ defaults:
   - override /optim: adamw
   - _self_
 
+model:
+  drop_path: 0.0  # VGG has no residual branches to drop
 optim:
   weight_decay: 0.0  # which makes AdamW plain Adam
   backbone_lr_factor: 1.0

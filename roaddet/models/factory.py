@@ -40,11 +40,11 @@ def build_detector(
         case "d0" | "d1" | "d2" | "d3" | "d4" | "d5" | "d6" | "d7":
             network = EfficientDetNetwork(metadata, drop_path)
         case "retinanet_resnet50":
-            network = RetinaNetResNet50(metadata)
+            network = RetinaNetResNet50(metadata, drop_path)
         case "retinanet_vgg19":
             network = RetinaNetVgg19(metadata)
         case "ssd_mobilenet":
-            network = Ssd(metadata)
+            network = Ssd(metadata, drop_path)
         case unknown:
             raise UserError(f"This version of roaddet has no model called {unknown!r}. Upgrade roaddet.")
     criterion = AlignedLoss() if loss == "aligned" else network.published_loss

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import ClassVar
 
+import numpy as np
 import timm
 from torch import Tensor, nn
 from torchvision.models import VGG19_Weights, resnet50, vgg
@@ -16,6 +17,7 @@ from roaddet.models.anchors import SIZES_PER_LEVEL
 from roaddet.models.downloads import fetch_state_dict
 from roaddet.models.losses import FocalLoss
 from roaddet.models.network import AnchorNetwork
+from roaddet.models.twins import StochasticDepth
 
 _WIDTH = 256
 
@@ -61,12 +63,32 @@ class RetinaNetResNet50(_RetinaNet):
     coco_url = RetinaNet_ResNet50_FPN_V2_Weights.COCO_V1.url
     stem_layers = 5
 
-    def __init__(self, metadata: ModelMetadata) -> None:
+    def __init__(self, metadata: ModelMetadata, drop_path: float = 0.0) -> None:
         body = resnet50(zero_init_residual=True)
+        blocks = {name: block for name, block in body.named_modules() if isinstance(block, Bottleneck)}
+        for (name, block), rate in zip(blocks.items(), np.linspace(0, drop_path, len(blocks)), strict=True):
+            if rate:
+                body.set_submodule(name, _DropPathBottleneck(block, float(rate)))
         super().__init__(metadata, body, {"layer2": 512, "layer3": 1024, "layer4": 2048})
 
     def load_imagenet_backbone(self) -> None:
         self.load_body(timm.create_model("resnet50.a1_in1k", pretrained=True).state_dict())
+
+
+class _DropPathBottleneck(Bottleneck):
+    """torchvision's block, under the same names, with stochastic depth on its residual branch."""
+
+    def __init__(self, stock: Bottleneck, rate: float) -> None:
+        nn.Module.__init__(self)
+        for name, layer in stock.named_children():
+            self.add_module(name, layer)
+        self.downsample = stock.downsample or nn.Identity()
+        self.drop_path = StochasticDepth(rate)
+
+    def forward(self, features: Tensor) -> Tensor:
+        branch = self.relu(self.bn1(self.conv1(features)))
+        branch = self.relu(self.bn2(self.conv2(branch)))
+        return self.relu(self.drop_path(self.bn3(self.conv3(branch))) + self.downsample(features))
 
 
 class RetinaNetVgg19(_RetinaNet):

@@ -13,7 +13,7 @@ from torchvision.models.detection.ssdlite import SSDLiteFeatureExtractorMobileNe
 from roaddet.core.metadata import ModelMetadata
 from roaddet.models.network import DenseNetwork
 from roaddet.models.norms import SmallBatchNorm
-from roaddet.models.twins import faster_twin, replace_modules
+from roaddet.models.twins import StochasticDepth, faster_twin, replace_modules
 
 _FIRST_BLOCK_AT_STRIDE_32 = 13
 _CHANNELS = [672, 960, 512, 256, 256, 128]
@@ -24,9 +24,13 @@ class Ssd(DenseNetwork):
     logit_layers = tuple(f"head.classification_head.module_list.{n}.1" for n in range(len(_CHANNELS)))
     offset_layers = tuple(f"head.regression_head.module_list.{n}.1" for n in range(len(_CHANNELS)))
 
-    def __init__(self, metadata: ModelMetadata) -> None:
+    def __init__(self, metadata: ModelMetadata, drop_path: float = 0.0) -> None:
         super().__init__()
         features = mobilenet_v3_large(norm_layer=nn.BatchNorm2d).features
+        if drop_path:
+            branches = [block.block for block in features if getattr(block, "use_res_connect", False)]
+            for depth, branch in enumerate(branches[1:], start=1):
+                branch.append(StochasticDepth(drop_path * depth / (len(branches) - 1)))
         self.backbone = SSDLiteFeatureExtractorMobileNet(features, _FIRST_BLOCK_AT_STRIDE_32, SmallBatchNorm)
         self._boxes = DefaultBoxGenerator([[2, 3]] * len(_CHANNELS), min_ratio=0.2, max_ratio=0.95)
         per_cell = self._boxes.num_anchors_per_location()

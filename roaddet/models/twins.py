@@ -23,7 +23,7 @@ def faster_twin(module: nn.Module) -> nn.Module | None:
     if has_slow_backward(module):
         return DepthwiseConv2d(module)
     if isinstance(module, DropPath):
-        return _StochasticDepth(module.drop_prob)
+        return StochasticDepth(module.drop_prob)
     if type(module) is SqueezeExcite:
         return _SqueezeExcite(module)
     if isinstance(module, MaxPool2dSame) and (module.kernel_size, module.stride) == ((3, 3), (2, 2)):
@@ -33,7 +33,7 @@ def faster_twin(module: nn.Module) -> nn.Module | None:
     return None
 
 
-class _StochasticDepth(nn.Module):
+class StochasticDepth(nn.Module):
     """timm's, with the rate in a tensor: blocks that differ only in it can then share their compiled code."""
 
     survival: Tensor

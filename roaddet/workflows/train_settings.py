@@ -233,4 +233,5 @@ class TrainSettings(CommandSettings):
     def drop_path(self) -> float:
         if self.model.drop_path != "auto":
             return self.model.drop_path
-        return _LONG_RUN_DROP_PATH if self.is_long_run else 0.0
+        is_published_without = self.model.name in ("retinanet_resnet50", "ssd_mobilenet")
+        return _LONG_RUN_DROP_PATH if self.is_long_run and not is_published_without else 0.0
