@@ -45,6 +45,11 @@ def download(*arguments: str, **keywords: Any) -> DownloadResult:
     say(credit)
 
     with output_folder("download", preset.find(root) or root / preset.name) as home, locked(home):
+        if settings.overwrite and (there := [c for c in preset.countries_in(home) if c in countries]):
+            raise UserError(
+                f"overwrite=true does not replace {there[0]} in {home}, whose labels you may have edited. "
+                "To fetch it anew, move or delete its folder; to add what is missing, leave the key out."
+            )
         archives = settings.archives or _published(preset, countries, home, root, settings.mirror)
         try:
             with writing_to(home), Installer(preset, countries, home) as installer:

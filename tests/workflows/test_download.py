@@ -145,6 +145,14 @@ def test_the_command_that_train_suggests_gets_the_data(server, tmp_path, year):
     assert PRESETS[year].countries_in(PRESETS[year].locate(root)) == ["Czech"]
 
 
+def test_overwrite_is_refused_where_a_country_is_there_and_keeps_its_edited_labels(server):
+    roaddet.download("countries=[Czech]", overwrite=True)
+    label = write(Path("datasets/RDD2022/Czech/train/annotations/xmls/Czech_0.xml"), "edited")
+    with pytest.raises(roaddet.UserError, match=r"does not replace Czech.*move or delete its folder"):
+        roaddet.download("countries=[Czech,India]", overwrite=True)
+    assert label.read_text() == "edited"
+
+
 def test_rdd2018_says_where_to_get_it_and_fetches_nothing(server):
     advice = r"RoadDamageDataset\.tar\.gz through https://github.*data=rdd2018 .*archive=FILE"
     with pytest.raises(roaddet.UserError, match=advice):
