@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import Bench, Table, in_fresh_process, metadata_for, seconds_of
+from roaddet.core.allocator import keep_freed_memory
 from roaddet.inference.predictor import Predictor
 from roaddet.inference.torch_runtime import TorchRuntime
 from roaddet.models.factory import build_detector
@@ -34,6 +35,8 @@ def _measure(bench: Bench) -> Table:
 def _figures(model: str, path: Path, device: str) -> tuple[str, ...]:
     """From an array to boxes after NMS. Random weights give NMS the most candidates to work on."""
     save_weights(path, build_detector(metadata_for(model)))
+    if device == "cpu":
+        keep_freed_memory()  # as the commands do
     runtime = TorchRuntime.load(path, device)
     predictor, size = Predictor(runtime), runtime.metadata.image_size
     image = np.random.default_rng(0).integers(256, size=(*size, 3), dtype=np.uint8)

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from roaddet.core.allocator import keep_freed_memory
 from roaddet.inference.cuda_graph import GraphedPass
 from roaddet.inference.runtime import SETTING_UP, Outputs, Runtime
 from roaddet.models.contract import Model, Trainable
@@ -38,8 +37,6 @@ class TorchRuntime(Runtime):
     def load(path: Path, device: str = "auto", half: bool = False) -> "TorchRuntime":
         """With `half`, a GPU runs the network in 16 bits."""
         chosen = choose_device(device)
-        if chosen.type == "cpu":
-            keep_freed_memory()
         model = load_model(path).place_on(chosen)
         can_replay = (
             chosen.type == "cuda" and isinstance(model, Trainable) and model.metadata.task == "detection"

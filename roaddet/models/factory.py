@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+import torch
+
 from roaddet.core.errors import UserError
 from roaddet.core.metadata import ModelMetadata
 from roaddet.models.assemblies import Stack, Vote
@@ -17,6 +19,7 @@ from roaddet.models.roadnet import SIZES, RoadNet
 from roaddet.models.ssd import Ssd
 
 
+@torch.random.fork_rng(devices=[])  # random first weights would use up the caller's random numbers
 def build_model(metadata: ModelMetadata) -> Model:
     """Ready for the tensors of a weights file."""
     match metadata.architecture:

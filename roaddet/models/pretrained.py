@@ -78,12 +78,12 @@ def _load_file(detector: DenseDetector, path: Path) -> None:
         state |= _class_layer_by_name(detector, state, earlier.classes)
     _load(detector, state, str(path), () if shared else _prediction_layers(detector))
     kept = (
-        f"the predictions of {', '.join(shared)}"
+        f"keeping the predictions of {', '.join(shared)}"
         if shared
-        else "no predictions, as its classes or anchors differ"
+        else "the prediction layers start afresh, as its classes or anchors differ"
     )
     height, width = earlier.image_size
-    say(f"Starting from {path}, which was trained at {height} x {width}; keeping {kept}")
+    say(f"Starting from {path}, which was trained at {height} x {width}; {kept}")
 
 
 def _class_layer_by_name(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from roaddet.core import extras
+from roaddet.core.allocator import keep_freed_memory
 from roaddet.core.console import counted, say
 from roaddet.core.errors import UserError
 from roaddet.core.files import write_json, writing_to
@@ -58,6 +59,7 @@ def export(*arguments: str, **keywords: Any) -> ExportResult:
 
     from roaddet.inference.torch_runtime import TorchRuntime
 
+    keep_freed_memory()
     source = TorchRuntime.load(settings.weights, "cpu")
     inputs = (
         _sample(media, source.metadata, _INT8_IMAGES if settings.int8 else _FLOAT_IMAGES) if media else []

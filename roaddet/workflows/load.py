@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from roaddet.core import extras
+from roaddet.core.allocator import keep_freed_memory
 from roaddet.core.console import say
 from roaddet.core.errors import UserError, did_you_mean
 from roaddet.core.schema import Tile, Tta
@@ -35,9 +37,7 @@ def load(
 
     >>> load("runs/d0/best.pt").predict("road.jpg").names
     """
-    return load_with(
-        running(weights, device, runtime=runtime, tta=tta, tile=tile, half=half, combine=combine)
-    )
+    return _load(running(weights, device, runtime=runtime, tta=tta, tile=tile, half=half, combine=combine))
 
 
 def running(weights: AnyPath | Sequence[AnyPath], device: str, **options: Any) -> RunningSettings:
@@ -57,6 +57,14 @@ def load_detector(settings: RunningSettings, purpose: str) -> "Predictor":
 
 
 def load_with(settings: RunningSettings) -> "Predictor | ClassPredictor":
+    """Load for a command. Unlike `load`, this tunes the process's allocator for torch on the CPU."""
+    predictor = _load(settings)
+    if any(runtime.name == "torch" and not _is_torch_on_a_gpu(runtime) for runtime in predictor.runtimes):
+        keep_freed_memory()
+    return predictor
+
+
+def _load(settings: RunningSettings) -> "Predictor | ClassPredictor":
     files, stored = weights_files(settings)
     # Only now, so that mistakes do not wait for these to load.
     from roaddet.inference.predictor import Predictor
@@ -77,10 +85,9 @@ def load_with(settings: RunningSettings) -> "Predictor | ClassPredictor":
     by_task = {runtime.metadata.task: file for runtime, file in zip(runtimes, files, strict=True)}
     if len(by_task) > 1:
         raise UserError(f"{by_task['classification']} is a classifier and {by_task['detection']} a detector.")
+    _refuse_unused_keys(settings, runtimes)
     if "classification" in by_task:
         return _classifiers(runtimes, settings)
-    if settings.combine:
-        raise UserError("combine= applies to classifiers. The boxes of detectors are fused.")
     classes = {name for runtime in runtimes for name in runtime.metadata.classes}
     if stored and (unknown := [name for name in stored.thresholds if name not in classes]):
         raise UserError(
@@ -89,11 +96,39 @@ def load_with(settings: RunningSettings) -> "Predictor | ClassPredictor":
     return Predictor(*runtimes, viewing=viewing, fitted=stored.thresholds if stored else None)
 
 
+def _refuse_unused_keys(settings: RunningSettings, runtimes: "Sequence[Runtime]") -> None:
+    """Refuse the keys that these weights give no use. `unused_keys` has those that settings alone decide."""
+    classifies = runtimes[0].metadata.task == "classification"
+    is_alone = len(runtimes) == 1 and runtimes[0].metadata.architecture != "vote"
+    rules = (
+        ("tile", classifies, "detectors, and these weights are a classifier's"),
+        ("challenge", classifies, "detectors, and these weights are a classifier's"),
+        ("combine", not classifies, "classifiers. The boxes of detectors are fused"),
+        ("combine", is_alone, "several classifiers, as in weights=[A,B]"),
+        (
+            "half",
+            not any(map(_can_run_in_half, runtimes)),
+            "torch on a GPU and to runtime=openvino, and these weights run on neither. Leave it out",
+        ),
+    )
+    for key, is_unused, use in rules:
+        if is_unused and getattr(settings, key, None):
+            raise UserError(f"{key}= applies to {use}.")
+
+
+def _can_run_in_half(runtime: "Runtime") -> bool:
+    converts_later = runtime.name == "torch" and not hasattr(runtime, "model")
+    in_openvino = runtime.name == "openvino" or (converts_later and extras.is_installed("openvino"))
+    return in_openvino or _is_torch_on_a_gpu(runtime)
+
+
+def _is_torch_on_a_gpu(runtime: "Runtime") -> bool:
+    return hasattr(runtime, "model") and runtime.model.device.type != "cpu"
+
+
 def _classifiers(runtimes: "Sequence[Runtime]", settings: RunningSettings) -> "ClassPredictor":
     from roaddet.inference.classifying import ClassPredictor
 
-    if settings.tile:
-        raise UserError("tile= applies to detectors, and these weights are a classifier's.")
     votes: list[Any] = [runtime for runtime in runtimes if runtime.metadata.architecture == "vote"]
     if not votes:
         return ClassPredictor(*runtimes, rule=settings.combine or "average", mirrors=bool(settings.tta))
