@@ -17,14 +17,14 @@ challenge: null     # 2018 or 2020, for F1_top5 where the classes do not settle 
 model:
   name: ???
   task: detection   # or classification
-  image_size: ???   # a side or [height,width]; for a detector, in multiples of 128
+  image_size: ???   # a side or [height,width]; for a detector, in multiples of 128. Unless given, a roaddet file's
   pretrained: coco  # coco, imagenet, none or a file
   anchors:          # RoadNet has none
-    count: 7        # of ratios to fit
+    count: 7        # of ratios to fit; unless given, a roaddet file's
     ratios: auto    # or [[width,height],...]
     scale: auto     # the smallest anchor's side, in strides
   loss: aligned     # or focal, the papers' loss
-  drop_path: auto   # the backbone's stochastic depth: 0.2 in a long run, else 0
+  drop_path: auto   # the backbone's stochastic depth: 0.2 in a long run of RoadNet or EfficientDet, else 0
   lr_factor: 1.0    # on an `auto` learning rate
   freeze_norms: false  # keep batch norm to its stored statistics
   freeze_stem: false   # the backbone up to stride 4; `auto` freezes a pretrained one in a short run

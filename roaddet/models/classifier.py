@@ -1,5 +1,6 @@
 """Networks that give a whole picture one class: the papers' plain ones, AlexNet, and all of timm's."""
 
+from contextlib import ExitStack
 from typing import Any
 
 import timm
@@ -13,7 +14,8 @@ from roaddet.core.errors import UserError, did_you_mean, first_line
 from roaddet.core.metadata import ModelMetadata
 from roaddet.models.contract import Loss, RawOutputs, Targets, Trainable
 from roaddet.models.downloads import fetch_state_dict
-from roaddet.models.twins import faster_twin, replace_modules
+from roaddet.models.norms import batch_norms
+from roaddet.models.twins import StochasticDepth, faster_twin, replace_modules
 
 # The filters of each 3 x 3 convolution, which a pooling follows, and the units of the dense layer.
 _PLAIN = {"cnn": ((16, 32, 64), 128), "cnn_large": ((32, 64, 128, 256), 704)}
@@ -93,6 +95,19 @@ class Classifier(Trainable):
         except (RuntimeError, KeyError):
             return state  # loading it says what it lacks
 
+    def has_batch_norm(self) -> bool:
+        return bool(batch_norms(self))
+
+    def has_stochastic_depth(self) -> bool:
+        """Whether a pass meets such a layer. timm also builds them for blocks that never call them."""
+        called: list[nn.Module] = []
+        with ExitStack() as hooks:
+            for layer in self.modules():
+                if isinstance(layer, StochasticDepth):
+                    hooks.enter_context(layer.register_forward_pre_hook(lambda own, _: called.append(own)))
+            self.check_input_size()
+        return bool(called)
+
     def check_input_size(self) -> None:
         try:
             with torch.no_grad():
@@ -167,8 +182,8 @@ def _network(metadata: ModelMetadata, drop_path: float) -> nn.Module:
     options: dict[str, Any] = _size_for(metadata) | ({"drop_path_rate": drop_path} if drop_path else {})
     try:
         network: Any = timm.create_model(name, num_classes=count, **options)
-    except TypeError:
-        raise UserError(f"{name} has no stochastic depth. Pass model.drop_path=0.") from None
+    except TypeError:  # it has no stochastic depth, which only a preset or a sweep can have asked for
+        network = timm.create_model(name, num_classes=count, **_size_for(metadata))
     for parameter in head_parameters(network):
         # timm scales this layer for a thousand classes; with two, it would start out certain.
         nn.init.normal_(parameter, std=0.01)

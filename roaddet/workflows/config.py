@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,10 +16,15 @@ from pydantic import ValidationError
 from roaddet.core.errors import UserError, did_you_mean, first_line
 from roaddet.core.schema import Schema, explain
 from roaddet.workflows import overrides as grammar
+from roaddet.workflows.fine_tuning import inherited_values
+from roaddet.workflows.train_settings import TrainSettings
+from roaddet.workflows.unused_keys import why_unused
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries conf/ inside the package; a checkout has it beside.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+_ASKS_FOR_NOTHING = (None, 0, (), "auto", "none")  # 0 stands for false too
 
 Settings = TypeVar("Settings", bound=Schema)
 
@@ -40,13 +46,46 @@ def is_sweep(overrides: Sequence[str]) -> bool:
 def load_settings(command: str, schema: type[Settings], overrides: Sequence[str]) -> Settings:
     check_keys(command, schema, overrides)
     with own_hydra():
-        return settings_from(compose(command, list(overrides)), command, schema)
+        settings = settings_from(compose(command, list(overrides)), command, schema)
+    if command != "train":  # whose keys also depend on its folder: see `resolve_settings`
+        refuse_unused_keys(command, settings, overrides)
+    return settings
+
+
+def refuse_unused_keys(
+    command: str, settings: Schema, overrides: Sequence[str], swept: frozenset[str] = frozenset()
+) -> list[str]:
+    """Refuse a key that asks for something and has no effect. Returns the reasons that a sweep excuses."""
+    excused, keys = [], set(_keys_of(type(settings)))
+    for given in dict.fromkeys(map(grammar.key_of, overrides)):
+        key = given if given in keys else f"{given}.name"
+        if key not in keys or attrgetter(key)(settings) in _ASKS_FOR_NOTHING:
+            continue
+        if (reason := why_unused(command, settings, key)) and not _is_default(command, overrides, given, key):
+            if refusal := why_unused(command, settings, key, swept) if swept else reason:
+                raise UserError(refusal)
+            excused.append(reason)
+    return excused
+
+
+def _is_default(command: str, overrides: Sequence[str], given: str, key: str) -> bool:
+    """Whether `key` would have the same value, from conf/ or a recipe, without the override `given`."""
+    others = [override for override in overrides if grammar.key_of(override) != given]
+    with own_hydra():
+        value, default = (OmegaConf.select(compose(command, list(each)), key) for each in (overrides, others))
+    return bool(value == default)
 
 
 def composed_yaml(command: str, arguments: Sequence[str]) -> str:
     """What Hydra's `--cfg job` shows."""
+    overrides = to_overrides(arguments, {})
     with own_hydra():
-        return OmegaConf.to_yaml(compose(command, to_overrides(arguments, {})))
+        config = compose(command, overrides)
+    if command == "train" and Path(str(config.model.pretrained)).is_file():
+        model = settings_from(config, command, TrainSettings).model
+        for key, value in inherited_values(model, set(map(grammar.key_of, overrides))).items():
+            OmegaConf.update(config, key, value, merge=False)
+    return OmegaConf.to_yaml(config)
 
 
 def settings_from(config: DictConfig, command: str, schema: type[Settings]) -> Settings:

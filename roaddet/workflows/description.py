@@ -1,6 +1,5 @@
 """The description of a new run's model, fitted to its training data."""
 
-from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -10,7 +9,7 @@ from roaddet.core.resizing import fit_scale
 from roaddet.data.dataset import Dataset
 from roaddet.models import anchors
 from roaddet.models.classifier import describe_classifier
-from roaddet.models.weights import is_ours, metadata_of, read_tensor_file
+from roaddet.workflows.fine_tuning import earlier_model
 from roaddet.workflows.train_settings import TrainSettings
 
 
@@ -18,7 +17,7 @@ def describe_model(settings: TrainSettings, train: Dataset, mean: Any, std: Any)
     model = settings.model
     if model.network:
         return describe_classifier(model.network, train.classes, model.image_size, model.segmentation)
-    earlier = _earlier_model(model.pretrained_file)
+    earlier = earlier_model(model)
     if earlier and set(earlier.classes) & set(train.classes):
         # Its prediction layers stay of use only with its own anchors and normalisation.
         known_anchors, mean, std = earlier.anchors, earlier.mean, earlier.std
@@ -39,8 +38,12 @@ def describe_model(settings: TrainSettings, train: Dataset, mean: Any, std: Any)
 
 def _anchors(settings: TrainSettings, train: Dataset, known: AnchorShapes | None) -> AnchorShapes:
     box_sides = anchors.sides_at_input(train.records, settings.model.image_size)
-    fitted = known or anchors.fit_anchors(box_sides, settings.model.anchors.count, settings.data.seed)
-    ratios, scale = settings.model.anchors.ratios, settings.model.anchors.scale
+    wanted = settings.model.anchors
+    ratios, scale = wanted.ratios, wanted.scale
+    if known and ratios == "auto" and len(known.ratios) != wanted.count:
+        say(f"model.anchors.count={wanted.count} replaces the file's {counted(len(known.ratios), 'ratio')}.")
+        known = None
+    fitted = known or anchors.fit_anchors(box_sides, wanted.count, settings.data.seed)
     shapes = AnchorShapes(
         ratios=fitted.ratios if ratios == "auto" else ratios, scale=fitted.scale if scale == "auto" else scale
     )
@@ -50,10 +53,3 @@ def _anchors(settings: TrainSettings, train: Dataset, known: AnchorShapes | None
         f"{fit.mean_best_iou:.3f} (stock anchors: {stock.mean_best_iou:.3f})"
     )
     return shapes
-
-
-def _earlier_model(path: Path | None) -> ModelMetadata | None:
-    if path is None:
-        return None
-    contents = read_tensor_file(path)
-    return metadata_of(contents, path) if is_ours(contents) else None

@@ -1,11 +1,13 @@
 """Fitting a `stack` and a `vote`."""
 
 import json
+import math
 import shutil
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -43,6 +45,7 @@ from roaddet.workflows.training_data import patch_groups
 _FEATURE_SETS_KEPT = 8
 _STACKER_FOLDS = 5
 _MEMBERS_SHARE_OF_TIME = 0.9
+_FEATURES_SHARE_OF_TIME = 0.7  # the rest is for the trees and the report
 
 _Folds = list[tuple[np.ndarray, np.ndarray]]  # the rows to learn from, and those held out
 
@@ -69,7 +72,8 @@ def fit_stack(job: Job) -> Fitted:
         member.check_input_size()  # type: ignore[operator]
         load_pretrained_classifier(member, settings.pretrained, is_member=True)  # type: ignore[arg-type]
     stack.eval().place_on(choose_device(job.settings.trainer.device))
-    train, val = (_features(stack, part.records) for part in (job.train, job.val))
+    val = _features(stack, job.val.records)
+    job, train = _training_features(job, stack)
     labels = np.concatenate([patch.labels for patch in job.train.records])
 
     def fitted_on(rows: np.ndarray) -> Any:
@@ -203,8 +207,24 @@ def _member_run(job: Job, number: int) -> TrainSettings:
     return run.model_copy(update={"overwrite": vote.overwrite or has_other_settings(out, run)})
 
 
-def _features(stack: Stack, patches: Sequence[Record]) -> np.ndarray:
-    """Kept in the cache, for other learners on the same networks and pictures."""
+def _training_features(job: Job, stack: Stack) -> tuple[Job, np.ndarray]:
+    """Return the job with as many training images as `trainer.minutes` allows, and their features."""
+    patches, minutes = job.train.records, job.settings.trainer.minutes
+    if not minutes:
+        return job, _features(stack, patches)
+    # In this order, any first part has each class, in about its share.
+    labels, places = np.concatenate([patch.labels for patch in patches]), np.zeros(len(patches))
+    for label, count in enumerate(np.bincount(labels)):
+        places[labels == label] = np.random.default_rng(job.settings.seed).permutation(count) / max(count, 1)
+    patches = [patches[row] for row in np.argsort(places, kind="stable")]
+    features = _features(stack, patches, job.started + 60 * minutes * _FEATURES_SHARE_OF_TIME)
+    if len(features) < len(patches):
+        say(f"trainer.minutes={minutes:g} allows {len(features):,} of the {len(patches):,} training images.")
+    return replace(job, train=job.train.with_records(patches[: len(features)])), features
+
+
+def _features(stack: Stack, patches: Sequence[Record], deadline: float = math.inf) -> np.ndarray:
+    """Return the features of the patches that `deadline` allows. A whole set is kept in the cache."""
     stamps = [(str(p.path), p.path.stat().st_ctime_ns, p.boxes.tolist()) for p in patches if p.path]
     weights = sum(float(parameter.detach().double().sum()) for parameter in stack.parameters())
     described = [member.model_dump(exclude={"classes"}) for member in stack.metadata.members]
@@ -217,6 +237,10 @@ def _features(stack: Stack, patches: Sequence[Record]) -> np.ndarray:
             rows.append(stack.features(torch.from_numpy(np.stack(batch)).to(stack.device)).cpu().numpy())
             for _ in batch:
                 bar.advance()
+            if time.monotonic() > deadline and len(stack.metadata.classes) <= sum(map(len, rows)) < len(
+                patches
+            ):
+                return np.concatenate(rows)
     with suppress(OSError, UserError):
         with atomic_write(file, binary=True) as opened:
             np.save(opened, np.concatenate(rows))

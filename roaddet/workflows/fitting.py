@@ -68,7 +68,7 @@ def _fit_cascade(job: Job) -> Fitted:
         LabelledBoxes(r.boxes * fit_scale(r.width, r.height, size), r.labels, r.classes) for r in records
     ]
     fitter, minutes = CascadeFitter(metadata, codes, truths, settings.seed), settings.trainer.minutes
-    for number in range(1, settings.model.stages + 1):
+    for number in range(1, min(settings.model.stages, settings.trainer.epochs or settings.model.stages) + 1):
         began = time.monotonic()
         with ProgressBar(f"Stage {number}: looking for false alarms", None) as bar:
             has_grown = fitter.add_stage(bar.advance)

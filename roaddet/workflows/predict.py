@@ -135,6 +135,8 @@ def predict(*arguments: str, **keywords: Any) -> PredictResult:
     results = [_DETECTIONS, _SUBMISSION, _UNFINISHED, detections_jsonl.ORIGIN_FILE]
     refuse_to_overwrite(settings, [*results, *[DRAWINGS] * settings.draw])
     media = find_media(as_tuple(settings.source))
+    if settings.fps and not media.videos:
+        raise UserError("fps= applies to videos, and source= gives only images. Leave it out.")
     predictor = load_with(settings)
     predictor.stream([], settings.threshold)  # which refuses a threshold that does not apply
     finds_boxes = predictor.metadata.task == "detection"

@@ -176,11 +176,27 @@ def _stored_settings(folder: Path) -> TrainSettings:
 
 
 def _migrated(values: dict[str, Any]) -> dict[str, Any]:
-    """Today's form of an earlier release's config.yaml, in which the demo's length was a time."""
-    trainer, minutes = values["trainer"], values["data"].pop("default_minutes", None)
-    if minutes and not (trainer["epochs"] or trainer["minutes"]):
-        trainer["minutes"] = minutes
+    """Return today's form of an earlier release's config.yaml, which has `data.default_minutes`."""
+    data, trainer = values["data"], values["trainer"]
+    if _is_timed_by_default(values):
+        trainer["minutes"] = data["default_minutes"]
+    if "default_minutes" in data:
+        # Today's defaults in place of those, so that old and new seeds of one setting compare as such.
+        if data.pop("default_minutes") and data["name"] == "demo":
+            data["default_epochs"] = 8
+        if trainer["sync_bn"] and not trainer["recipe_batch_size"]:
+            trainer["sync_bn"] = "auto"
     return values
+
+
+def had_default_minutes(folder: Path) -> bool:
+    """Whether the run's length is a time that an earlier release chose, as it did for data=demo."""
+    return _is_timed_by_default(yaml.safe_load(read_text(folder / CONFIG)))
+
+
+def _is_timed_by_default(values: dict[str, Any]) -> bool:
+    trainer = values["trainer"]
+    return bool(values["data"].get("default_minutes")) and not (trainer["epochs"] or trainer["minutes"])
 
 
 def _refuse_differences(

@@ -76,8 +76,6 @@ class EvaluateSettings(CommandSettings, RunningSettings):
     def _one_thing_to_score(self) -> Self:
         if (self.weights is None) == (self.predictions is None):
             raise ValueError("Give either weights=FILE or predictions=FILE")
-        if self.predictions and (self.tta or self.tile or self.combine or self.fit_thresholds):
-            raise ValueError("tta, tile, combine and fit_thresholds apply to weights=, not to predictions=")
         if self.fit_thresholds and self.threshold:
             raise ValueError("Give either threshold= or fit_thresholds=true")
         return self

@@ -26,6 +26,7 @@ from roaddet.core.placement import placement_from_launcher
 from roaddet.workflows import overrides as grammar
 from roaddet.workflows.config import check_keys, own_hydra, settings_from, to_overrides
 from roaddet.workflows.output import output_folder, sign_off
+from roaddet.workflows.run_settings import resolve_settings
 from roaddet.workflows.train import train_with
 from roaddet.workflows.train_settings import TrainSettings
 
@@ -106,9 +107,9 @@ class _SweepJob:
 
     def __call__(self, config: DictConfig) -> float:
         started = time.monotonic()
-        name = _folder_name(
-            [o for o in HydraConfig.get().overrides.task if grammar.key_of(o) not in self.fixed_keys]
-        )
+        overrides = list(HydraConfig.get().overrides.task)
+        swept = [o for o in overrides if grammar.key_of(o) not in self.fixed_keys]
+        name = _folder_name(swept)
         placement = placement_from_launcher()
         leads = placement is None or placement.rank == 0
         with silenced(not leads):
@@ -119,6 +120,8 @@ class _SweepJob:
             settings = settings_from(config, "train", TrainSettings).model_copy(
                 update={"out": self.folder / name}
             )
+            with silenced(not leads):
+                settings = resolve_settings(settings, overrides, frozenset(map(grammar.key_of, swept)))
             objective = train_with(settings, started, isolated=True).objective
         except Interrupted as interruption:
             if "SUBMITIT_EXECUTOR" in os.environ and interruption.signal_number != signal.SIGINT:

@@ -20,6 +20,7 @@ from roaddet.workflows.output import output_folder, sign_off
 from roaddet.workflows.overrides import key_of
 from roaddet.workflows.processes import run_in_processes
 from roaddet.workflows.reading import require_existing
+from roaddet.workflows.run_settings import resolve_settings
 from roaddet.workflows.train_settings import PRETRAINED_SOURCES, TrainSettings
 from roaddet.workflows.training_data import load_training_data
 
@@ -51,6 +52,8 @@ def train(*arguments: str, **keywords: Any) -> TrainResult:
     settings = load_settings("train", TrainSettings, overrides)
     if settings.resume:
         settings = run_folder.settings_to_resume(settings, [key_of(override) for override in overrides])
+    else:
+        settings = resolve_settings(settings, overrides)
     return train_with(settings, started)
 
 

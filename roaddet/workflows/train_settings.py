@@ -106,18 +106,8 @@ class ModelSettings(Schema):
             raise ValueError(f"a {self.name} does not start from a file")
         if self.name in ("stack", "vote") and len(self.members) < 1 + (self.name == "vote"):
             raise ValueError(f"a {self.name} needs more members, as in model.members=[resnet18,resnet50]")
-        applies = {
-            **dict.fromkeys(("network", "label_smoothing"), is_network),
-            **dict.fromkeys(("learner", "trees", "folds"), self.name == "stack"),
-            "segmentation": self.task == "classification"
-            and not any(m.endswith(".pt") for m in self.members),
-            "members": self.name in ("stack", "vote"),
-            "combine": self.name == "vote",
-            "stages": self.name == "lbp_cascade",
-        }
-        for key, does_apply in applies.items():
-            if not does_apply and getattr(self, key) != type(self).model_fields[key].default:
-                raise ValueError(f"model.{key} does not apply to {self.name}")
+        if self.network and not is_network:
+            raise ValueError(f"model.network does not apply to {self.name}. Pass model=timm")
         return self
 
     @property
@@ -164,6 +154,10 @@ class DataSettings(Schema):
         return self
 
     @property
+    def is_demo(self) -> bool:
+        return self.name == "demo" and self.train is None
+
+    @property
     def asks_for_a_split(self) -> bool:
         return self.fold is not None or self.val_country is not None
 
@@ -194,8 +188,6 @@ class TrainSettings(CommandSettings):
         is_detector = self.model.task == "detection"
         foreign = {
             "data.balance": is_detector and self.data.balance != "none",
-            "augment.quarter_turns": is_detector and self.augment.quarter_turns is True,
-            "augment.mosaic": not is_detector and self.augment.mosaic,
             "data.quality": not is_detector and self.data.quality,
             f"trainer.monitor={self.trainer.monitor}": self.trainer.monitor != "F1"
             and self.trainer.monitor.startswith("AP") != is_detector,

@@ -124,6 +124,13 @@ def test_a_stack_computes_its_features_once_for_all_learners(keys, patches, monk
         roaddet.export(weights=runs[0].weights)
 
 
+def test_a_stack_that_is_out_of_time_learns_from_one_batch_of_every_class(keys, monkeypatch, capsys):
+    monkeypatch.setattr("roaddet.inference.torch_runtime._CPU_PIXELS_PER_BATCH", 6 * 64**2)
+    run = roaddet.train(*keys, "model=stack", "model.members=[cnn]", "model.trees=30", "trainer.minutes=1e-6")
+    assert "allows 6 of the 48 training images" in capsys.readouterr().out
+    assert all(scores["recall"] > 0 for scores in run.metrics["per_class"].values())
+
+
 @pytest.mark.parametrize("rule", ["majority", "stacker"])
 def test_a_vote_trains_its_members_and_stands_alone(cnn, keys, patches, tmp_path, rule):
     given = shutil.copy(cnn.weights, tmp_path / "given.pt")

@@ -71,7 +71,7 @@ def test_roadnet_brings_its_own_defaults_and_other_models_and_the_command_line_k
 
 def test_the_length_of_a_run():
     assert (train_settings().length, train_settings().is_long_run) == ((100, None), True)
-    assert train_settings("data=demo").length == (None, 3)
+    assert train_settings("data=demo").length == (8, None)
     assert train_settings("data=demo", "trainer.epochs=2").length == (2, None)
     assert not train_settings("trainer.minutes=15").is_long_run
     assert not train_settings("trainer.minutes=15", "trainer.epochs=300").is_long_run

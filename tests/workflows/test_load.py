@@ -42,6 +42,7 @@ def test_load_draws_none_of_the_callers_random_numbers(tmp_path):
     ("keys", "message"),
     [
         (["combine=max"], r"several classifiers, as in weights=\[A,B\]"),
+        (["fps=2"], "fps= applies to videos"),
         (["challenge=2020"], "challenge= applies to detectors"),
         (["half=true", "runtime=torch", "device=cpu"], "half= applies to torch on a GPU"),
     ],
