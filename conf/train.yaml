@@ -92,7 +92,7 @@ trainer:
   compile: auto     # torch.compile, which takes minutes to start: on in a GPU run of over half an hour
   cuda_graphs: true # replay the network's kernels, unless norms are synchronised or memory is short
   autotune: auto    # cuDNN times its kernels first: on in a long GPU run without graphs
-  device: auto      # cpu, cuda or cuda:N
+  device: auto      # cpu, cuda, cuda:N or mps
   devices: auto     # processes per node: one for each visible GPU
   sync_bn: auto     # batch-norm statistics over all GPUs: on where each takes under 8 images at once
   workers: auto     # processes that load images

@@ -83,7 +83,7 @@ the model has the challenge's classes.
   combine=       for several classifiers: average, majority, min or max
   challenge=     2018 or 2020, where the classes do not settle the numbering
   runtime=       auto, torch, onnx or openvino; half=true allows 16 bits
-  device=        auto, cpu, cuda or cuda:N
+  device=        auto, cpu, cuda, cuda:N or mps
   out=DIR        by default a fresh folder under runs/
   overwrite=true replace an earlier result in out""",
     "survey": """\
@@ -136,7 +136,7 @@ audit.json, and changes nothing.
   classes=       such as [D00,D10]; by default every label found
   rename=        aliases, such as '{pothole:D40,crack:D00}'
   weights=       a trained model, to rank likely missing and wrong labels
-  device=        auto, cpu, cuda or cuda:N
+  device=        auto, cpu, cuda, cuda:N or mps
   out=DIR        by default a fresh folder under runs/
   overwrite=true replace an earlier result in out""",
     "convert": """\

@@ -1,12 +1,12 @@
 """The public RDD data sets: where they are published, and how they unpack."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from roaddet.core.challenge import CLASSES
+from roaddet.core.console import shell_quoted
 from roaddet.core.errors import UserError, did_you_mean
 
 PROJECT_PAGE = "https://github.com/sekilab/RoadDamageDetector"
@@ -107,7 +107,7 @@ class Preset:
         return dict(sorted(folders.items()))
 
     def _download_command(self, root: Path) -> str:
-        return f"roaddet download data={self.name.lower()} data.root={shlex.quote(str(root))}"
+        return f"roaddet download data={self.name.lower()} data.root={shell_quoted(str(root))}"
 
 
 PRESETS = {

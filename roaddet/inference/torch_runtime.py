@@ -29,7 +29,7 @@ class TorchRuntime(Runtime):
         self.model, self.metadata = model, model.metadata
         self._dtype = dtype
         pixels = _CPU_PIXELS_PER_BATCH if model.device.type == "cpu" else _GPU_PIXELS_PER_BATCH
-        if model.device.type == "cuda":
+        if model.device.type != "cpu":
             pixels = min(pixels, int(memory_limit(model.device) / _GPU_BYTES_PER_PIXEL))
         self.batch_size = batch_size or max(1, pixels // self.metadata.pixels)
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from roaddet.core.metadata import ModelMetadata
+from roaddet.models.norms import batch_norms
 
 
 class Targets(NamedTuple):
@@ -59,6 +60,10 @@ class Model(nn.Module, ABC):
 
     def place_on(self, device: torch.device) -> Self:
         """Move to `device`, channels last, which is the order that fast convolutions take."""
+        if device.type == "mps":  # its batch norm has wrong gradients for that order (pytorch/pytorch#175189)
+            for norm in batch_norms(self):
+                norm.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+            return self.to(device)
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def normalise(self, images: Tensor) -> Tensor:

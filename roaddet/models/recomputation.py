@@ -1,7 +1,7 @@
 """Gradient checkpointing: keeping only a segment's input, and running it again in the backward pass."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -26,6 +26,19 @@ def _forward(segment: nn.Module, plain_forward: Callable[[Any], Any], features: 
         lambda *tensors: plain_forward(list(tensors) if is_list else tensors[0]),
         *(features if is_list else [features]),
         use_reentrant=False,
-        # The second run must not count the batch again.
-        context_fn=lambda: (nullcontext(), statistics_held(segment)),
+        context_fn=lambda: (nullcontext(), _second_run(segment, features[0].device)),
     )
+
+
+def _second_run(segment: nn.Module, device: torch.device) -> AbstractContextManager[None]:
+    """It must not count the batch again, and must drop the same paths, which on MPS torch does not see to."""
+    if device.type == "mps":
+        return _replaying_on_mps(segment, torch.mps.get_rng_state())
+    return statistics_held(segment)
+
+
+@contextmanager
+def _replaying_on_mps(segment: nn.Module, random_state: Tensor) -> Iterator[None]:
+    with statistics_held(segment), torch.random.fork_rng([0], device_type="mps"):
+        torch.mps.set_rng_state(random_state)
+        yield

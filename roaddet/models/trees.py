@@ -34,8 +34,16 @@ class Trees(Sized):
         super().__init__()
         for name in ("roots", "branches", "columns", "depth"):
             self.register_buffer(name, torch.zeros(0, dtype=torch.int64))
-        self.register_buffer("thresholds", torch.zeros(0, dtype=torch.float64))
+        self.register_buffer("thresholds", torch.zeros(0))
         self.register_buffer("values", torch.zeros(0))
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        """Round the thresholds down to float32, which splits float32 features alike. MPS has no float64."""
+        if (exact := state.get(f"{prefix}thresholds")) is not None:
+            near = exact.float()
+            below = near.nextafter(torch.full_like(near, -torch.inf))
+            state[f"{prefix}thresholds"] = torch.where(near > exact, below, near)
+        super()._load_from_state_dict(state, prefix, *arguments)
 
     def forward(self, features: Tensor) -> Tensor:
         """(N, features) to (N, outputs): the sum of the leaves that each row reaches."""

@@ -25,7 +25,10 @@ class StepReport:
 
     def __init__(self, terms: dict[str, Tensor], is_sound: Tensor) -> None:
         self._names = list(terms)
-        self._values = torch.stack([is_sound.float(), *terms.values()]).to("cpu", non_blocking=True)
+        # Only CUDA has the event below. Elsewhere the copy must wait, or it would be read before it arrives.
+        self._values = torch.stack([is_sound.float(), *terms.values()]).to(
+            "cpu", non_blocking=is_sound.is_cuda
+        )
         self._arrival = (
             torch.cuda.current_stream(is_sound.device).record_event() if is_sound.is_cuda else None
         )

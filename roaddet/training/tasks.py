@@ -60,7 +60,8 @@ class ImageTask:
 
     def loss(self, model: Trainable, piece: Piece) -> Loss:
         images, *targets = (
-            tensor.to(self._device, non_blocking=True) for tensor in (piece.images, *piece.targets)
+            tensor.to(self._device, non_blocking=self._device.type == "cuda")
+            for tensor in (piece.images, *piece.targets)
         )
         with autocast(self._device, self._dtype):
             outputs = model(images)

@@ -1,13 +1,12 @@
 """The training loop."""
 
 import math
-import shlex
 import time
 from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from roaddet.core.console import say
+from roaddet.core.console import say, shell_quoted
 from roaddet.core.errors import Interrupted, UserError
 from roaddet.core.progress import ProgressBar
 from roaddet.core.signals import StopRequest, handling
@@ -193,7 +192,7 @@ class Trainer:
 
     def _interrupted(self, signal_number: int) -> Interrupted:
         saved = "without saving, as the loss is not finite" if self._failed_steps else "and saved"
-        resume = f"roaddet train resume={shlex.quote(str(self._folder))}"
+        resume = f"roaddet train resume={shell_quoted(str(self._folder))}"
         return Interrupted(f"Stopped in epoch {self._epoch:g} {saved}. To go on: {resume}", signal_number)
 
     def _diverged(self) -> UserError:

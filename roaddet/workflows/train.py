@@ -111,6 +111,10 @@ def _lead(settings: TrainSettings, started: float, run: Callable[[Job], None]) -
     """What one process does for all: the folder, the index of the data, and the last words."""
     if not settings.resume:
         _check_paths(settings)
+    if settings.trainer.device != "cpu" and not settings.model.is_fitted:
+        from roaddet.models.devices import require_usable_gpus
+
+        require_usable_gpus(settings.trainer.device, settings.trainer.devices)
     out = settings.out or run_folder.default_under_slurm(settings)
     with output_folder("train", out) as path, run_folder.claim(path, settings) as folder:
         if folder.is_continued and (path / run_folder.METRICS).exists():

@@ -63,6 +63,13 @@ def test_grad_cam_is_bright_where_the_evidence_is():
     assert (explanation.first_maps.shape, explanation.last_maps.shape) == ((6, 64, 64), (6, 8, 8))
 
 
+def test_float64_thresholds_are_rounded_down():
+    trees = Trees()
+    exact = torch.tensor([1 - 2**-30, 1, 1 + 2**-30], dtype=torch.float64)
+    trees.load_state_dict(trees.state_dict() | {"thresholds": exact, "depth": torch.tensor(0)})
+    assert (trees.thresholds.dtype, trees.thresholds.tolist()) == (torch.float32, [1 - 2**-24, 1, 1])
+
+
 @pytest.mark.parametrize("count", [2, 4])
 @pytest.mark.parametrize("learner", ["forest", "bagging", "boosting"])
 def test_trees_as_tensors_give_scikit_learns_probabilities(learner, count):

@@ -128,10 +128,13 @@ def test_an_old_card_beside_a_new_one_counts_only_if_it_would_be_used(machine):
         process_count("auto", "auto")
 
 
-def test_train_exits_with_status_2_and_predict_goes_on(machine, tiny, tiny_run, scenes, tmp_path, capsys):
+def test_train_exits_with_status_2_and_predict_goes_on(machine, tiny_run, scenes, tmp_path, capsys):
     machine(rows=V100.format(OLD), counts=1)
-    assert run(["train", *tiny, "trainer.device=auto", "out=run"]) == 2
-    assert "whl/cu126\nTo train on the CPU instead, pass trainer.device=cpu." in capsys.readouterr().err
+    capsys.readouterr()
+    assert run(["train", "data=demo", "data.scenes=8", "out=run"]) == 2
+    printed = capsys.readouterr()
+    assert "whl/cu126\nTo train on the CPU instead, pass trainer.device=cpu." in printed.err
+    assert printed.out == ""  # nothing was drawn or indexed
     assert not (tmp_path / "run").exists()
     result = roaddet.predict(weights=tiny_run.weights, source=scenes / "test")
     assert len(result.detections_file.read_text().splitlines()) == 4
