@@ -160,6 +160,34 @@ def replay(detector):
     replay_as_graphs(detector, torch.float32)
 
 
+def graph_stand_in(function, examples, warm_up_passes):
+    """As a CUDA graph does, it reads the example tensors, and writes every gradient into one buffer."""
+    images, *parameters = examples
+    buffers = [torch.empty_like(parameter) for parameter in parameters]
+    function(*examples)
+
+    class Replay(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, new_images, *_):
+            images.copy_(new_images)
+            torch._foreach_zero_(buffers)  # the passes share their memory
+            with torch.enable_grad():
+                ctx.outputs = function(*examples)
+            return tuple(output.detach() for output in ctx.outputs)
+
+        @staticmethod
+        def backward(ctx, *gradients):
+            torch._foreach_copy_(buffers, torch.autograd.grad(ctx.outputs, parameters, gradients))
+            return None, *(buffer.detach() for buffer in buffers)
+
+    return Replay.apply
+
+
+def test_pieces_add_up_although_a_graph_reuses_its_buffers(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "make_graphed_callables", graph_stand_in)
+    assert_learns_like_the_plain_network("roadnet_n", "aligned", CPU, replay)
+
+
 def compile_and_replay(detector):
     compile_segments(detector.segments()[:3])
     replay(detector)
