@@ -3,7 +3,6 @@
 A network launches thousands of kernels, many of which finish before Python has issued the next.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -21,32 +20,34 @@ def replay_as_graphs(model: nn.Module, dtype: torch.dtype) -> None:
 
     No other thread may use the GPU during the capture, so it comes before a loader starts pinning memory.
     """
-    parameters = {name: each for name, each in model.named_parameters() if each.requires_grad}
-    plain_forward, graphed = model.forward, None
-
-    def forward(images: Tensor) -> RawOutputs:
-        nonlocal graphed
-        if graphed is None:
-            model.forward = plain_forward
-            graphed = _capture(model, parameters, images, dtype)
-            model.forward = forward
-        _copy_gradients(list(parameters.values()))
-        return graphed(images, *parameters.values())
-
-    model.forward = forward
+    model.forward = _GraphedForward(model, dtype).replay
 
 
-def _capture(
-    model: nn.Module, parameters: dict[str, nn.Parameter], images: Tensor, dtype: torch.dtype
-) -> Callable[..., Any]:
-    def network(images: Tensor, *values: Tensor) -> RawOutputs:
-        with autocast(images.device, dtype):
-            return torch.func.functional_call(model, dict(zip(parameters, values, strict=True)), images)
+class _GraphedForward(nn.Module):
+    def __init__(self, model: nn.Module, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.model, self._plain_forward, self._dtype = model, model.forward, dtype
+        self._trained = {name: each for name, each in self.named_parameters() if each.requires_grad}
+        self._graphed: Any = None
 
-    # Views of the same memory: DDP has tied the parameters themselves to a stream that is not captured.
-    aliases = [nn.Parameter(each.detach()) for each in parameters.values()]
-    with statistics_held(model), torch.autocast("cuda", enabled=False):
-        return torch.cuda.make_graphed_callables(network, (images.clone(), *aliases), _WARM_UP_PASSES)
+    def forward(self, images: Tensor) -> RawOutputs:
+        with autocast(images.device, self._dtype):
+            return self._plain_forward(images)
+
+    def replay(self, images: Tensor) -> RawOutputs:
+        parameters = list(self._trained.values())
+        self._graphed = self._graphed or self._capture(images)
+        _copy_gradients(parameters)
+        return self._graphed(images, *parameters)
+
+    def _capture(self, images: Tensor) -> Any:
+        def network(images: Tensor, *values: Tensor) -> RawOutputs:
+            return torch.func.functional_call(self, dict(zip(self._trained, values, strict=True)), images)
+
+        # Views of the same memory: DDP has tied the parameters themselves to a stream that is not captured.
+        aliases = [nn.Parameter(each.detach()) for each in self._trained.values()]
+        with statistics_held(self.model), torch.autocast("cuda", enabled=False):
+            return torch.cuda.make_graphed_callables(network, (images.clone(), *aliases), _WARM_UP_PASSES)
 
 
 def _copy_gradients(parameters: list[nn.Parameter]) -> None:
