@@ -24,8 +24,8 @@ def resolve_settings(
     given, stored = set(map(key_of, overrides)), _settings_in_folder(settings)
     if stored:
         return _with_values(settings, _kept_from_folder(settings, stored, given))
-    for remark in refuse_unused_keys("train", settings, overrides, swept):
-        say(f"In this job, {remark}")
+    for reason in refuse_unused_keys("train", settings, overrides, swept):
+        say(f"In this job, {reason.partition('. ')[0].rstrip('.')}.")  # without the fix, as none is needed
     return _with_values(settings, inherited_values(settings.model, given))
 
 

@@ -154,6 +154,10 @@ class DataSettings(Schema):
         return self
 
     @property
+    def changes_val_fraction(self) -> bool:
+        return self.val_fraction != 0.1  # as in conf/train.yaml
+
+    @property
     def is_demo(self) -> bool:
         return self.name == "demo" and self.train is None
 

@@ -83,6 +83,8 @@ def _own_splits(dataset: Dataset, settings: DataSettings, keep_classes: bool) ->
             (TRAIN, VAL), _split(dataset.with_records(records.pop(None)), settings), strict=True
         ):
             records[split] += part.records
+    elif settings.changes_val_fraction:
+        say("data.val_fraction is not used, as data.train has its own val split. data.fold=0 splits it anew.")
     train, val = dataset.with_records(records[TRAIN] + records[None]), dataset.with_records(records[VAL])
     for name, part in ((TRAIN, train), (VAL, val)):
         if not part.box_counts():

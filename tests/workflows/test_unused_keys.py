@@ -8,6 +8,7 @@ import roaddet
 from roaddet.workflows.config import CONF, load_settings, to_overrides
 from roaddet.workflows.run_settings import resolve_settings
 from roaddet.workflows.train_settings import TrainSettings
+from roaddet.workflows.training_data import load_training_data
 from roaddet.workflows.unused_keys import _RULES, _is_among
 
 
@@ -100,6 +101,12 @@ def test_the_table_names_only_keys_that_exist(command):
         keys.add(".".join(sections[depth] for depth in range(0, len(indent) + 1, 2)))
     patterns = [pattern for rule in _RULES[command] for pattern in rule.keys.split()]
     assert [pattern for pattern in patterns if not any(_is_among(key, pattern) for key in keys)] == []
+
+
+def test_a_data_sets_own_val_split_wins_over_a_fraction_and_the_run_says_so(scenes, tmp_path, capsys):
+    for key, is_said in (("", False), ("data.val_fraction=0.5", True)):
+        _, val = load_training_data(resolved(f"data.train={scenes} {key}").data, tmp_path)
+        assert (len(val.records), "data.val_fraction is not used" in capsys.readouterr().out) == (4, is_said)
 
 
 def test_auto_gives_stochastic_depth_only_to_the_families_that_were_tuned_with_it():
