@@ -154,7 +154,7 @@ def test_fine_tuning_keeps_the_anchors_that_the_prediction_layers_know(tiny, tin
         *tiny,
         "trainer.epochs=1",
         "data.seed=1",
-        "model.anchors.count=3",
+        "data.fraction=0.5",  # which alone would give other anchors
         model={"pretrained": tiny_run.weights},
     )
     assert roaddet.load(run.weights).metadata.anchors == roaddet.load(tiny_run.weights).metadata.anchors
