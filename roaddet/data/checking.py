@@ -1,6 +1,5 @@
 """From what label files say to records that can be trained on."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,7 @@ from roaddet.formats.images import ImageHeader
 _NOTABLE_OVERHANG_PIXELS = 0.5
 # Boxes that pass an edge by less than this share may just be drawn loosely.
 _LOOSE_SHARE = 0.05
-_BOXES_TO_SHOW_A_FRAME = 10
+_SAME_SHAPE_SHARE = 0.02  # by which a resized picture's aspect ratio may be rounded
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,6 @@ def checked_records(images: Sequence[Labelled], tally: Tally) -> list[Record]:
 def _in_their_pictures_frames(images: Sequence[Labelled], tally: Tally) -> list[np.ndarray]:
     """Each image's boxes, moved where the labels state another size than the picture has."""
     boxes = [image.annotation.boxes for image in images]
-    mismatched = defaultdict(list)
     for index, image in enumerate(images):
         stated = image.annotation.stated_size
         if image.header and stated and stated != image.size:
@@ -92,25 +90,18 @@ def _in_their_pictures_frames(images: Sequence[Labelled], tally: Tally) -> list[
                 boxes[index] = image.header.turn_upright(boxes[index])
                 tally.add("images labelled without their EXIF rotation, boxes turned upright", image.example)
             else:
-                mismatched[stated, image.size].append(index)
-    for (stated, actual), indices in mismatched.items():
-        were_resized = _were_drawn_at(stated, actual, np.concatenate([boxes[index] for index in indices]))
-        outcome = "scaled to the picture" if were_resized else "taken as written"
-        for index in indices:
-            if were_resized:
-                boxes[index] = boxes[index] * np.tile(np.divide(actual, stated), 2)
-            tally.add(
-                f"images of another size than their labels state, boxes {outcome}", images[index].example
-            )
+                was_resized = _were_drawn_at(stated, image.size, boxes[index])
+                if was_resized:
+                    boxes[index] = boxes[index] * np.tile(np.divide(image.size, stated), 2)
+                outcome = "scaled to the picture" if was_resized else "taken as written"
+                tally.add(f"images of another size than their labels state, boxes {outcome}", image.example)
     return boxes
 
 
 def _were_drawn_at(stated: tuple[int, int], actual: tuple[int, int], boxes: np.ndarray) -> bool:
-    """Either the pictures were resized after labelling, or the stated size is wrong. The boxes tell which."""
-    if not len(boxes) or stated == actual[::-1]:
+    """Tell a picture that was resized after labelling from a wrong stated size, by this image alone."""
+    reach = boxes[:, 2:].max(axis=0, initial=0) / (1 + _LOOSE_SHARE)
+    if stated == actual[::-1] or (reach > stated).any():
         return False
-    reach = boxes[:, 2:].max(axis=0) / (1 + _LOOSE_SHARE)
-    if (reach > stated).any():
-        return False
-    is_far_smaller = (np.multiply(stated, 1 + 4 * _LOOSE_SHARE) < actual).all()
-    return bool((reach > actual).any() or (is_far_smaller and len(boxes) >= _BOXES_TO_SHOW_A_FRAME))
+    across, down = np.divide(actual, stated)
+    return bool(abs(across / down - 1) < _SAME_SHAPE_SHARE or (reach > actual).any())

@@ -190,20 +190,22 @@ def test_a_label_file_beyond_the_limit_is_refused_unread(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("stated", "written", "copies", "expected", "outcome"),
+    ("stated", "written", "outcome"),
     [
-        ((200, 160), [80, 20, 120, 60], 1, BOX, "scaled"),
-        ((600, 600), BOX, 1, BOX, "taken as written"),
-        ((50, 40), BOX, 10, BOX, "taken as written"),
-        ((50, 40), [20, 5, 30, 15], 10, BOX, "scaled"),
-        ((50, 40), [20, 5, 30, 15], 1, [20, 5, 30, 15], "taken as written"),
+        ((200, 160), [80, 20, 120, 60], "scaled"),
+        ((50, 40), [20, 5, 30, 15], "scaled"),
+        ((400, 80), [160, 10, 240, 30], "scaled"),
+        ((600, 600), BOX, "taken as written"),
+        ((50, 40), BOX, "taken as written"),
     ],
 )
-def test_the_boxes_tell_a_resized_picture_from_a_wrong_size(
-    tmp_path, stated, written, copies, expected, outcome
+@pytest.mark.parametrize("copies", [1, 10])
+def test_a_resized_picture_is_told_from_a_wrong_size_whatever_else_the_set_has(
+    tmp_path, stated, written, copies, outcome
 ):
+    write(write_voc(tmp_path, "b"), voc_xml(("D00", [0, 0, 900, 900]), size=stated))
     write(write_voc(tmp_path, "a"), voc_xml(*[("D00", written)] * copies, size=stated))
-    assert contents(tmp_path) == {"a": [("D00", expected)] * copies}
+    assert contents(tmp_path)["a"] == [("D00", BOX)] * copies
     assert f"boxes {outcome}" in read_dataset(tmp_path).notes()[0]
 
 
@@ -258,3 +260,26 @@ def test_a_coco_file_finds_its_parts_pictures_in_subfolders(tmp_path):
         write_image(tmp_path / "images" / name)
     path = write(tmp_path / "annotations/train.json", coco_labels(["a.jpg", "day2/b.jpg"]))
     assert [r.name for r in read_dataset(path).records] == ["images/train/a.jpg", "images/train/day2/b.jpg"]
+
+
+def test_cvat_for_video_with_skeletons_in_both_forms(tmp_path):
+    point = '<points frame="0" outside="0" points="1,2"/>'
+    write(
+        tmp_path / "annotations.xml",
+        f"""<annotations><track label="a"><box frame="0" xtl="40" ytl="10" xbr="60" ybr="30"/></track>
+        <track label="old"><track label="1">{point}</track><track label="2">{point}</track></track>
+        <track label="new"><skeleton frame="0">{point}</skeleton></track></annotations>""",
+    )
+    write_image(tmp_path / "images/frame_000000.PNG")
+    assert contents(tmp_path) == {"frame_000000": [("a", BOX)]}
+    assert [change.count for change in read_dataset(tmp_path).tally.changes] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["/data/local-files/?d=day%201%5Cmy%20road.jpg", "images/3fa85f64-my_road.jpg", "Day 1/MY ROAD.JPG"],
+)
+def test_a_coco_name_that_a_tool_has_changed(tmp_path, name):
+    write_image(tmp_path / "images/day 1/my road.jpg")
+    write(tmp_path / "result.json", coco_labels([name], bbox=[40, 10, 20, 20]))
+    assert contents(tmp_path) == {"my road": [("D20", BOX)]}
