@@ -1,6 +1,7 @@
 """Where and when a photo was taken, from its EXIF."""
 
 import math
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -8,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from PIL.ExifTags import GPS, IFD, Base
+from PIL.Image import Image
 
 from roaddet.core.times import parse_time
-from roaddet.formats.images import opened_image
+from roaddet.formats.images import EXIF_ERRORS, opened_image
 
 _STALEST_FIX_SECONDS = 2
 _MISSING = KeyError, ValueError, TypeError, ZeroDivisionError
@@ -26,17 +28,30 @@ class Geotag:
 def read_geotag(path: Path, zone: tzinfo) -> Geotag:
     """`zone` is that of the camera's clock, if the photo names none."""
     with opened_image(path) as image:
-        exif = image.getexif()
-        gps, taken = exif.get_ifd(IFD.GPSInfo), exif.get_ifd(IFD.Exif)
+        gps, taken = _tags(image, IFD.GPSInfo), _tags(image, IFD.Exif)
     position = heading = None
     with suppress(*_MISSING):
-        longitude = _sexagesimal(gps[GPS.GPSLongitude]) * (-1 if gps.get(GPS.GPSLongitudeRef) == "W" else 1)
-        latitude = _sexagesimal(gps[GPS.GPSLatitude]) * (-1 if gps.get(GPS.GPSLatitudeRef) == "S" else 1)
+        longitude = _sexagesimal(gps[GPS.GPSLongitude]) * (
+            -1 if gps.get(GPS.GPSLongitudeRef) in ("W", "WEST") else 1
+        )
+        latitude = _sexagesimal(gps[GPS.GPSLatitude]) * (
+            -1 if gps.get(GPS.GPSLatitudeRef) in ("S", "SOUTH") else 1
+        )
         is_real = abs(longitude) <= 180 and abs(latitude) <= 90 and (longitude or latitude)
         position = (longitude, latitude) if is_real and gps.get(GPS.GPSStatus) != "V" else None
     with suppress(*_MISSING):
         heading = direction if math.isfinite(direction := float(gps[GPS.GPSImgDirection])) else None
     return Geotag(_time(gps, taken, zone), position, heading)
+
+
+def _tags(image: Image, section: int) -> dict[int, Any]:
+    """With plain text where a camera wrote it as bytes, padded or in lower case."""
+    tags = {}
+    with suppress(*EXIF_ERRORS):
+        for tag, value in image.getexif().get_ifd(section).items():
+            text = value.decode("latin-1") if isinstance(value, bytes) else value
+            tags[tag] = text.strip("\0 ").upper() if isinstance(text, str) else text
+    return tags
 
 
 def _time(gps: dict[int, Any], taken: dict[int, Any], zone: tzinfo) -> float | None:
@@ -58,4 +73,7 @@ def _time(gps: dict[int, Any], taken: dict[int, Any], zone: tzinfo) -> float | N
 
 
 def _sexagesimal(parts: Any) -> float:
+    """Degrees or hours, then any minutes and seconds. Some writers give one decimal number, or text."""
+    if not isinstance(parts, tuple):
+        parts = re.split(r"[,:\s]+", parts) if isinstance(parts, str) else [parts]
     return sum(float(part) / 60**power for power, part in enumerate(parts))

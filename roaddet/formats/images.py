@@ -2,23 +2,40 @@
 
 import io
 import math
+import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path, PurePath
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 
 from roaddet.core import boxes as box_math
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import atomic_write
 
-SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"})
+SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif"})
+
+_TRANSPOSES = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# What Pillow raises on EXIF that breaks the standard.
+EXIF_ERRORS = (SyntaxError, ValueError, TypeError, KeyError, IndexError, OverflowError, struct.error)
 
 # Pillow warns from 89 megapixels, which phones exceed. Its refusal at 178 stays.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# It also warns of each odd EXIF tag, without naming the file.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
 
 
 @dataclass(frozen=True)
@@ -53,10 +70,29 @@ def is_image(path: PurePath) -> bool:
 
 def read_header(path: Path) -> ImageHeader:
     with opened_image(path) as image:
-        exif, size = image.getexif(), image.size
+        size = image.size
         if image.format == "TIFF":  # whose size Pillow reports turned already
-            size = exif[ExifTags.Base.ImageWidth], exif[ExifTags.Base.ImageLength]
-        return ImageHeader(size, exif.get(ExifTags.Base.Orientation, 1))
+            size = image.getexif()[ExifTags.Base.ImageWidth], image.getexif()[ExifTags.Base.ImageLength]
+        return ImageHeader(size, _orientation(image))
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """Turn a picture by its EXIF. Pillow's `exif_transpose` also rewrites all tags, and fails on odd ones."""
+    image.load()  # which turns a TIFF, and removes its tag
+    transpose = _TRANSPOSES.get(_orientation(image))
+    return image if transpose is None else image.transpose(transpose)
+
+
+def _orientation(image: Image.Image) -> int:
+    """Cameras and editors have written it as text, bytes, a fraction and a list."""
+    with suppress(*EXIF_ERRORS):
+        value = image.getexif().get(ExifTags.Base.Orientation, 1)
+        if isinstance(value, bytes):
+            value = value.strip(b"\0")[0] % ord("0")
+        value = value[0] if isinstance(value, tuple | str) else value
+        if int(value) in _TRANSPOSES:
+            return int(value)
+    return 1
 
 
 def read_image(path: Path, least_scale: float = 1.0) -> np.ndarray:
@@ -64,8 +100,7 @@ def read_image(path: Path, least_scale: float = 1.0) -> np.ndarray:
     with opened_image(path) as image:
         if least_scale < 1:
             image.draft(None, (math.ceil(image.width * least_scale), math.ceil(image.height * least_scale)))
-        ImageOps.exif_transpose(image, in_place=True)
-        return to_rgb(image)
+        return to_rgb(upright(image))
 
 
 def to_rgb(image: Image.Image) -> np.ndarray:
@@ -89,9 +124,32 @@ def jpeg_bytes(pixels: np.ndarray) -> bytes:
 @contextmanager
 def opened_image(path: Path) -> Iterator[Image.Image]:
     try:
-        with Image.open(path) as image:
+        with _open(path) as image:
             yield image
     except UnidentifiedImageError:
         raise UserError(f"Cannot read the image {path}: it is empty or not a picture.") from None
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, Image.DecompressionBombError) as error:
         raise UserError(f"Cannot read the image {path}: {first_line(error)}.") from None
+
+
+class _JpegWithoutResolution(JpegImageFile):
+    """Pillow refuses a whole JPEG if the resolution in its EXIF is an empty list."""
+
+    def _read_dpi_from_exif(self) -> None:
+        pass
+
+
+def _open(path: Path) -> Image.Image:
+    with suppress(UnidentifiedImageError):
+        return Image.open(path)
+    with suppress(SyntaxError):
+        return _JpegWithoutResolution(path)
+    _register_heif()  # whatever the suffix, as phones also pass HEIC on as .jpg
+    return Image.open(path)
+
+
+@cache
+def _register_heif() -> None:
+    import pi_heif
+
+    pi_heif.register_heif_opener()

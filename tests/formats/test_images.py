@@ -1,10 +1,15 @@
+import struct
+from datetime import UTC
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from roaddet.core.errors import UserError
-from roaddet.formats.images import read_header, read_image
-from tests.helpers import bright_box_in, write, write_image
+from roaddet.formats.geotags import Geotag, read_geotag
+from roaddet.formats.images import is_image, read_header, read_image
+from tests.helpers import bright_box_in, dark_picture, write, write_image
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])
@@ -49,3 +54,39 @@ def test_real_photos_come_out_upright(real_data):
     )
     assert len(others) == 3
     assert all(np.abs(other - upright).mean() < 15 for other in others)
+
+
+def write_with_tags(path, *entries):
+    """Each entry is a tag, a TIFF type, a count and four bytes, which Pillow would not write like this."""
+    fields = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(entries)) + fields + bytes(4)
+    Image.fromarray(dark_picture((96, 64), (8, 16, 40, 32))).save(path, quality=98, exif=exif)
+    return path
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [(0x112, 3, 1, b"\6"), (0x11A, 2, 3, b"72")],
+        [(0x112, 3, 1, b"\6"), (0x8825, 2, 3, b"no"), (0x8769, 4, 1, b"\xff\xff")],
+        [(0x112, 2, 2, b"6")],
+        [(0x112, 1, 1, b"\6")],
+        [(0x112, 3, 2, b"\6")],
+    ],
+)
+def test_exif_with_odd_types_is_read_upright(tmp_path, entries):
+    path = write_with_tags(tmp_path / "a.jpg", *entries)
+    assert read_header(path).upright_size == (64, 96)
+    assert bright_box_in(read_image(path)) == [32, 8, 48, 40]
+    assert read_geotag(path, UTC) == Geotag(None, None, None)
+
+
+def test_a_heic_photo_is_upright_and_has_its_position(tmp_path):
+    # A synthetic 96 x 64 picture with a bright box at (8, 16, 40, 32), stored on its side.
+    path = write(tmp_path / "a.HEIC", Path(__file__).with_name("turned.heic").read_bytes())
+    assert is_image(path)
+    assert read_header(path).upright_size == (64, 96)
+    assert bright_box_in(read_image(path), 137) == [32, 8, 48, 40]
+    assert read_geotag(path, UTC).position == (20, -10.5)
+    with pytest.raises(UserError, match=r"cut\.heic"):
+        read_image(write(tmp_path / "cut.heic", path.read_bytes()[:500]))
