@@ -9,12 +9,14 @@ from pathlib import Path, PurePosixPath
 from typing import Generic, TypeVar
 
 from roaddet.core.files import absolute_path, list_files
+from roaddet.data.mask_layout import MASK_WORDS, Mask, find_masks
 from roaddet.formats.images import is_image
 
 _IMAGE_FOLDERS = frozenset({"images", "jpegimages", "imgs", "img"})
 _LABEL_FOLDERS = frozenset({"annotations", "xmls", "xml", "labels", "txts", "jsons"})
 _KIND_FOLDERS = _IMAGE_FOLDERS | _LABEL_FOLDERS
 
+_MASK_FOLDERS = MASK_WORDS | {"ground_truth", "segmentationclass"}
 IMAGE_SETS = "imagesets"  # VOC's lists of splits
 
 Value = TypeVar("Value")
@@ -28,6 +30,7 @@ class Listing:
     images: list[Path]
     others: list[Path]
     folders: Sequence[Path] = ()  # those that were searched
+    masks: Sequence[Mask] = ()  # which are not among `images`
 
     def name_of(self, path: Path) -> str:
         return path.as_posix().removeprefix(self.root.as_posix()).lstrip("/")
@@ -53,15 +56,23 @@ def list_dataset(folder: Path) -> Listing:
     has_labels = any(
         p.suffix.lower() in (".xml", ".txt", ".json") and (p.stem in stems or not stems) for p in files
     )
+    maybe_masks: list[Path] = []
     if has_images != has_labels:
         own, other = (_IMAGE_FOLDERS, _LABEL_FOLDERS) if has_images else (_LABEL_FOLDERS, _IMAGE_FOLDERS)
-        for counterpart in _counterparts(folder, own, other):
+        counterparts = _counterparts(folder, own, other)
+        for counterpart in counterparts or (_counterparts(folder, own, _MASK_FOLDERS) if has_images else []):
             root = Path(os.path.commonpath([root, counterpart]))
-            files += [path for path in list_files(counterpart, folders) if is_image(path) != has_images]
+            beside = list_files(counterpart, folders)
+            files += [path for path in beside if is_image(path) != has_images]
+            maybe_masks += filter(is_image, beside if has_images else [])
     if root != folder:
         for lists in (path for path in root.iterdir() if path.name.lower() == IMAGE_SETS and path.is_dir()):
             files += list_files(lists, folders)
-    return Listing(root, [p for p in files if is_image(p)], [p for p in files if not is_image(p)], folders)
+    images = list(filter(is_image, files))
+    if masks := find_masks(images + maybe_masks):
+        mask_paths = {mask.path for mask in masks}
+        images = [image for image in images if image not in mask_paths]
+    return Listing(root, images, [path for path in files if not is_image(path)], folders, masks)
 
 
 class PathIndex(Generic[Value]):

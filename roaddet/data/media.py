@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 from roaddet.core.console import say, shell_quoted
 from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path, read_text, walk_files
+from roaddet.data.mask_layout import find_masks
 from roaddet.formats.images import is_image
 
 # Tells our drawings and crops from photographs, where `out` lies inside `source`.
@@ -62,7 +63,7 @@ def _media_in(source: Path, prefer_videos: bool) -> Media:
             return _listed_in(source)
         if not is_image(source) and not is_video(source):
             raise UserError(
-                f"source={source} is not an image (JPEG, PNG, BMP, TIFF, WebP), a video or a .txt list."
+                f"source={source} is not an image (JPEG, PNG, BMP, TIFF, WebP, HEIC), a video or a .txt list."
             )
         return _sorted_out(source.parent, [source], source)
     if not _is_pattern(str(source)):
@@ -89,8 +90,12 @@ def _sorted_out(root: Path, files: Iterable[Path], source: Path) -> Media:
             skipped[path.suffix.lower() or "no extension"] += 1
         elif not _is_drawing(root, name):
             (images if is_image(path) else videos)[name.as_posix()] = None
+    if source.is_dir() and (masks := find_masks([root / name for name in images])):
+        say(f"Masks beside the photographs are left out: {len(masks):,} ({masks[0].path.name})")
+        for mask in masks:
+            del images[mask.path.relative_to(root).as_posix()]
     if not images and not videos:
-        raise UserError(f"source={source} gives no video, and no JPEG, PNG, BMP, TIFF or WebP image.")
+        raise UserError(f"source={source} gives no video, and no JPEG, PNG, BMP, TIFF, WebP or HEIC image.")
     if skipped:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in skipped.most_common(5))
         say(f"Files that are not read as images: {kinds}")

@@ -17,7 +17,7 @@ from roaddet.data.layout import Listing, list_dataset
 from roaddet.data.named_splits import Splits, choose
 from roaddet.data.pairing import pair_by_stem
 from roaddet.data.pseudo_labels import read_pseudo_labels
-from roaddet.data.sources import Candidate, LabelFinder
+from roaddet.data.sources import COLOUR_NAMES, Candidate, LabelFinder
 from roaddet.data.split_assignment import assign_splits
 from roaddet.data.split_lists import SplitLists, listed_by_manifest, read_split_lists
 from roaddet.data.tally import Tally
@@ -146,6 +146,7 @@ def _find(
     if path.is_dir():
         listing = list_dataset(path)
         files = [*listing.images, *listing.others, *names_files_above(listing.root)]
+        files += [listing.root / COLOUR_NAMES, *(mask.path for mask in listing.masks)]
         entry.watch([listing.root, *listing.folders, *files])
         found = (finder := LabelFinder(listing, id_names, tally)).find()
         return listing, finder, found, read_split_lists(listing, [each.file for each in found])

@@ -1,10 +1,13 @@
 """Finding the labels among a data set's files, in whichever format they are."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import MAX_LABEL_BYTES, absolute_path, read_json
@@ -14,9 +17,11 @@ from roaddet.data.layout import Listing
 from roaddet.data.pairing import pair_by_stem, pictures_in_doubt, pictures_named
 from roaddet.data.tally import Tally
 from roaddet.data.yolo_layout import RowMeaning, label_files, row_meaning
-from roaddet.formats import coco, cvat, labelme, voc, yolo
+from roaddet.formats import coco, cvat, labelme, masks, voc, yolo
 from roaddet.formats.images import read_header
 from roaddet.formats.xml_files import read_root
+
+COLOUR_NAMES = "labelmap.txt"
 
 _NO_PICTURE = "label files left out, picture not found"
 _NAMES_SHOWN = 12
@@ -78,6 +83,8 @@ class LabelFinder:
             if doubts.broken:
                 text_pairs = pair_by_stem(listing, label_files(listing), self._tally)
             return self.yolo(text_pairs, row_meaning(listing, self._classes))
+        if listing.masks:
+            return self._all_of(self._masks())
         if self._tally.broken:
             return []
         if not listing.images and (xml_files or any(map(_is_labelme, json_files[:_FILES_TO_PROBE]))):
@@ -87,7 +94,8 @@ class LabelFinder:
             raise NoLabels(f"{listing.root} holds no images.")
         raise NoLabels(
             f"Found no labels for the images in {listing.root}. Expected a .xml (Pascal VOC), .txt (YOLO) or "
-            ".json (LabelMe) file named like each image. For COCO or CVAT, give the label file as the path."
+            ".json (LabelMe) file named like each image, or PNG masks. For COCO or CVAT, give the label "
+            "file as the path."
         )
 
     def whole_file(self, path: Path, must_be_labels: bool = True) -> list[Candidate]:
@@ -156,6 +164,41 @@ class LabelFinder:
                 "images without a label file left out, as an unmatched one may be theirs", image.name
             )
         return self._all_of([Candidate(i, True, partial(load, i)) for i in images if i not in in_doubt])
+
+    def _masks(self) -> list[Candidate]:
+        listing, by_photo = self._listing, defaultdict(list)
+        legends = [path for path in listing.others if path.name.lower() == COLOUR_NAMES]
+        legend = next(filter(Path.is_file, [listing.root / COLOUR_NAMES, *legends]), None)
+        colour_names = masks.read_colour_names(legend) if legend else {}
+        id_names = row_meaning(listing, None).names
+        for mask in listing.masks:
+            if mask.photo is None:
+                self._tally.add(_NO_PICTURE, mask.path.name)
+            elif mask.name and not masks.is_damage(mask.name):
+                self._tally.add(f"masks left out, as {mask.name} is no damage", mask.path.name)
+            elif (
+                "SegmentationObject" not in mask.path.parts
+            ):  # VOC's other mask, whose colours are no classes
+                by_photo[mask.photo].append(mask)
+
+        def load(photo: Path) -> Labelled:
+            header = read_header(photo)
+            layers = [masks.read(mask.path, mask.name, colour_names, id_names) for mask in by_photo[photo]]
+            if len({layer.stated_size for layer in layers}) > 1:
+                raise UserError(f"The masks of {photo} differ in size. Give them the picture's.")
+            boxes = np.concatenate([layer.boxes for layer in layers])
+            names = [name for layer in layers for name in layer.names]
+            size = layers[0].stated_size
+            if size and size not in (
+                header.stored_size,
+                header.upright_size,
+            ):  # a mask covers its whole picture
+                boxes, size = boxes * np.tile(np.divide(header.upright_size, size), 2), None
+            annotation = Annotation.from_names(boxes, names, source=layers[0].source, stated_size=size)
+            return Labelled(annotation, listing.name_of(photo), photo, header)
+
+        self._seen.update(by_photo)
+        return [Candidate(photo, True, partial(load, photo)) for photo in listing.images if photo in by_photo]
 
     def _all_of(self, found: list[Candidate]) -> list[Candidate]:
         for image in self._listing.images:
