@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from urllib.parse import unquote
@@ -28,8 +28,8 @@ def pair_by_stem(listing: Listing, label_files: Sequence[Path], tally: Tally) ->
     Only where no folders match does the stem alone decide. Otherwise a label whose picture is missing would
     land on a namesake from another split.
     """
-    if not label_files:
-        return {}
+    if not label_files or not listing.images:
+        return dict.fromkeys(label_files)
     matches: dict[Path, list[Path]] = {}
     for exact, loose in ((_exact_place(listing), _loose_place(listing)), (_anywhere, _anywhere)):
         if not any(matches.values()):
@@ -84,12 +84,12 @@ def pictures_named(listing: Listing, names: Sequence[str], source: Path) -> list
     found = [by_name.get(name) if "/" in name else None for name in names]  # a whole path may lead anywhere
 
     def look_among(
-        pictures: Iterable[Path], spell: Callable[[str], str], spell_name: Callable[[str], str]
+        pictures: Sequence[Path], spell: Callable[[str], str], spell_name: Callable[[str], str]
     ) -> None:
         """Fill in what is still missing, from the pictures that are still free."""
-        if all(found):
-            return
         taken = set(found) if spell is not str else set()
+        if all(found) or taken.issuperset(pictures):
+            return
         index = PathIndex((spell(listing.name_of(p)), p) for p in pictures if p not in taken)
         for row, name in ((row, spell_name(name)) for row, name in enumerate(names) if not found[row]):
             if PureWindowsPath(name).anchor or ".." in name.split("/"):  # a path on the labeller's computer

@@ -41,6 +41,7 @@ def listed_by_manifest(places: Mapping[str, Sequence[Path]], files: Sequence[Pat
         for place in own:
             if place in known:
                 splits[place].add(split)
+            if is_image(place):
                 continue
             below = {f.relative_to(place).parts: f for f in by_folder if f.is_relative_to(place)}
             for folder, inner in splits_of_folders(below).items():
@@ -120,12 +121,15 @@ def _of_text_files(paths: Sequence[Path], home: Path, files: Sequence[Path]) -> 
     splits: dict[Path, set[str]] = defaultdict(set)
     for path in paths:
         if path.stem in named or path.stem.lower() == "default":  # CVAT's name for no subset
-            for found in _files_listed_in(path, index):
-                splits[found] |= {named[path.stem]} if path.stem in named else set()
+            for files_named in _files_listed_in(path, index):
+                # Namesakes in several folders are left to those folders' names.
+                is_clear = path.stem in named and len({file.parent for file in files_named}) == 1
+                for file in files_named:
+                    splits[file] |= {named[path.stem]} if is_clear else set()
     return splits
 
 
-def _files_listed_in(path: Path, index: PathIndex[Path]) -> Iterator[Path]:
+def _files_listed_in(path: Path, index: PathIndex[Path]) -> Iterator[list[Path]]:
     for line in filter(None, map(str.strip, read_text(path).splitlines())):
         # The name may be followed by a flag, a class or the label file.
         for name in dict.fromkeys([line, line.rsplit(maxsplit=1)[0]]):
@@ -134,6 +138,5 @@ def _files_listed_in(path: Path, index: PathIndex[Path]) -> Iterator[Path]:
                 name.rpartition(".")[0] if is_image(PureWindowsPath(name)) else name
             )
             if found:
-                # Namesakes in several folders are left to those folders' names.
-                yield from found if len({file.parent for file in found}) == 1 else []
+                yield found
                 break

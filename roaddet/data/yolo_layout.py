@@ -113,10 +113,12 @@ def _names_of_ids(
             raise UserError(
                 f"{longest} and {path} name the classes differently. Remove the one that is wrong."
             )
+    if not inside:
+        return names, longest
     stems = {image.stem for image in listing.images}
     labelled = {_collection(listing, path) for path in label_files(listing) if path.stem in stems}
     named = {_collection(listing, path) for path in inside}
-    if named and named <= labelled and None not in named and (unnamed := labelled - named - {None}):
+    if named <= labelled and None not in named and (unnamed := labelled - named - {None}):
         raise UserError(
             f"{longest} names its own folder's ids, and nothing names those of {min(map(str, unnamed))}. "
             f"If they are the same, move it to {listing.root}. If not, list the folders: [A,B]."

@@ -65,3 +65,16 @@ def test_a_damaged_cache_is_a_miss(folder):
         entry.write_bytes(entry.read_bytes()[:200])
     assert entries
     assert everything(read_dataset(folder)) == expected
+
+
+def test_each_split_has_its_own_entry_and_a_changed_list_is_noticed(folder):
+    def names(split):
+        time.sleep(0.05)
+        first, cached = (read_dataset(folder / "images", parts=[split]) for _ in range(2))
+        assert (list(cached.splits), cached.other_splits) == (list(first.splits), first.other_splits)
+        return [record.path.stem for record in cached.records]
+
+    assert names("val") == ["a", "道路"]
+    for held_out, other in (("a", "道路"), ("道路", "a")):
+        write(folder / "ImageSets/Main/val.txt", held_out)
+        assert (names("val"), names("train")) == ([held_out], [other])

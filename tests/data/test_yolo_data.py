@@ -98,3 +98,73 @@ def test_the_naming_of_ids_is_shown_and_an_id_beyond_the_names_file_is_refused(t
     write(tmp_path / "classes.txt", "crack")
     with pytest.raises(UserError, match=r"a\.txt has the id 1, but .*classes\.txt names only 0 to 0"):
         read_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("rest", "manifest"),
+    [
+        ("7", ""),
+        ("0.83", ""),
+        ("0.83 1", ""),
+        ("0.83 412", ""),
+        ("0.45 0.2 2", ""),
+        ("0.45 0.2 2 0 0 0", ""),
+        ("0.45 0.2 1 0.5 0.3 1 9", ""),
+        ("0.45 0.2 0.5 0.3", "kpt_shape: [2, 2]"),
+        ("0.45 0.2 0.9 0.5 0.3 0.7 0.83", "kpt_shape: [2, 3]"),
+    ],
+)
+def test_what_follows_a_box_is_ignored(tmp_path, rest, manifest):
+    write_yolo(tmp_path, f"{ROW.strip()} {rest}")
+    for path in (write(tmp_path / "data.yaml", f"train: images\n{manifest}"), tmp_path, tmp_path / "images"):
+        assert objects_of(read_dataset(path, ["a", "b"]).records[0]) == [("b", BOX)]
+
+
+@pytest.mark.parametrize("rest", ["", "0.9", "12", "0.9 12"])
+def test_what_follows_a_polygon_is_ignored(tmp_path, rest):
+    write_yolo(tmp_path, f"1 0.4 0.125 0.6 0.125 0.6 0.375 0.4 0.375 {rest}")
+    assert objects_of(read_dataset(tmp_path).records[0]) == [("1", BOX)]
+
+
+@pytest.mark.parametrize(
+    ("picture", "label"),
+    [
+        ("Straße é 1", "Stra%C3%9Fe%20%C3%A9%201"),
+        ("e\u0301", "\u00e9"),
+        ("IMG_1", "img_1"),
+        ("road (2)", "3fa85f64-road_2"),
+        ("3fa85f64__road", "road"),
+        ("road", "road.jpg"),
+        ("road#1", "road_1"),
+    ],
+)
+def test_a_label_file_whose_name_a_tool_has_changed(tmp_path, picture, label):
+    write_yolo(tmp_path, "", "other")
+    write_image(tmp_path / f"images/{picture}.jpg")
+    write(tmp_path / f"labels/{label}.TXT", ROW)
+    write(tmp_path / "Classes.txt", "a\nb")
+    for path in (tmp_path, tmp_path / "images"):
+        assert {r.path.stem: r.names for r in read_dataset(path).records} == {"other": [], picture: ["b"]}
+
+
+def test_a_picture_whose_label_file_may_be_unmatched_is_no_undamaged_road(tmp_path):
+    for day in ("monday", "tuesday"):
+        write_yolo(tmp_path / day, ROW)
+    write_image(tmp_path / "monday/images/20240102-b.jpg")
+    write(tmp_path / "monday/labels/20240101-b.txt", ROW)
+    write_image(tmp_path / "tuesday/images/clean.jpg")
+    write(tmp_path / "tuesday/labels/notes.txt", "Drawn on Tuesday")
+    dataset = read_dataset(tmp_path)
+    assert [record.path.stem for record in dataset.records] == ["a", "a", "clean"]
+    assert (
+        "images without a label file left out, as an unmatched one may be theirs: 1 (20240102-b.jpg)"
+        in dataset.notes()
+    )
+
+
+@pytest.mark.parametrize(("names", "name"), [("nc: 2", "y"), ("names: {1: b, 5: c}", "b")])
+def test_a_data_yaml_with_gaps_in_its_names_or_none(tmp_path, names, name):
+    write_yolo(tmp_path, ROW)
+    write(tmp_path / "classes.txt", "x\ny")
+    manifest = write(tmp_path / "data.yaml", f"train: images/a.jpg\n{names}")
+    assert read_dataset(manifest).records[0].names == [name]

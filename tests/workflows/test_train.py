@@ -133,7 +133,7 @@ def test_a_preset_is_split_and_trained_on_with_the_papers_recipe(scenes, tmp_pat
 def test_validation_images_inside_the_training_folder_are_not_trained_on(tiny, scenes, capsys):
     roaddet.train(*tiny, f"data.train={scenes}", "trainer.epochs=1", "data.fraction=0.25")
     output = capsys.readouterr().out
-    assert "since they are in data.val: 4" in output
+    assert "left out val (4) and test (4)" in output
     assert "Training on 3 images" in output  # a quarter of 12, without the test folder
     assert "optimistic" in output
 
