@@ -1,7 +1,7 @@
 """Training the models that are fitted in one go: a stack, a vote and the cascade."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from roaddet.core.metadata import ModelMetadata
 from roaddet.core.parallel import map_ahead
 from roaddet.core.progress import ProgressBar
 from roaddet.core.resizing import fit_scale
+from roaddet.data.pixels import PixelStore
 from roaddet.data.splits import subsample
 from roaddet.inference.agreement import model_input
 from roaddet.inference.torch_runtime import TorchRuntime
@@ -63,7 +64,7 @@ def _fit_cascade(job: Job) -> Fitted:
         std=(1.0,) * 3,
         anchors=None,
     )
-    codes = _read_patterns(records, metadata)
+    codes = _read_patterns(records, metadata, job.train.restorations)
     truths = [
         LabelledBoxes(r.boxes * fit_scale(r.width, r.height, size), r.labels, r.classes) for r in records
     ]
@@ -86,10 +87,23 @@ def _fit_cascade(job: Job) -> Fitted:
     return Fitted(model, answers_of(TorchRuntime(model), job.val.records), notes=notes)
 
 
-def _read_patterns(records: Sequence[Record], metadata: ModelMetadata) -> list[np.ndarray]:
+def _read_patterns(
+    records: Sequence[Record],
+    metadata: ModelMetadata,
+    restorations: Mapping[str, Callable[[np.ndarray], np.ndarray]],
+) -> list[np.ndarray]:
+    restored = PixelStore(records, metadata.image_size, restorations=restorations)
+
+    def read(index: int) -> np.ndarray:
+        record = records[index]
+        assert record.path is not None
+        return pattern_codes(
+            model_input(restored[index] if record.name in restorations else record.path, metadata)
+        )
+
     codes = []
     with ProgressBar("Reading images", len(records)) as bar:
-        for each in map_ahead(lambda record: pattern_codes(model_input(record.path, metadata)), records):  # type: ignore[arg-type]
+        for each in map_ahead(read, range(len(records))):
             codes.append(each)
             bar.advance()
     return codes
