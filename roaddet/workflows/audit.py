@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from roaddet.core.console import say
+from roaddet.core.console import counted, say
 from roaddet.core.errors import UserError
 from roaddet.core.files import write_json
 from roaddet.core.labelled import Record
@@ -13,6 +13,7 @@ from roaddet.data.dataset import Dataset
 from roaddet.data.findings import Findings, describe, describe_pictures
 from roaddet.data.inspection import inspect, judge_all
 from roaddet.data.reading import merge
+from roaddet.data.split_findings import compare_splits
 from roaddet.inference.predictor import Predictor
 from roaddet.metrics.label_errors import rank_suspects
 from roaddet.workflows.config import load_settings, to_overrides
@@ -23,6 +24,7 @@ from roaddet.workflows.reading import read_and_tell
 from roaddet.workflows.settings import AuditSettings
 
 _RESULTS = ("audit.json", "report.html")
+ENOUGH_TRUTHS = 20  # boxes to score a class on
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ def audit(*arguments: str, **keywords: Any) -> AuditResult:
             inspection = inspect(pictured, bar.advance)
         verdicts = judge_all(inspection)
         findings = describe(dataset) | describe_pictures(inspection, verdicts, parts)
+        findings |= compare_splits(dataset, parts, ENOUGH_TRUTHS)
         findings["unreadable"] = [*(dataset.tally.broken or []), *inspection.unreadable]
         findings["suspect_labels"] = _suspects(predictor, inspection.records) if predictor else None
 
@@ -109,6 +112,12 @@ def _suspects(predictor: Predictor, records: list[Record]) -> list[Findings]:
 
 def _summarise(dataset: Dataset, findings: Findings) -> None:
     say(f"Audited {dataset.summary()}")
+    for name, split in findings["splits"].items():
+        classes = ", ".join(f"{label} {count:,}" for label, count in split["classes"].items())
+        images = f"{counted(split['images'], 'image')}, {split['undamaged_share']:.0%} without damage"
+        say(f"  {name}: {images} ({classes or 'no class'})")
+    for warning in findings["split_warnings"]:
+        say(warning["message"])
     counts = {
         "Unreadable files": findings["unreadable"],
         "Duplicate boxes": findings["duplicate_boxes"],

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -7,13 +8,16 @@ import pytest
 import yaml
 
 import roaddet
+from roaddet.data.dataset import Dataset
 from roaddet.data.pixels import PixelStore
+from roaddet.data.split_findings import compare_splits
 from roaddet.formats import voc
 from roaddet.formats.images import read_image, write_jpeg
 from roaddet.workflows.config import load_settings, to_overrides
+from roaddet.workflows.fitting import _read_patterns
 from roaddet.workflows.train_settings import TrainSettings
 from roaddet.workflows.training_data import load_training_data
-from tests.helpers import record, write
+from tests.helpers import CLASSES, metadata, record, write, write_voc
 
 BOX, NAME = [10, 20, 60, 70], "<script>$a^$"
 
@@ -63,6 +67,49 @@ def test_each_planted_fault_is_found_and_nothing_else(roads):
     assert "&lt;script&gt;" in page
     assert page.count('src="') == page.count('src="data:image/') > 10
     assert {path: path.read_bytes() for path in roads.rglob("*.*")} == before
+
+
+def test_the_splits_are_compared(tmp_path):
+    for number in range(30):
+        write_voc(tmp_path / "roads/train", f"a{number}", ("crack", BOX), *[("hole", BOX)] * (number < 3))
+        write_voc(tmp_path / "roads/valid", f"b{number}", *[("crack", BOX)] * 2 * (number < 10))
+    write_voc(tmp_path / "roads/testing", "c")
+    result = roaddet.audit(source="roads")
+    assert {name: list(split.values()) for name, split in result.findings["splits"].items()} == {
+        "train": [30, 0, 0, 33, {"crack": 30, "hole": 3}],
+        "val": [30, 20, 2 / 3, 20, {"crack": 20, "hole": 0}],
+        "test": [1, 1, 1, 0, {"crack": 0, "hole": 0}],
+    }
+    messages = [warning["message"] for warning in result.findings["split_warnings"]]
+    assert messages == [
+        "test has no box in its 1 image, so it may be unlabelled.",
+        "val is unlike train: 67% of its images have no damage, against 0%.",
+        "Too rare to score, with under 20 boxes in val: hole (0).",
+    ]
+    assert all(message in (result.out / "report.html").read_text() for message in messages)
+
+
+def test_splits_differ_in_classes_and_sizes_but_not_by_chance():
+    def messages(train, val):
+        splits = dict.fromkeys(train, frozenset({"train"})) | dict.fromkeys(val, frozenset({"val"}))
+        warnings = compare_splits(Dataset(Path(), train + val, CLASSES), splits, 1)["split_warnings"]
+        return [each["message"].partition(": ")[2] for each in warnings if each["kind"] == "unlike"]
+
+    train = [record((CLASSES[number % 2], [0, 0, 60, 60])) for number in range(40)]
+    assert messages(train, [record(("D00", [0, 0, 60, 60])) for _ in range(3)]) == []
+    assert messages(train, [record(("D20", [0, 0, 90, 90]), size=(300, 300)) for _ in range(5)]) == [
+        "train has no box of D20.",
+        "100% of its images are 300 x 300 px, against 0%.",
+        "100% of its damaged images have D20, against 0%.",
+        "its median box spans 30% of the picture, against 10%.",
+    ]
+
+
+def test_the_cascade_learns_from_restored_pictures(roads):
+    train, _ = training_data(roads, "data.train=roads", "data.quality=true")
+    about = metadata("lbp_cascade", (256, 256), anchors=None)
+    plain, restored = (_read_patterns(train.records[:2], about, r) for r in ({}, train.restorations))
+    assert [np.array_equal(*pair) for pair in zip(plain, restored, strict=True)] == [False, True]
 
 
 def test_leaks_into_a_validation_set_of_any_name(roads):
