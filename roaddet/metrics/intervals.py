@@ -1,17 +1,20 @@
 """Confidence intervals, from drawing the images again with replacement."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from roaddet.metrics.matching import Matches
+from roaddet.metrics.support import is_class_mean
 
 Interval = tuple[float, float] | None
 
 RESAMPLES = 400
 _RESAMPLES_AT_ONCE = 50
 _RECALL_LEVELS = np.linspace(0, 1, 101)  # COCO's
+_Z_95 = 1.959964
 
 
 def resample_counts(size: int) -> Iterator[np.ndarray]:
@@ -26,6 +29,39 @@ def central_95(values: np.ndarray) -> Interval:
     """Of the values that are defined."""
     defined = values[np.isfinite(values)]
     return (float(np.quantile(defined, 0.025)), float(np.quantile(defined, 0.975))) if len(defined) else None
+
+
+def widened(intervals: Mapping[str, Interval], figures: Mapping[str, Any]) -> dict[str, Interval]:
+    """Widen the intervals of the scores in `figures` to at least Wilson's for a share of their truths.
+
+    Resampling cannot invent an error: one box that was found would have a recall from 1 to 1.
+    Kappa and a mean over classes are no shares, and are left without an interval where it has no width.
+    """
+    result: dict[str, Interval] = {}
+    for name, interval in intervals.items():
+        if interval is None or name == "kappa" or ("per_class" in figures and is_class_mean(figures, name)):
+            result[name] = interval if interval and interval[0] < interval[1] else None
+        else:
+            low, high = _wilson(figures[name], figures["found" if name == "precision" else "truths"])
+            result[name] = min(low, interval[0]), max(high, interval[1])
+    return result
+
+
+def _wilson(share: float, count: int) -> tuple[float, float]:
+    """Written out, as scipy.stats is slow to import and takes whole numbers of successes only."""
+    middle = count * share + _Z_95**2 / 2
+    reach = _Z_95 * (count * share * (1 - share) + _Z_95**2 / 4) ** 0.5
+    return max(0.0, (middle - reach) / (count + _Z_95**2)), min(1.0, (middle + reach) / (count + _Z_95**2))
+
+
+def all_widened(intervals: Mapping[str, Any], metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """Apply `widened` to the overall intervals and to those under `per_class` and `per_country`."""
+    tables = {
+        key: {name: widened(row, metrics[key][name]) for name, row in intervals[key].items()}
+        for key in ("per_class", "per_country")
+        if key in intervals
+    }
+    return widened({key: value for key, value in intervals.items() if key not in tables}, metrics) | tables
 
 
 def detection_intervals(

@@ -57,5 +57,9 @@ def training_charts(history: Sequence[dict[str, float]], scores: Sequence[str]) 
         name for name in dict.fromkeys(key for row in history for key in row) if name.startswith("loss")
     ]
     losses = losses[:1] if len(losses) == 2 else losses  # a total of one term
+    if any(
+        all(row.get("objective") != row.get(name) for name in scores) for row in history if "objective" in row
+    ):
+        scores = [*scores, "objective"]  # which chose the epoch, and is none of the others
     charts = Chart("Training loss", "Epoch", curves(losses)), Chart("Validation", "Epoch", curves(scores))
     return [chart for chart in charts if chart.curves]

@@ -16,10 +16,11 @@ from roaddet.core.labelled import Record
 from roaddet.core.resizing import rescale
 from roaddet.data.patches import read_patch
 from roaddet.metrics.classification import class_intervals, confusion, roc_curve
-from roaddet.metrics.intervals import RESAMPLES
+from roaddet.metrics.intervals import RESAMPLES, all_widened
 from roaddet.report.charts import CLASSES_IN_MATRIX, CLASSES_PLOTTED, Chart, Curve, commonest, training_charts
 from roaddet.report.drawing import colour_of
 from roaddet.report.pages import ANALYSIS, REPORT, as_jpeg_source, write_page
+from roaddet.report.tables import support_note
 
 _MISTAKES_SHOWN = 12
 _SIDE, _MAP_SIDE = 224, 112
@@ -51,7 +52,8 @@ def write_classification_report(
     classes, truths = patches[0].classes, np.concatenate([patch.labels for patch in patches])
     of_truth, is_right = probabilities[np.arange(len(truths)), truths], probabilities.argmax(axis=1) == truths
     wrong = [index for index in np.argsort(of_truth, kind="stable") if not is_right[index]]
-    counts, intervals = confusion(truths, probabilities), class_intervals(truths, probabilities, classes)
+    counts = confusion(truths, probabilities)
+    intervals = all_widened(class_intervals(truths, probabilities, classes), metrics)
     plotted, shown = commonest(metrics, CLASSES_PLOTTED), commonest(metrics, CLASSES_IN_MATRIX)
     surest = [(of_truth * (truths == n)).argmax() for n in plotted if (is_right & (truths == n)).any()]
     curves = [
@@ -75,6 +77,7 @@ def write_classification_report(
         "classification.html",
         subject=subject,
         notes=notes,
+        support_note=support_note(metrics),
         metrics=metrics,
         intervals=intervals,
         resamples=RESAMPLES,

@@ -8,7 +8,7 @@ import numpy as np
 
 from roaddet.core.files import write_json
 from roaddet.metrics.analysis import Analysis, f1_curve, precision_recall_curve
-from roaddet.metrics.intervals import RESAMPLES
+from roaddet.metrics.intervals import RESAMPLES, all_widened
 from roaddet.report.charts import (
     ALL_COLOUR,
     CLASSES_IN_MATRIX,
@@ -21,6 +21,7 @@ from roaddet.report.charts import (
 from roaddet.report.drawing import colour_of
 from roaddet.report.gallery import galleries
 from roaddet.report.pages import ANALYSIS, REPORT, write_page
+from roaddet.report.tables import support_note
 
 # A title, and what tends to help.
 KINDS = {
@@ -77,7 +78,8 @@ def write_detection_report(
     history: Sequence[dict[str, float]] = (),
 ) -> None:
     """`subject` names what was scored on what, and `notes` say what limits the scores."""
-    classes, figures = list(metrics["per_class"]), analysis.figures
+    classes = list(metrics["per_class"])
+    figures = analysis.figures | {"intervals": all_widened(analysis.figures["intervals"], metrics)}
     shown = [*commonest(metrics, CLASSES_IN_MATRIX), len(classes)]
     write_json(folder / ANALYSIS, figures)
     write_page(
@@ -85,6 +87,7 @@ def write_detection_report(
         "detection.html",
         subject=subject,
         notes=notes,
+        support_note=support_note(metrics),
         metrics=metrics,
         intervals=figures["intervals"],
         resamples=RESAMPLES,

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from roaddet.core.files import write_text
 from roaddet.formats.images import jpeg_bytes
+from roaddet.metrics.support import rests_on_few
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 REPORT, ANALYSIS = "report.html", "analysis.json"
 
 _TEMPLATES = Environment(loader=PackageLoader("roaddet.report"), autoescape=True, undefined=StrictUndefined)
+_TEMPLATES.globals["rests_on_few"] = rests_on_few
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:

@@ -32,10 +32,10 @@ class History:
         except OSError as error:
             raise UserError(f"Cannot write to {self._curves.log_dir}: {first_line(error)}.") from None
         if self._monitor in row:
-            scores = "  ".join(
-                f"{name} {row[name]:.{4 if name == 'accuracy' else 3}f}"
-                for name in dict.fromkeys([self._monitor, "F1"])
-            )
+            names = list(dict.fromkeys([self._monitor, "F1"]))
+            if row["objective"] != row[self._monitor]:
+                names.append("objective")
+            scores = "  ".join(f"{name} {row[name]:.{4 if name == 'accuracy' else 3}f}" for name in names)
             loss = f"loss {row['loss']:.3f}  " if "loss" in row else ""
             say(f"epoch {row['epoch']:>5g}  {clock(row['seconds'])}  {loss}{scores}")
 

@@ -10,6 +10,7 @@ from roaddet.core.console import say, shell_quoted
 from roaddet.core.errors import Interrupted, UserError
 from roaddet.core.progress import ProgressBar
 from roaddet.core.signals import StopRequest, handling
+from roaddet.metrics.support import objective
 from roaddet.models.devices import seed_device
 from roaddet.models.weights import save_weights
 from roaddet.training.budget import Budget
@@ -151,16 +152,18 @@ class Trainer:
             raise self._diverged()
         self._learner.agree_on_average()
         metrics = self._task.validate(self._learner.average, self._heed_stop)
-        best = state.best_metrics[monitor] if state.best_metrics else -math.inf
-        if metrics[monitor] > best:
+        score = objective(metrics, monitor)
+        best = objective(state.best_metrics, monitor) if state.best_metrics else -math.inf
+        if score > best:
             state.improved_at_step = state.step
         # Of equal scores, such as a run's first zeros, the later weights have learnt more.
-        if metrics[monitor] > best or (metrics[monitor] == best and not self._failed_steps):
+        if score > best or (score == best and not self._failed_steps):
             state.best_metrics, state.best_epoch = metrics, self._epoch
             self._task.keep_as_best()
             if self._team.leads:
                 save_weights(self._folder / BEST, self._learner.average)
-        return {name: value for name, value in metrics.items() if isinstance(value, float)}
+        row = {name: value for name, value in metrics.items() if isinstance(value, float)}
+        return row | {"objective": score}
 
     def _heed_stop(self) -> None:
         if any(self._team.largest(self._stop.received)):
@@ -171,7 +174,8 @@ class Trainer:
         stalled_epochs = (state.step - state.improved_at_step) / self._task.steps_per_epoch
         if patience is not None and stalled_epochs >= patience and not state.finished:
             state.finished = True
-            say(f"Stopping early: {self._settings.monitor} has not risen for {stalled_epochs:g} epochs.")
+            watched = f"the objective, from {self._settings.monitor},"
+            say(f"Stopping early: {watched} has not risen for {stalled_epochs:g} epochs.")
 
     def _save(self) -> None:
         self._read_report()

@@ -12,6 +12,7 @@ from roaddet.core.errors import UserError, did_you_mean
 from roaddet.core.files import read_json
 from roaddet.core.placement import Placement, placement_from_launcher
 from roaddet.data.presets import PRESETS
+from roaddet.metrics.support import objective
 from roaddet.report.tables import print_scores
 from roaddet.workflows import run_folder
 from roaddet.workflows.config import is_sweep, load_settings, to_overrides
@@ -34,7 +35,7 @@ class TrainResult:
     out: Path
     weights: Path  # best.pt
     metrics: dict[str, Any]  # of those weights on the validation set, as in metrics.json
-    objective: float  # the one of them that `trainer.monitor` names
+    objective: float  # `trainer.monitor`, in which rare classes count for less
 
     def __float__(self) -> float:
         return self.objective
@@ -123,7 +124,7 @@ def _lead(settings: TrainSettings, started: float, run: Callable[[Job], None]) -
             run(Job(settings, folder, *load_training_data(settings.data, path, settings.model.task), started))
         metrics = read_json(path / run_folder.METRICS)
 
-    result = TrainResult(path, path / "best.pt", metrics, metrics[settings.trainer.monitor])
+    result = TrainResult(path, path / "best.pt", metrics, objective(metrics, settings.trainer.monitor))
     epoch = f"best.pt is from epoch {metrics['epoch']:g}. " if "epoch" in metrics else ""
     say(f"\n{epoch}On the validation images:")
     print_scores(metrics)

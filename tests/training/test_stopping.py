@@ -30,23 +30,30 @@ def test_a_lasting_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpo
     assert not (tmp_path / "run/metrics.json").exists()
 
 
-def test_early_stopping_keeps_the_best_epochs_weights(tiny, monkeypatch):
+def test_early_stopping_keeps_the_best_epochs_weights_whatever_one_lucky_box_says(tiny, monkeypatch):
     validate, scores, weights = ImageTask.validate, iter([0.1, 0.3, 0.2, 0.25, 0.9]), []
 
     def scripted(self, model, on_image):
         weights.append(model.network.backbone.conv_stem.weight.clone())
-        return validate(self, model, on_image) | {"AP50": next(scores)}
+        metrics, common, lucky = validate(self, model, on_image), next(scores), float(len(weights) == 3)
+        first, second, *others = metrics["per_class"].values()
+        first |= {"AP50": common, "truths": 50}
+        second |= {"AP50": lucky, "truths": 1}
+        for each in others:
+            each["truths"] = 0
+        return metrics | {"AP50": (common + lucky) / 2}
 
     monkeypatch.setattr(ImageTask, "validate", scripted)
     run = roaddet.train(*tiny, "trainer.epochs=10", "trainer.patience=2")
     history = csv.DictReader((run.out / "history.csv").read_text().splitlines())
     assert [(row["epoch"], row["AP50"]) for row in history] == [
-        ("1", "0.1"),
-        ("2", "0.3"),
-        ("3", "0.2"),
-        ("4", "0.25"),
+        ("1", "0.05"),
+        ("2", "0.15"),
+        ("3", "0.6"),
+        ("4", "0.125"),
     ]
-    assert (run.metrics["epoch"], run.metrics["AP50"]) == (2, 0.3)
+    assert (run.metrics["epoch"], run.metrics["AP50"]) == (2, 0.15)
+    assert run.objective == pytest.approx(0.3 / 1.05)
     assert torch.equal(tensors_in(run.weights)["network.backbone.conv_stem.weight"], weights[1])
 
 
