@@ -2,20 +2,26 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cache
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import stats
+
+from roaddet.metrics.support import effective_truths
+
+Item = TypeVar("Item")
 
 FIGURES = ("AP50", "AP", "AP75", "accuracy", "F1", "F1_top5", "kappa")
 OTHER_DATA = "scored on other data"
 
 _CONFIDENCE = 0.95
+_FOLD = "data.fold"
 # Runs that differ in these were scored on other images or classes.
 _VALIDATION_KEYS = ("data.val", "data.classes")
-_SPLIT_KEYS = ("data.name", "data.root", "data.train", "data.val_fraction", "data.seed", "data.scenes")
+_SOURCE_KEYS = ("data.name", "data.root", "data.train", "data.scenes")
 
 
 @dataclass(frozen=True)
@@ -25,43 +31,69 @@ class Run:
     metrics: Mapping[str, Any]
     history: Sequence[Mapping[str, float]] = ()
 
+    @property
+    def fold(self) -> int | None:
+        return self.settings.get(_FOLD)
+
+    @property
+    def validation(self) -> str:
+        """Text that is equal for runs that were scored on the same images and classes."""
+        keys: tuple[str, ...] = (*_SOURCE_KEYS, "data.seed", "data.val_fraction")
+        if self.settings.get("data.val"):
+            keys = ()
+        elif self.settings.get("data.val_country"):
+            keys = (*_SOURCE_KEYS, "data.val_country")
+        elif self.fold is not None:
+            keys = (*_SOURCE_KEYS, "data.seed", "data.folds", _FOLD)
+        # The counts show files that changed between two runs.
+        truths = {name: each["truths"] for name, each in sorted(self.metrics["per_class"].items())}
+        settings = [self.settings.get(key) for key in (*_VALIDATION_KEYS, *keys)]
+        return repr([settings, "kappa" in self.metrics, self.metrics.get("images"), truths])
+
 
 @dataclass(frozen=True)
 class Group:
-    """Runs that differ in their seed alone."""
+    """Runs that differ in their seed and their fold alone."""
 
     settings: Mapping[str, Any]  # only those in which the groups differ
     runs: Sequence[Run]
-    verdict: str = "best"
-    behind: float | None = 0.0  # the best group's mean, less this one's
+    val_set: int = 1  # groups with the same number were scored on the same images
+    rank: int | None = None  # among those; None where it shares them with no other group
+    verdict: str = OTHER_DATA
+    behind: float | None = None  # the best group's mean, less this one's
     noise: float | None = None  # the largest such gap that chance would explain
 
+    @property
+    def folds(self) -> list[list[Run]]:
+        """The runs of each fold, in order. Without cross-validation, all runs are one fold."""
+        return _grouped(sorted(self.runs, key=lambda run: run.fold or 0), lambda run: run.fold)
+
     def values(self, figure: str) -> list[float]:
-        return [run.metrics[figure] for run in self.runs if run.metrics.get(figure) is not None]
+        """The score of each run or, where there are several folds, the mean of each fold."""
+        folds = [
+            [r.metrics[figure] for r in runs if r.metrics.get(figure) is not None] for runs in self.folds
+        ]
+        return folds[0] if len(folds) == 1 else [float(np.mean(scores)) for scores in folds if scores]
 
     def mean(self, figure: str) -> float | None:
         return float(np.mean(values)) if (values := self.values(figure)) else None
 
     def spread(self, figure: str) -> float | None:
-        """The sample standard deviation, where there are several seeds."""
+        """The sample standard deviation, where there are several folds or seeds."""
         return float(np.std(values, ddof=1)) if len(values := self.values(figure)) > 1 else None
 
 
 def rank_groups(runs: Sequence[Run], metric: str) -> list[Group]:
-    """The best first. Every run must have `metric`."""
-    keys = _differing_keys(runs)
-    by_settings = defaultdict(list)
-    for run in runs:
-        by_settings[repr([run.settings.get(key) for key in keys])].append(run)
-    groups = [Group({key: same[0].settings.get(key) for key in keys}, same) for same in by_settings.values()]
-    by_validation = defaultdict(list)
-    for group in sorted(groups, key=lambda group: -np.mean(group.values(metric))):
-        by_validation[repr(_validation_of(group.runs[0]))].append(group)
-    # Scores compare only on the same images. The commonest validation set is the one that gets ranked.
-    comparable, *apart = sorted(by_validation.values(), key=lambda same: -sum(len(g.runs) for g in same))
-    best, *others = comparable
-    judged = [_judged(group, best, comparable, metric) for group in others]
-    return [best, *judged, *(replace(g, verdict=OTHER_DATA, behind=None) for same in apart for g in same)]
+    """Rank the groups of each validation set apart, the best first. Every run must have `metric`."""
+    val_sets = _grouped(_groups(runs), lambda group: frozenset(run.validation for run in group.runs))
+    # Their order must not follow their scores, or it would pass for a ranking.
+    val_sets.sort(key=lambda same: (len(same) == 1, -sum(len(group.runs) for group in same)))
+    ranked = []
+    for number, same in enumerate(val_sets, start=1):
+        if len(same) > 1 or len(val_sets) == 1:
+            same = _ranked(same, metric)
+        ranked += [replace(group, val_set=number) for group in same]
+    return ranked
 
 
 def figures_of(groups: Sequence[Group]) -> list[str]:
@@ -70,41 +102,77 @@ def figures_of(groups: Sequence[Group]) -> list[str]:
     return [name for name in FIGURES if name == "F1" or (name in ("accuracy", "kappa")) in has_kappa]
 
 
+def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def _groups(runs: Sequence[Run]) -> list[Group]:
+    keys = _differing_keys(runs)
+
+    def identity(run: Run) -> str:
+        return repr([*map(run.settings.get, keys), run.validation if run.fold is None else "cross-validated"])
+
+    sets = _grouped(runs, identity)
+    settings = [{key: same[0].settings.get(key) for key in keys} for same in sets]
+    folds = [" ".join(map(str, sorted({r.fold for r in same if r.fold is not None}))) for same in sets]
+    if len(set(folds)) > 1:
+        settings = [own | {_FOLD: numbers or None} for own, numbers in zip(settings, folds, strict=True)]
+    return list(map(Group, settings, sets))
+
+
 def _differing_keys(runs: Sequence[Run]) -> list[str]:
     def variants(*keys: str) -> int:
         return len({repr([run.settings.get(key) for key in keys]) for run in runs})
 
     every_key = dict.fromkeys(key for run in runs for key in run.settings)
-    keys = [key for key in every_key if key != "seed" and variants(key) > 1]
+    keys = [key for key in every_key if key not in ("seed", _FOLD) and variants(key) > 1]
     if "augment.policy" in keys and variants("augment.name", "augment.policy") == variants("augment.name"):
         keys.remove("augment.policy")  # the name says it
     return keys
 
 
-def _judged(group: Group, best: Group, groups: Sequence[Group], metric: str) -> Group:
-    behind = float(np.mean(best.values(metric)) - np.mean(group.values(metric)))
+def _ranked(groups: Sequence[Group], metric: str) -> list[Group]:
+    best, *others = sorted(groups, key=lambda group: -np.mean(group.values(metric)))
+    ranked = [replace(best, rank=1, verdict="best", behind=0.0)]
+    for rank, group in enumerate(others, start=2):
+        behind = float(np.mean(best.values(metric)) - np.mean(group.values(metric)))
+        error, freedom = _standard_error(group, best, groups, metric)
+        noise = error * _critical_value(len(groups), freedom or math.inf)
+        verdict = ("within noise" if behind <= noise else "worse") + ("" if freedom else " (one seed)")
+        ranked.append(replace(group, rank=rank, verdict=verdict, behind=behind, noise=noise))
+    return ranked
+
+
+def _standard_error(group: Group, best: Group, groups: Sequence[Group], metric: str) -> tuple[float, int]:
+    """Estimate the standard error of the gap between two groups. Also gives its degrees of freedom."""
+    if len(best.folds) > 1:
+        # A fold that is hard for every group is no noise, so each group's and each fold's mean is taken out.
+        scores = np.array([other.values(metric) for other in groups])
+        residuals = scores - scores.mean(axis=0) - scores.mean(axis=1, keepdims=True) + scores.mean()
+        freedom = (len(groups) - 1) * (len(best.folds) - 1)
+        # Nadeau and Bengio's correction, since the folds share most of their training images.
+        share = 1 / len(best.folds) + 1 / (best.runs[0].settings["data.folds"] - 1)
+        return math.sqrt(2 * share * (residuals**2).sum() / freedom), freedom
     # The seeds of all groups estimate one spread: two or three runs alone say little about it.
     seeds = [_by_seed(other, metric) for other in groups]
-    freedom = sum(len(values) - 1 for values in seeds)
-    if freedom:
-        deviation = math.sqrt(sum(len(values) * np.var(values) for values in seeds) / freedom)
-        reach, caveat = stats.t.ppf((1 + _CONFIDENCE) / 2, freedom), ""
+    if freedom := sum(len(values) - 1 for values in seeds):
+        variance = sum(len(values) * np.var(values) for values in seeds) / freedom
     else:
         # With no repeats, take the score as a share of the validation boxes, which has a binomial error.
-        level = np.mean(best.values(metric)) - behind / 2
-        deviation = math.sqrt(level * (1 - level) / max(1, best.runs[0].metrics["truths"]))
-        reach, caveat = stats.norm.ppf((1 + _CONFIDENCE) / 2), " (one seed)"
-    noise = float(reach * deviation * math.sqrt(sum(1 / len(_by_seed(g, metric)) for g in (best, group))))
-    return replace(
-        group, verdict=("within noise" if behind <= noise else "worse") + caveat, behind=behind, noise=noise
-    )
+        level = abs(np.mean([*_by_seed(best, metric), *_by_seed(group, metric)]))  # kappa can be negative
+        variance = level * (1 - level) / effective_truths(best.runs[0].metrics, metric)
+    return math.sqrt(variance * sum(1 / len(_by_seed(each, metric)) for each in (best, group))), freedom
+
+
+@cache
+def _critical_value(group_count: int, freedom: float) -> float:
+    """Return Tukey's limit in standard errors, which allows for the luck of the best of many groups."""
+    return float(stats.studentized_range.ppf(_CONFIDENCE, group_count, freedom)) / math.sqrt(2)
 
 
 def _by_seed(group: Group, metric: str) -> list[float]:
     """A copy or a repeat of a run is no evidence about noise."""
     return list({run.settings.get("seed"): run.metrics[metric] for run in group.runs}.values())
-
-
-def _validation_of(run: Run) -> list[Any]:
-    keys = _VALIDATION_KEYS + (() if run.settings.get("data.val") else _SPLIT_KEYS)
-    return [run.metrics.get("truths"), "kappa" in run.metrics, *(run.settings.get(key) for key in keys)]

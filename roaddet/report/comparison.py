@@ -3,7 +3,9 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from matplotlib import colormaps, rc_context
@@ -12,7 +14,8 @@ from rich import box
 from rich.table import Column, Table
 
 from roaddet.core.console import console, counted
-from roaddet.metrics.comparison import OTHER_DATA, Group, figures_of
+from roaddet.metrics.comparison import Group, figures_of
+from roaddet.metrics.support import ENOUGH_TRUTHS, objective, rests_on_few
 from roaddet.report.pages import as_image_source, write_page
 from roaddet.report.tables import figure
 
@@ -25,9 +28,9 @@ _COLOURS = colormaps["tab10"]
 def spreadsheet_rows(groups: Sequence[Group]) -> list[dict[str, Any]]:
     return [
         {
-            "rank": rank,
+            "rank": group.rank,
             **{_short(key): value for key, value in group.settings.items()},
-            "runs": len(group.runs),
+            **_counts(group, groups),
             **{
                 column: value
                 for name in figures_of(groups)
@@ -38,19 +41,45 @@ def spreadsheet_rows(groups: Sequence[Group]) -> list[dict[str, Any]]:
             "verdict": group.verdict,
             "folders": "; ".join(run.name for run in group.runs),
         }
-        for rank, group in enumerate(groups, start=1)
+        for group in groups
     ]
 
 
-def summary(groups: Sequence[Group]) -> str:
-    best, *others = (group for group in groups if group.verdict != OTHER_DATA)
-    if not others:
-        return f"{counted(len(best.runs), 'run')} of one setting can be compared: there is nothing to rank."
+def summary(groups: Sequence[Group], metric: str) -> str:
+    val_sets = [list(same) for _, same in groupby(groups, lambda group: group.val_set)]
+    lines = [_outcome(same, groups, metric) for same in val_sets if len(same) > 1]
+    if len(groups) == 1:
+        lines.append(f"{counted(len(groups[0].runs), 'run')} of one setting: there is nothing to rank.")
+    if len(val_sets) > 1:
+        lines.append(f"There are {len(val_sets)} validation sets, and rows of different ones are not ranked.")
+    if any(_rests_on_few(group, metric) for group in groups):
+        lines.append(f"* Rests on a class with fewer than {ENOUGH_TRUTHS} validation examples.")
+    return "\n".join(lines)
+
+
+def _outcome(same: Sequence[Group], groups: Sequence[Group], metric: str) -> str:
+    best, *others = same
     close = sum(group.verdict.startswith("within noise") for group in others)
-    return (
+    text = (
         f"{_label(best, groups)} scores best. {close} of the {len(others)} other settings "
         f"{'is' if close == 1 else 'are'} within the noise of it."
     )
+    favourite = max(same, key=lambda group: fmean(objective(run.metrics, metric) for run in group.runs))
+    if favourite is not best and _rests_on_few(best, metric):
+        text += f" With rare classes counting for less, {_label(favourite, groups)} leads."
+    return text
+
+
+def _rests_on_few(group: Group, name: str) -> bool:
+    return any(rests_on_few(run.metrics, name) for run in group.runs)
+
+
+def _counts(group: Group, groups: Sequence[Group]) -> dict[str, int]:
+    """The columns on validation sets and folds appear only where there are several."""
+    counts = {"val_set": group.val_set} if groups[-1].val_set > 1 else {}
+    if any(len(other.folds) > 1 for other in groups):
+        counts["folds"] = len(group.folds)
+    return counts | {"runs": len(group.runs)}
 
 
 def print_comparison(groups: Sequence[Group], metric: str) -> None:
@@ -77,16 +106,17 @@ def write_comparison_page(
     with rc_context({"text.parse_math": False, "svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="Glyph .* missing")
         labels = [
-            f"{n}. {_label(group, groups):.{_LONGEST_LABEL}}" for n, group in enumerate(groups, start=1)
+            f"{f'{group.rank}. ' if group.rank else ''}{_label(group, groups):.{_LONGEST_LABEL}}"
+            for group in groups
         ]
         labelled = list(zip(labels, groups, strict=True))[:_MOST_PLOTTED]
         write_page(
             path,
             "comparison.html",
             metric=metric,
-            summary=summary(groups),
+            summary=summary(groups, metric),
             rows=_readable_rows(groups, metric, figures_of(groups)),
-            groups=groups,
+            groups=list(zip(labels, groups, strict=True)),
             left_out=left_out,
             scores_plot=as_image_source(_scores_plot(labelled, metric)),
             curves_plot=as_image_source(_curves_plot(labelled, metric)),
@@ -96,19 +126,20 @@ def write_comparison_page(
 def _readable_rows(groups: Sequence[Group], metric: str, figures: Sequence[str]) -> list[dict[str, str]]:
     def mean_and_spread(group: Group, name: str) -> str:
         spread = group.spread(name)
-        return figure(group.mean(name)) + ("" if spread is None else f" ± {spread:.3f}")
+        flag = "*" if _rests_on_few(group, name) else ""
+        return flag + figure(group.mean(name)) + ("" if spread is None else f" ± {spread:.3f}")
 
     return [
         {
-            "#": str(rank),
+            "#": str(group.rank or ""),
             **_readable_settings(group, groups),
-            "runs": str(len(group.runs)),
+            **{heading: str(count) for heading, count in _counts(group, groups).items()},
             **{name: mean_and_spread(group, name) for name in dict.fromkeys([metric, *figures])},
-            "behind": figure(group.behind) if rank > 1 else "",
-            "noise": figure(group.noise) if rank > 1 else "",
+            "behind": "" if group.noise is None else figure(group.behind),
+            "noise": "" if group.noise is None else figure(group.noise),
             "verdict": group.verdict,
         }
-        for rank, group in enumerate(groups, start=1)
+        for group in groups
     ]
 
 
@@ -143,7 +174,7 @@ def _scores_plot(labelled: Sequence[tuple[str, Group]], metric: str) -> Figure:
         mean = sum(values) / len(values)
         axes.errorbar(mean, row, xerr=group.spread(metric), fmt="|", markersize=16, color=_COLOURS(row))
     axes.set_yticks(range(len(labelled)), [label for label, _ in labelled])
-    axes.set(xlabel=metric, ylim=(len(labelled) - 0.5, -0.5), title="Each run, with mean and spread")
+    axes.set(xlabel=metric, ylim=(len(labelled) - 0.5, -0.5), title="Each run or fold, with mean and spread")
     axes.grid(axis="x", alpha=0.3)
     return plot
 

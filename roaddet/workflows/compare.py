@@ -14,6 +14,7 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import read_json, read_text
 from roaddet.formats.spreadsheet import write_rows
 from roaddet.metrics.comparison import FIGURES, Run, rank_groups
+from roaddet.metrics.support import effective_truths, objective
 from roaddet.report import comparison as report
 from roaddet.workflows import run_folder
 from roaddet.workflows.config import load_settings, to_overrides
@@ -26,7 +27,7 @@ _RESULTS = ("comparison.csv", "report.html")
 @dataclass(frozen=True)
 class CompareResult:
     out: Path
-    rows: list[dict[str, Any]]  # as in comparison.csv, the best first
+    rows: list[dict[str, Any]]  # as in comparison.csv: for each validation set, the best first
 
 
 def compare(*arguments: str, **keywords: Any) -> CompareResult:
@@ -57,8 +58,8 @@ def compare(*arguments: str, **keywords: Any) -> CompareResult:
         write_rows(folder / _RESULTS[0], rows)
         report.write_comparison_page(folder / _RESULTS[1], groups, metric, left_out)
     report.print_comparison(groups, metric)
-    say(report.summary(groups))
-    best_run = max(groups[0].runs, key=lambda run: run.metrics[metric])
+    say(report.summary(groups, metric))
+    best_run = max(groups[0].folds[0], key=lambda run: objective(run.metrics, metric))
     sign_off(folder, _RESULTS, "predict", weights=settings.runs / best_run.name / "best.pt", source="IMAGES")
     return CompareResult(folder, rows)
 
@@ -93,6 +94,11 @@ def _read_run(path: Path, name: str, metric: str) -> Run:
         raise UserError(f"its {run_folder.METRICS} has no {metric}.")
     if not all(isinstance(metrics.get(figure), int | float | None) for figure in FIGURES):
         raise UserError(f"its {run_folder.METRICS} has scores that are not numbers.")
+    try:
+        objective(metrics, metric)
+        effective_truths(metrics, metric)
+    except (KeyError, TypeError, AttributeError):
+        raise UserError(f"its {run_folder.METRICS} lacks the scores of each class.") from None
     return Run(name, run_folder.defining_settings(path), metrics, _read_history(path / "history.csv", metric))
 
 

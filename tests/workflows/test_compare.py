@@ -11,7 +11,7 @@ import roaddet
 
 @pytest.fixture
 def add_run(tiny_run, tmp_path):
-    def add(name, ap50, seed=0, augment="none", **data):
+    def add(name, ap50, seed=0, augment="none", lucky=None, **data):
         folder = tmp_path / "runs" / name
         folder.mkdir(parents=True)
         shutil.copy(tiny_run.out / "history.csv", folder)
@@ -22,7 +22,12 @@ def add_run(tiny_run, tmp_path):
         config["trainer"]["workers"] = seed
         (folder / "config.yaml").write_text(f"{header}\n{yaml.dump(config)}")
         if ap50 is not None:
-            (folder / "metrics.json").write_text(json.dumps(tiny_run.metrics | {"AP50": ap50, "truths": 400}))
+            classes = {"D00": {"AP50": ap50, "truths": 400}}
+            if lucky is not None:
+                classes["D40"] = {"AP50": lucky, "truths": 1}
+                ap50 = (ap50 + lucky) / 2
+            scores = {"AP50": ap50, "truths": 400, "per_class": classes}
+            (folder / "metrics.json").write_text(json.dumps(tiny_run.metrics | scores))
 
     return add
 
@@ -41,9 +46,8 @@ def test_seeds_are_grouped_and_gaps_set_against_the_noise(add_run, capsys):
         ("v3", "2", "0.41", "worse"),
     ]
     assert float(rows[1]["AP50_std"]) == pytest.approx(0.0008**0.5)
-    assert float(rows[1]["noise"]) == pytest.approx(
-        3.182446 * 0.02, rel=1e-5
-    )  # t at 3 degrees; pooled spread
+    tukey = stats.tukey_hsd((0.53, 0.55), (0.50, 0.54), (0.40, 0.42)).confidence_interval()
+    assert float(rows[1]["noise"]) == pytest.approx(tukey.high[0, 1] - 0.02)
     assert "Left out running: it has not finished" in capsys.readouterr().out
     assert "0.540 ± 0.014" in (out / "report.html").read_text(encoding="utf-8")
 
@@ -73,7 +77,57 @@ def test_single_seeds_copies_and_other_validation_data(add_run):
         "worse (one seed)",
         "scored on other data",
     ]
-    assert rows[1]["noise"] == pytest.approx(1.96 * (2 * 0.25 / 400) ** 0.5, rel=1e-3)
+    assert rows[1]["noise"] == pytest.approx(3.314 * (0.25 / 400) ** 0.5, rel=1e-3)  # the range of three
+
+
+def test_the_folds_of_a_run_are_one_row_in_which_each_counts_once(add_run, capsys):
+    for fold, seed, score in [(0, 0, 0.2), (0, 1, 0.4), (1, 0, 0.5), (2, 0, 0.7)]:
+        add_run(f"{fold}-{seed}", score, seed, val=None, fold=fold, folds=3)
+    (row,) = roaddet.compare(runs="runs").rows
+    assert [row[key] for key in ("folds", "runs", "AP50", "AP50_std")] == pytest.approx([3, 4, 0.5, 0.2])
+    assert "nothing to rank" in capsys.readouterr().out
+
+
+def test_settings_are_compared_fold_by_fold_and_only_on_the_same_folds(add_run):
+    scores = {"v0": (0.3, 0.5, 0.7), "v1": (0.25, 0.44, 0.66), "v2": (0.9, 0.9)}
+    for policy, values in scores.items():
+        for fold, score in enumerate(values):
+            add_run(f"{policy}-{fold}", score, augment=policy, val=None, fold=fold, folds=3)
+    rows = roaddet.compare(runs="runs").rows
+    assert [(row["rank"], row["augment"], row["data.fold"], row["verdict"]) for row in rows] == [
+        (1, "v0", "0 1 2", "best"),
+        (2, "v1", "0 1 2", "worse"),
+        (None, "v2", "0 1", "scored on other data"),
+    ]
+    paired = stats.ttest_rel(scores["v0"], scores["v1"]).confidence_interval().high - 0.05
+    assert rows[1]["noise"] == pytest.approx(paired * ((1 / 3 + 1 / 2) * 3) ** 0.5)
+
+
+def test_held_out_countries_are_never_ranked_against_each_other(add_run, capsys):
+    def table():
+        rows = roaddet.compare(runs="runs").rows
+        return [(row["data.val_country"], row["val_set"], row["rank"], row["AP50"]) for row in rows]
+
+    for country, score in {"India": 0.2, "Japan": 0.6}.items():
+        add_run(country, score, val=None, val_country=country)
+    assert table() == [("India", 1, None, 0.2), ("Japan", 2, None, 0.6)]
+    assert "scores best" not in capsys.readouterr().out
+    for country, score in {"India": 0.3, "Japan": 0.5}.items():
+        add_run(f"{country}-v1", score, augment="v1", val=None, val_country=country)
+    assert table() == [("India", 1, 1, 0.3), ("India", 1, 2, 0.2), ("Japan", 2, 1, 0.6), ("Japan", 2, 2, 0.5)]
+
+
+def test_runs_between_which_the_labels_changed_share_no_row(add_run):
+    add_run("before", 0.5)
+    add_run("after", 0.5, seed=1, lucky=0)
+    assert [(row["rank"], row["runs"]) for row in roaddet.compare(runs="runs").rows] == [(None, 1)] * 2
+
+
+def test_one_box_makes_no_setting_worse(add_run, capsys):
+    add_run("a", 0.3, augment="v0", lucky=1)
+    add_run("b", 0.4, augment="v1", lucky=0)
+    assert roaddet.compare(runs="runs").rows[1]["verdict"] == "within noise (one seed)"
+    assert "counting for less, augment=v1 leads" in " ".join(capsys.readouterr().out.split())
 
 
 def test_users_text_stays_text(add_run):
