@@ -1,5 +1,6 @@
 """How many truths a score rests on, and the objective in which a rare class counts for little."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -46,9 +47,24 @@ def objective(metrics: Mapping[str, Any], monitor: str) -> float:
     return float(sum(weight * score for weight, score in rows) / sum(weight for weight, _ in rows))
 
 
-def effective_truths(metrics: Mapping[str, Any], name: str) -> float:
-    """Return the number of truths that, pooled, would give a score as noisy as this one."""
+def noise_margin(metrics: Mapping[str, Any], monitor: str) -> float:
+    """Estimate the objective's standard error, taking each score as a share of its truths."""
+    level = abs(objective(metrics, monitor))  # kappa can be negative
+    return math.sqrt(max(0.0, level * (1 - level)) / effective_truths(metrics, monitor, weighted=True))
+
+
+def effective_truths(metrics: Mapping[str, Any], name: str, weighted: bool = False) -> float:
+    """Return how many pooled truths would be as noisy as a score or, if `weighted`, as its objective."""
     counts = [each["truths"] for each in metrics["per_class"].values() if each["truths"]]
-    if counts and is_class_mean(metrics, name):
-        return len(counts) ** 2 / sum(1 / count for count in counts)
-    return max(1, metrics["truths"])
+    if not (counts and is_class_mean(metrics, name)):
+        return max(1, metrics["truths"])
+    weights = [support_weight(count) if weighted else 1.0 for count in counts]
+    return sum(weights) ** 2 / sum(weight**2 / count for weight, count in zip(weights, counts, strict=True))
+
+
+def replaces_best(metrics: Mapping[str, Any], monitor: str, peak: float) -> bool:
+    """Tell whether later weights are to be kept, where the highest objective so far was `peak`.
+
+    They have learnt more, so only a drop that exceeds the noise counts against them.
+    """
+    return objective(metrics, monitor) + noise_margin(metrics, monitor) >= peak

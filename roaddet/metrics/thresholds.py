@@ -1,13 +1,27 @@
-"""Per-class score thresholds that maximise the pooled F1."""
+"""Per-class score thresholds for a high pooled F1."""
 
 import numpy as np
 
 from roaddet.core.metadata import UNFITTED_THRESHOLD
 from roaddet.metrics.matching import Matches
+from roaddet.metrics.support import support_weight
 
 
 def fit_thresholds(matches: Matches) -> dict[str, float]:
-    """The exact optimum over all combinations of thresholds.
+    """Move each class from the shared threshold towards its own optimum, as far as its hits bear that out.
+
+    The optimum of a class with one hit lies just under that box's score, and finds nothing on other images.
+    """
+    shared, thresholds = _shared_threshold(matches), {}
+    for label, (name, own) in enumerate(optimal_thresholds(matches).items()):
+        hits = matches.hits & (matches.labels == label) & (matches.scores >= min(own, shared))
+        weight = support_weight(int(hits.sum()))
+        thresholds[name] = weight * own + (1 - weight) * shared
+    return thresholds
+
+
+def optimal_thresholds(matches: Matches) -> dict[str, float]:
+    """Find the exact optimum on these images, over all combinations of thresholds.
 
     F1 is a ratio, 2 hits / (boxes + truths). For a guess f of its best value, each class on its own can
     maximise 2 hits - f boxes, and the result is a better guess, until it is the best (Dinkelbach's method).
@@ -29,12 +43,19 @@ def fit_thresholds(matches: Matches) -> dict[str, float]:
         f1 = 2 * hits / (boxes + truth_count)
 
     # A class that is best left out here stays possible on other images, from the score that suits the rest.
-    pooled = _Curve(matches.scores, matches.hits)
-    shared = pooled.threshold(int(np.argmax(pooled.hits / (pooled.boxes + truth_count))))
+    shared = _shared_threshold(matches)
     return {
         name: curve.threshold(cut) if cut else max(shared, curve.threshold(0))
         for name, curve, cut in zip(matches.classes, curves, cuts, strict=True)
     }
+
+
+def _shared_threshold(matches: Matches) -> float:
+    """Find the best single threshold for all classes."""
+    if not matches.hits.any():
+        return UNFITTED_THRESHOLD
+    pooled = _Curve(matches.scores, matches.hits)
+    return pooled.threshold(int(np.argmax(pooled.hits / (pooled.boxes + len(matches.truth_labels)))))
 
 
 class _Curve:

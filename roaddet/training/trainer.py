@@ -10,7 +10,7 @@ from roaddet.core.console import say, shell_quoted
 from roaddet.core.errors import Interrupted, UserError
 from roaddet.core.progress import ProgressBar
 from roaddet.core.signals import StopRequest, handling
-from roaddet.metrics.support import objective
+from roaddet.metrics.support import objective, replaces_best
 from roaddet.models.devices import seed_device
 from roaddet.models.weights import save_weights
 from roaddet.training.budget import Budget
@@ -153,11 +153,12 @@ class Trainer:
         self._learner.agree_on_average()
         metrics = self._task.validate(self._learner.average, self._heed_stop)
         score = objective(metrics, monitor)
-        best = objective(state.best_metrics, monitor) if state.best_metrics else -math.inf
-        if score > best:
+        # The rows of an earlier release's run have no objective, but its best metrics give one.
+        peak = objective(state.best_metrics, monitor) if state.best_metrics else -math.inf
+        peak = max([peak, *(row["objective"] for row in state.history if "objective" in row)])
+        if score > peak:
             state.improved_at_step = state.step
-        # Of equal scores, such as a run's first zeros, the later weights have learnt more.
-        if score > best or (score == best and not self._failed_steps):
+        if score > peak or (replaces_best(metrics, monitor, peak) and not self._failed_steps):
             state.best_metrics, state.best_epoch = metrics, self._epoch
             self._task.keep_as_best()
             if self._team.leads:

@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 
 from roaddet.metrics.classification import score_classes
 from roaddet.metrics.scoring import score
-from roaddet.metrics.support import effective_truths, objective
+from roaddet.metrics.support import effective_truths, noise_margin, objective
 from roaddet.report.tables import print_scores
 from roaddet.workflows.reporting import write_report
 from tests.helpers import found, record, write_image
@@ -35,6 +35,8 @@ def test_one_lucky_box_sways_ap_but_not_the_objective():
 def test_without_a_rare_class_the_objective_is_the_score_and_nothing_is_flagged(capsys):
     metrics = score(*images(20, 3, rare_truths=20))
     assert objective(metrics, "AP50") == metrics["AP50"]
+    variance = metrics["AP50"] * (1 - metrics["AP50"]) * (1 / 40 + 1 / 20) / 4
+    assert noise_margin(metrics, "AP50") == pytest.approx(variance**0.5)
     print_scores(metrics)
     assert "*" not in capsys.readouterr().out
 

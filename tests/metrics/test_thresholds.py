@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roaddet.metrics.matching import Matches
-from roaddet.metrics.thresholds import fit_thresholds
+from roaddet.metrics.thresholds import fit_thresholds, optimal_thresholds
 
 
 def matches_of(boxes, missed=0):
@@ -25,7 +25,16 @@ def f1_at(matches, thresholds):
 
 def test_by_hand():
     boxes = [(0, 0.9, 1), (0, 0.7, 1), (0, 0.5, 0), (1, 0.3, 1), (1, 0.1, 0)]
-    assert fit_thresholds(matches_of(boxes)) == pytest.approx({"a": 0.6, "b": 0.2, "c": 0.2})
+    assert optimal_thresholds(matches_of(boxes)) == pytest.approx({"a": 0.6, "b": 0.2, "c": 0.2})
+    assert fit_thresholds(matches_of(boxes)) == pytest.approx({"a": 0.24, "b": 0.2, "c": 0.2})
+    assert fit_thresholds(matches_of(boxes * 20)) == optimal_thresholds(matches_of(boxes))
+
+
+def test_one_sure_hit_or_false_alarm_does_not_shut_its_class_out():
+    common = [(0, 0.4, 1)] * 30 + [(0, 0.2, 0)] * 30
+    matches = matches_of([*common, (1, 0.95, 1), (1, 0.85, 0), (2, 0.9, 0)])
+    assert optimal_thresholds(matches) == pytest.approx({"a": 0.3, "b": 0.9, "c": 0.901})
+    assert fit_thresholds(matches) == pytest.approx({"a": 0.3, "b": 0.33, "c": 0.3})
 
 
 def test_without_any_hit_nothing_is_fitted():
@@ -41,6 +50,6 @@ def test_without_any_hit_nothing_is_fitted():
 def test_no_combination_of_thresholds_does_better(boxes, missed):
     matches = matches_of(boxes, missed)
     best = max(f1_at(matches, each) for each in itertools.product([0.001, 0.2, 0.5, 0.8, 0.9], repeat=3))
-    thresholds = list(fit_thresholds(matches).values())
+    thresholds = list(optimal_thresholds(matches).values())
     assert f1_at(matches, thresholds) == pytest.approx(best)
     assert all(0.001 <= threshold <= 1 for threshold in thresholds)

@@ -30,8 +30,8 @@ def test_a_lasting_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpo
     assert not (tmp_path / "run/metrics.json").exists()
 
 
-def test_early_stopping_keeps_the_best_epochs_weights_whatever_one_lucky_box_says(tiny, monkeypatch):
-    validate, scores, weights = ImageTask.validate, iter([0.1, 0.3, 0.2, 0.25, 0.9]), []
+def test_early_stopping_keeps_the_last_weights_near_the_peak_whatever_one_lucky_box_says(tiny, monkeypatch):
+    validate, scores, weights = ImageTask.validate, iter([0.1, 0.5, 0.2, 0.45, 0.4, 0.9]), []
 
     def scripted(self, model, on_image):
         weights.append(model.network.backbone.conv_stem.weight.clone())
@@ -44,17 +44,18 @@ def test_early_stopping_keeps_the_best_epochs_weights_whatever_one_lucky_box_say
         return metrics | {"AP50": (common + lucky) / 2}
 
     monkeypatch.setattr(ImageTask, "validate", scripted)
-    run = roaddet.train(*tiny, "trainer.epochs=10", "trainer.patience=2")
+    run = roaddet.train(*tiny, "trainer.epochs=10", "trainer.patience=3")
     history = csv.DictReader((run.out / "history.csv").read_text().splitlines())
     assert [(row["epoch"], row["AP50"]) for row in history] == [
         ("1", "0.05"),
-        ("2", "0.15"),
-        ("3", "0.6"),
-        ("4", "0.125"),
+        ("2", "0.25"),
+        ("3", "0.6"),  # by one box
+        ("4", "0.225"),  # within the noise of the second
+        ("5", "0.2"),  # within that of the fourth alone
     ]
-    assert (run.metrics["epoch"], run.metrics["AP50"]) == (2, 0.15)
-    assert run.objective == pytest.approx(0.3 / 1.05)
-    assert torch.equal(tensors_in(run.weights)["network.backbone.conv_stem.weight"], weights[1])
+    assert (run.metrics["epoch"], run.metrics["AP50"]) == (4, 0.225)
+    assert run.objective == pytest.approx(0.45 / 1.05)
+    assert torch.equal(tensors_in(run.weights)["network.backbone.conv_stem.weight"], weights[3])
 
 
 def test_a_time_that_is_already_spent_still_gives_one_step_and_a_score(tiny, capsys):
@@ -92,3 +93,18 @@ def test_a_run_that_learnt_nothing_says_so_last_of_all(tiny_run, tmp_path, capsy
     roaddet.train(resume="run")
     last_paragraph = capsys.readouterr().out.split("\n\n")[-1]
     assert last_paragraph.startswith("This model has learnt nothing") == says_so
+
+
+def test_a_checkpoint_without_objectives_resumes_and_defends_its_best_epoch(tiny, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Schedule, "lr", lambda _, step, __: 1e-3 if step < 3 else 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            roaddet.train(*tiny, "trainer.epochs=2", out="run")
+    contents = torch.load(tmp_path / "run/last.pt", weights_only=True)
+    state = contents["training"]["state"]
+    del state["history"][0]["objective"]
+    for each in state["best_metrics"]["per_class"].values():
+        each["AP50"] = 0.9
+    torch.save(contents, tmp_path / "run/last.pt")
+    run = roaddet.train(resume="run")
+    assert (saved_state(run.out)["step"], run.metrics["epoch"], run.objective) == (6, 1, pytest.approx(0.9))
