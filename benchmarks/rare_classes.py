@@ -12,6 +12,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+from PIL import Image
 
 import roaddet
 from benchmarks.harness import CLASSES, Table
@@ -22,20 +23,25 @@ from roaddet.metrics.support import objective, replaces_best
 from roaddet.metrics.thresholds import fit_thresholds, optimal_thresholds
 from roaddet.training import tasks
 
-_TRAINING_IMAGES, _SEEDS, _DRAWS = 1000, 3, 200
-_VALIDATION_SIZES = 50, 100, 300
-_RUN = "model=roadnet_n", "model.image_size=256", "trainer.epochs=10"
+_TRAINING_IMAGES, _SEEDS, _DRAWS = 450, 3, 100
+_VALIDATION_SIZES = 20, 40, 120
+_RUN = "model=roadnet_n", "model.image_size=[128,256]", "trainer.epochs=8"
 
 
 def lay_out(czech: Path, out: Path) -> None:
-    """Link a part of czech/train into OUT/train, and all other images into OUT/held_out."""
-    train, val = (sorted((czech.absolute() / part / "images").iterdir()) for part in ("train", "val"))
-    chosen = np.random.default_rng(0).permutation(len(train))[:_TRAINING_IMAGES]
-    for number, picture in enumerate(train + val):
-        part = out / ("train" if number in chosen else "held_out")
-        for file in filter(Path.exists, (picture, picture.parents[1] / "labels" / f"{picture.stem}.txt")):
-            (part / file.parent.name).mkdir(parents=True, exist_ok=True)
-            (part / file.parent.name / file.name).symlink_to(file)
+    """Write the lower half of each damaged image into OUT/train or OUT/held_out. It holds the road."""
+    files = [file for file in sorted(czech.glob("*/labels/*.txt")) if file.read_text().strip()]
+    for rank, file in zip(np.random.default_rng(0).permutation(len(files)), files, strict=True):
+        part = out / ("train" if rank < _TRAINING_IMAGES else "held_out")
+        part.mkdir(parents=True, exist_ok=True)
+        with Image.open(file.parents[1] / "images" / f"{file.stem}.jpg") as image:
+            image.crop((0, image.height // 2, *image.size)).save(part / f"{file.stem}.jpg", quality=95)
+        rows = []
+        for label, x, y, width, height in np.loadtxt(file, ndmin=2):
+            top, bottom = max(0, 2 * y - height - 1), 2 * y + height - 1
+            if bottom > top:
+                rows.append(f"{label:.0f} {x} {(top + bottom) / 2} {width} {bottom - top}\n")
+        (part / file.name).write_text("".join(rows))
         (part / "classes.txt").write_text("\n".join(CLASSES))
 
 
