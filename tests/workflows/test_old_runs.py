@@ -20,7 +20,8 @@ COMMANDS = {
 
 def old_run(name, result):
     write(Path("runs", name, "config.yaml"), (Path(__file__).parent / f"old_configs/{name}.yaml").read_text())
-    return write(Path("runs", name, result), json.dumps({"AP50": 0.25, "truths": 40})).parent
+    scores = {"AP50": 0.25, "truths": 40}
+    return write(Path("runs", name, result), json.dumps(scores | {"per_class": {"D00": scores}})).parent
 
 
 @pytest.mark.parametrize("name", COMMANDS)
