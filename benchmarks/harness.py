@@ -60,7 +60,7 @@ def metadata_for(model: str) -> ModelMetadata:
         image_size=settings.image_size,
         mean=(0.5, 0.5, 0.5),
         std=(0.25, 0.25, 0.25),
-        anchors=None if settings.is_anchor_free else anchors,
+        anchors=anchors if settings.family.has_anchors else None,
     )
 
 

@@ -24,9 +24,6 @@ Learner = Literal["forest", "bagging", "boosting"]
 Combine = Literal["majority", "min", "max", "average", "stacker"]
 GreyLevels = Annotated[tuple[Annotated[int, Field(ge=0, le=254)], ...], Field(max_length=32)]
 
-# They have no graph to export and no gradient to follow.
-FITTED_MODELS = ("stack", "vote", "lbp_cascade")
-
 
 class AnchorShapes(Schema):
     """An anchor's sides are `scale` x stride x (1, 2^1/3 or 2^2/3) x a (width, height) pair of `ratios`."""

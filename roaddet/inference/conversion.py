@@ -12,9 +12,9 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from roaddet.core.errors import UserError, first_line
-from roaddet.core.metadata import FITTED_MODELS
 from roaddet.formats import graph_description
 from roaddet.models.contract import Model
+from roaddet.models.families import family_of
 
 OPSET = 17  # the newest that TensorRT 8.6 reads
 
@@ -51,7 +51,8 @@ def _averaging_matrix(before: int, after: int) -> Tensor:
 
 def to_onnx(model: Model) -> onnx.ModelProto:
     """The graph takes any batch size, and describes itself. `model` is on the CPU."""
-    if (name := model.metadata.architecture) in FITTED_MODELS:
+    if family_of(model.metadata).is_fitted:
+        name = model.metadata.architecture
         raise UserError(
             f"A {name} is not one network, so it has no ONNX graph. It runs with runtime=torch alone."
         )

@@ -14,10 +14,11 @@ from roaddet.core.console import say
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import atomic_write, file_digest, read_bytes
 from roaddet.core.gpus import may_have_gpus
-from roaddet.core.metadata import FITTED_MODELS, MAX_GRAPH_BYTES
+from roaddet.core.metadata import MAX_GRAPH_BYTES
 from roaddet.inference.onnx_runtime import OnnxRuntime
 from roaddet.inference.openvino_runtime import OpenVinoRuntime
 from roaddet.inference.runtime import SETTING_UP, GraphRuntime, Outputs, Runtime
+from roaddet.models.families import family_of
 
 if TYPE_CHECKING:
     from roaddet.inference.torch_runtime import TorchRuntime
@@ -72,7 +73,7 @@ def open_runtime(path: Path, choice: Choice) -> Runtime:
     if cached := conversion.cached():
         return cached
     source = on_cpu.torch(path)
-    return source if source.metadata.architecture in FITTED_MODELS else _TorchUntilItPays(source, conversion)
+    return source if family_of(source.metadata).is_fitted else _TorchUntilItPays(source, conversion)
 
 
 class _Conversion:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from roaddet.core.metadata import ModelMetadata
 from roaddet.models.classifier import Classifier
 from roaddet.models.contract import Model, RawOutputs
+from roaddet.models.factory import build_model
 from roaddet.models.trees import Trees
 
 
@@ -34,9 +35,9 @@ class Stack(Model):
 class Vote(Model):
     """Only holds its members. Each takes pictures at its own size, so the predictor runs them one by one."""
 
-    def __init__(self, metadata: ModelMetadata, members: Sequence[Model]) -> None:
+    def __init__(self, metadata: ModelMetadata, members: Sequence[Model] = ()) -> None:
         super().__init__(metadata)
-        self.voters = nn.ModuleList(members)
+        self.voters = nn.ModuleList(members or map(build_model, metadata.members))
 
     def forward(self, images: Tensor) -> RawOutputs:
         raise TypeError("a vote is run through its voters")

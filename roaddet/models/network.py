@@ -38,13 +38,13 @@ class DenseNetwork(nn.Module, ABC):
     def body(self) -> nn.Module:
         """See `Trainable.backbone`."""
 
-    @abstractmethod
     def stem(self) -> list[nn.Module]:
         """See `Trainable.stem`."""
+        return []
 
-    @abstractmethod
     def segments(self) -> list[nn.Module]:
         """See `Trainable.segments`."""
+        return [self.body]
 
     @abstractmethod
     def priors(self, image_size: tuple[int, int]) -> Tensor:
@@ -54,9 +54,9 @@ class DenseNetwork(nn.Module, ABC):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Normalised images to logits (B, A, classes) and offsets (B, A, 4)."""
 
-    @abstractmethod
     def load_imagenet_backbone(self) -> None:
         """Fetch and load the backbone's ImageNet weights."""
+        raise UserError("this model has none")
 
 
 class AnchorNetwork(DenseNetwork):

@@ -32,7 +32,7 @@ def describe_model(settings: TrainSettings, train: Dataset, mean: Any, std: Any)
         training_scale=round(
             median(fit_scale(r.width, r.height, model.image_size) for r in train.records), 4
         ),
-        anchors=None if model.is_anchor_free else _anchors(settings, train, known_anchors),
+        anchors=_anchors(settings, train, known_anchors) if model.family.has_anchors else None,
     )
 
 

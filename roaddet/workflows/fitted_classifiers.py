@@ -183,7 +183,7 @@ def _member_settings(name: str) -> ModelSettings:
     is_ours = name in (file.stem for file in (CONF / "model").glob("[!_]*.yaml"))
     keys = [f"model={name}"] if is_ours else ["model=timm", "model.network=unset"]
     settings = load_settings("train", TrainSettings, keys).model
-    if settings.task != "classification" or settings.is_fitted:
+    if settings.task != "classification" or settings.family.is_fitted:
         raise UserError(f"model.members: {name} is not a network that classifies.")
     return settings if is_ours else settings.model_copy(update={"network": name})
 

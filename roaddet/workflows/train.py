@@ -64,14 +64,14 @@ def train_with(settings: TrainSettings, started: float, isolated: bool = False) 
     An `isolated` run trains in a process of its own, so that not even a crash reaches the caller.
     """
     if placement := placement_from_launcher():
-        if settings.model.is_fitted:
+        if settings.model.family.is_fitted:
             raise UserError(
                 f"model={settings.model.name} is fitted by one process. Start it without a launcher."
             )
         return _train_as_rank(settings, started, placement)
 
     def run_here(job: Job) -> None:
-        if settings.model.is_fitted:
+        if settings.model.family.is_fitted:
             from roaddet.workflows.fitting import fit
 
             return fit(job, lambda member: train_with(member, time.monotonic(), isolated))
@@ -112,7 +112,7 @@ def _lead(settings: TrainSettings, started: float, run: Callable[[Job], None]) -
     """What one process does for all: the folder, the index of the data, and the last words."""
     if not settings.resume:
         _check_paths(settings)
-    if settings.trainer.device != "cpu" and not settings.model.is_fitted:
+    if settings.trainer.device != "cpu" and not settings.model.family.is_fitted:
         from roaddet.models.devices import require_usable_gpus
 
         require_usable_gpus(settings.trainer.device, settings.trainer.devices)

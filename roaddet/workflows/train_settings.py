@@ -3,14 +3,12 @@
 A default here is for the config.yaml of a run that began before the key existed.
 """
 
-import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from roaddet.core.metadata import (
-    FITTED_MODELS,
     AnchorRatios,
     Combine,
     GreyLevels,
@@ -26,6 +24,7 @@ from roaddet.core.schema import (
     Seed,
     Share,
 )
+from roaddet.models.families import Family, find_family
 from roaddet.training.settings import Auto, OptimSettings, Rising, TrainerSettings
 from roaddet.workflows.keys import (
     AnchorCount,
@@ -47,7 +46,6 @@ PRETRAINED_SOURCES = ("coco", "imagenet", "none")
 _LONG_RUN_EPOCHS = 100
 _LONG_RUN_MINUTES = 180
 _SHORT_RUN_SCALE, _LONG_RUN_SCALE = (0.8, 1.25), (0.5, 1.6)
-_LONG_RUN_DROP_PATH = 0.2
 
 
 def _source_or_absolute(pretrained: str) -> str:
@@ -93,32 +91,27 @@ class ModelSettings(Schema):
 
     @model_validator(mode="after")
     def _keys_suit_the_model(self) -> Self:
-        if self.is_anchor_free and (self.loss == "focal" or self.anchors.are_set):
+        family = self.family
+        if not family.has_anchors and (self.loss == "focal" or self.anchors.are_set):
             raise ValueError(f"{self.name} has no anchors to set, or to match for loss=focal. Pass model=d0")
-        if self.is_anchor_free and self.pretrained == "coco":
+        if not family.has_coco_weights and self.pretrained == "coco":
             raise ValueError(f"{self.name} has no COCO weights. Pass model.pretrained=imagenet, or model=d0")
         if self.freeze_stem is True and self.pretrained == "none":
             raise ValueError("freeze_stem=true would keep random weights, as pretrained is none")
-        is_network = self.task == "classification" and not self.is_fitted
+        is_network = "network" in family.keys
         if is_network and self.network is None:
             raise ValueError("name one of timm's networks, as in model.network=resnet18")
-        if self.is_fitted and self.pretrained_file:
+        if family.is_fitted and self.pretrained_file:
             raise ValueError(f"a {self.name} does not start from a file")
-        if self.name in ("stack", "vote") and len(self.members) < 1 + (self.name == "vote"):
+        if "members" in family.keys and len(self.members) < (2 if "combine" in family.keys else 1):
             raise ValueError(f"a {self.name} needs more members, as in model.members=[resnet18,resnet50]")
         if self.network and not is_network:
             raise ValueError(f"model.network does not apply to {self.name}. Pass model=timm")
         return self
 
     @property
-    def is_anchor_free(self) -> bool:
-        """Or has boxes of its own that are not fitted."""
-        return not re.fullmatch(r"d\d|retinanet_.*", self.name)
-
-    @property
-    def is_fitted(self) -> bool:
-        """In one go, without the training loop."""
-        return self.name in FITTED_MODELS
+    def family(self) -> Family:
+        return find_family(self.name, self.task)
 
     @property
     def pretrained_file(self) -> Path | None:
@@ -229,5 +222,4 @@ class TrainSettings(CommandSettings):
     def drop_path(self) -> float:
         if self.model.drop_path != "auto":
             return self.model.drop_path
-        is_published_without = self.model.name in ("retinanet_resnet50", "ssd_mobilenet")
-        return _LONG_RUN_DROP_PATH if self.is_long_run and not is_published_without else 0.0
+        return self.model.family.long_run_drop_path if self.is_long_run else 0.0

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from roaddet.models.families import COMMON_KEYS, FAMILIES
 from roaddet.workflows.train_settings import TrainSettings
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def _is_among(key: str, patterns: str) -> bool:
 
 
 def _trains_no_network(s: TrainSettings) -> bool:
-    return s.model.name in ("stack", "lbp_cascade") or _votes_on_files(s)
+    return _votes_on_files(s) if s.model.name == "vote" else s.model.family.is_fitted
 
 
 def _votes_on_files(s: TrainSettings) -> bool:
@@ -77,35 +78,8 @@ _TRAIN = (
         lambda s: any(member.endswith(".pt") for member in s.model.members),
         "to a vote with trained members, which keep their own. Leave it out",
     ),
-    Rule(
-        "model.learner model.trees model.folds",
-        lambda s: s.model.name != "stack",
-        f"{_TO_MODEL}. It is for model=stack",
-    ),
-    Rule(
-        "model.members",
-        lambda s: s.model.name not in ("stack", "vote"),
-        f"{_TO_MODEL}. It is for model=stack and model=vote",
-    ),
-    Rule("model.combine", lambda s: s.model.name != "vote", f"{_TO_MODEL}. It is for model=vote"),
-    Rule(
-        "model.stages", lambda s: s.model.name != "lbp_cascade", f"{_TO_MODEL}. It is for model=lbp_cascade"
-    ),
-    Rule(
-        "model.pretrained", lambda s: s.model.name == "lbp_cascade", f"{_TO_MODEL}, which starts from nothing"
-    ),
-    Rule("model.label_smoothing", lambda s: not s.model.network, f"{_TO_MODEL}. It is for model=classifier"),
-    Rule(
-        "model.segmentation augment.quarter_turns",
-        lambda s: s.model.task == "detection",
-        "to a detector. It is for model=classifier and its like",
-    ),
+    Rule("augment.quarter_turns", lambda s: s.model.task == "detection", "to a detector. Leave it out"),
     Rule("augment.mosaic challenge", lambda s: s.model.task != "detection", "to a classifier. Leave it out"),
-    Rule(
-        "model.drop_path model.freeze_norms",
-        lambda s: s.model.name == "retinanet_vgg19",
-        f"{_TO_MODEL}, which has no residual branch and no batch norm. Pass model=retinanet_resnet50",
-    ),
     Rule(
         "model.anchors.count",
         lambda s: s.model.anchors.ratios != "auto" and len(s.model.anchors.ratios) != s.model.anchors.count,
@@ -221,4 +195,14 @@ def why_unused(command: str, settings: Any, key: str, swept: frozenset[str] = fr
         varies = not swept.isdisjoint(["experiment", *rule.depends_on.split()])
         if _is_among(key, rule.keys) and not varies and rule.are_unused(settings):
             return f"{key.removesuffix('.name')} does not apply {rule.reason.format(s=settings)}."
+    if key.startswith("model.") and swept.isdisjoint(["experiment", "model"]):
+        return _why_family_lacks(settings, key)
     return None
+
+
+def _why_family_lacks(settings: TrainSettings, key: str) -> str | None:
+    name = key.split(".")[1]
+    if name in (*COMMON_KEYS, *settings.model.family.keys):
+        return None
+    others = [f"model={family.names[0]}" for family in FAMILIES if name in family.keys]
+    return f"{key} does not apply to {settings.model.name}. It is for {', '.join(others)}."

@@ -1,0 +1,100 @@
+"""The table of model families: what builds each, which `model.` keys it takes, and what it can do.
+
+Settings are checked against it before torch loads, so a row names its class instead of importing it.
+"""
+
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
+
+from roaddet.core.errors import UserError
+from roaddet.core.metadata import ModelMetadata, TaskName
+
+COMMON_KEYS = ("name", "task", "image_size")
+NETWORK_KEYS = ("pretrained", "lr_factor", "freeze_stem", "freeze_norms", "drop_path")
+_ANCHOR_KEYS = ("anchors", "loss")
+
+
+@dataclass(frozen=True)
+class Family:
+    names: tuple[str, ...]  # each has a conf/model/NAME.yaml
+    class_path: str  # of a trained detector's `DenseNetwork`, or else of a `Model`
+    keys: tuple[str, ...] = NETWORK_KEYS  # those under `model.` that it takes, beside `COMMON_KEYS`
+    task: TaskName = "detection"
+    has_coco_weights: bool = False
+    long_run_drop_path: float = 0.0
+    is_fitted: bool = False  # in one go, so it has no training loop, gradient or ONNX graph
+
+    @property
+    def has_anchors(self) -> bool:
+        """Whether it has anchors to fit to the training boxes."""
+        return "anchors" in self.keys
+
+    def model_class(self) -> Any:
+        return resolve_name(self.class_path)
+
+
+# Its architectures are timm's names and a few plain CNNs, so it takes every classifier that no row names.
+CLASSIFIER = Family(
+    ("classifier",),
+    "roaddet.models.classifier:Classifier",
+    (*NETWORK_KEYS, "network", "label_smoothing", "segmentation"),
+    "classification",
+    long_run_drop_path=0.2,
+)
+FAMILIES = [
+    Family(
+        ("roadnet_n", "roadnet_s", "roadnet_m", "roadnet_l"),
+        "roaddet.models.roadnet:RoadNet",
+        long_run_drop_path=0.2,
+    ),
+    Family(
+        tuple(f"d{size}" for size in range(8)),
+        "roaddet.models.efficientdet:EfficientDetNetwork",
+        NETWORK_KEYS + _ANCHOR_KEYS,
+        has_coco_weights=True,
+        long_run_drop_path=0.2,
+    ),
+    Family(
+        ("retinanet_resnet50",),
+        "roaddet.models.retinanet:RetinaNetResNet50",
+        NETWORK_KEYS + _ANCHOR_KEYS,
+        has_coco_weights=True,
+    ),
+    Family(
+        ("retinanet_vgg19",),
+        "roaddet.models.retinanet:RetinaNetVgg19",
+        ("pretrained", "lr_factor", "freeze_stem", *_ANCHOR_KEYS),  # VGG has no residual branch or batch norm
+    ),
+    Family(("ssd_mobilenet",), "roaddet.models.ssd:Ssd"),
+    Family(("lbp_cascade",), "roaddet.models.cascade:Cascade", ("stages",), is_fitted=True),
+    CLASSIFIER,
+    Family(
+        ("stack",),
+        "roaddet.models.assemblies:Stack",
+        ("pretrained", "segmentation", "members", "learner", "trees", "folds"),
+        "classification",
+        is_fitted=True,
+    ),
+    Family(
+        ("vote",),
+        "roaddet.models.assemblies:Vote",
+        ("pretrained", "segmentation", "members", "combine"),
+        "classification",
+        is_fitted=True,
+    ),
+]
+
+
+def find_family(name: str, task: TaskName) -> Family:
+    """Return the family of a `model.name`, or of the architecture in a weights file."""
+    for family in FAMILIES:
+        if family.task == task and name in family.names:
+            return family
+    if task == CLASSIFIER.task:
+        return CLASSIFIER
+    raise UserError(f"This version of roaddet has no model called {name!r}. Upgrade roaddet.")
+
+
+def family_of(metadata: ModelMetadata) -> Family:
+    return find_family(metadata.architecture, metadata.task)

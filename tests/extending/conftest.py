@@ -1,0 +1,12 @@
+import shutil
+
+import pytest
+
+from roaddet.workflows import config
+
+
+@pytest.fixture
+def conf(tmp_path, monkeypatch):
+    """A copy of conf/ that a test may add to."""
+    monkeypatch.setattr(config, "CONF", shutil.copytree(config.CONF, tmp_path / "conf"))
+    return config.CONF
