@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn import metrics
 
 from roaddet.metrics.intervals import central_95, resample_counts
 
@@ -49,23 +50,14 @@ def class_intervals(truths: np.ndarray, probabilities: np.ndarray, classes: Sequ
     }
 
 
-def roc_curve(
-    is_positive: np.ndarray, scores: np.ndarray, most_points: int | None = _ROC_POINTS
-) -> np.ndarray:
-    """(N, 2) the shares of the negatives and of the positives that reach each threshold."""
-    order = np.argsort(-scores)
-    cuts = np.flatnonzero(np.diff(scores[order], prepend=np.inf, append=-np.inf))
-    if most_points and len(cuts) > most_points:
-        cuts = cuts[np.linspace(0, len(cuts) - 1, most_points).round().astype(int)]
-    hits = np.r_[0, is_positive[order].cumsum()][cuts]
-    return np.column_stack([(cuts - hits) / (~is_positive).sum(), hits / is_positive.sum()])
+def roc_curve(is_positive: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return (N, 2) false and true positive rates, thinned out for a chart."""
+    points = np.column_stack(metrics.roc_curve(is_positive, scores)[:2])
+    return points[np.linspace(0, len(points) - 1, min(len(points), _ROC_POINTS)).round().astype(int)]
 
 
 def _area_under_roc(is_positive: np.ndarray, scores: np.ndarray) -> float:
-    if is_positive.all() or not is_positive.any():
-        return np.nan
-    false_alarms, hits = roc_curve(is_positive, scores, None).T
-    return float(np.trapezoid(hits, false_alarms))
+    return float(metrics.roc_auc_score(is_positive, scores)) if 0 < is_positive.mean() < 1 else np.nan
 
 
 def _per_class(counts: np.ndarray) -> dict[str, np.ndarray]:
@@ -76,6 +68,7 @@ def _per_class(counts: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _overall(counts: np.ndarray) -> dict[str, float]:
+    """Work from the counts: for each of a bootstrap's draws, scikit-learn's kappa takes 14 times as long."""
     accuracy, by_chance = (
         counts.trace() / counts.sum(),
         counts.sum(axis=0) @ counts.sum(axis=1) / counts.sum() ** 2,

@@ -16,8 +16,8 @@ _UPDATE_RMS = 0.2
 class Muon(torch.optim.AdamW):
     """Groups marked `orthogonal` hold convolution weights and take Muon's steps; the others take AdamW's.
 
-    Unlike `torch.optim.Muon`, it takes convolutions, works on all matrices of a shape at once, and skips a
-    step by `found_inf`, as fused optimisers do.
+    torch's Muon takes no convolutions. timm's launches kernels for each matrix, and cannot skip a step by
+    `found_inf` as fused optimisers do, so the host would wait for the GPU at every step.
     """
 
     def __init__(self, groups: list[dict[str, Any]], momentum: float, dtype: torch.dtype) -> None:
@@ -25,13 +25,14 @@ class Muon(torch.optim.AdamW):
         super().__init__(groups, betas=(momentum, 0.999), fused=True)
         self._dtype = dtype
 
-    def _init_group(self, group: dict[str, Any], *lists: Any) -> bool:
-        """AdamW gathers each group's tensors here, and so finds none in ours."""
-        return False if group.get("orthogonal") else super()._init_group(group, *lists)
-
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        super().step()
+        groups = self.param_groups
+        self.param_groups = [group for group in groups if not group.get("orthogonal")]
+        try:
+            super().step()
+        finally:
+            self.param_groups = groups
         for group in self.param_groups:
             if group.get("orthogonal"):
                 by_shape = defaultdict(list)

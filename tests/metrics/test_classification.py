@@ -65,3 +65,9 @@ def test_a_stacker_learns_whom_to_trust(seen):
     assert (
         combine(opinions, "stacker", fit_stacker(opinions, truths)).argmax(axis=1).tolist() == truths.tolist()
     )
+
+
+def test_the_area_under_the_roc_curve_is_the_share_of_pairs_in_the_right_order():
+    scores = np.array([0.9, 0.4, 0.6, 0.1])  # of four pairs, only 0.4 against 0.6 is wrong
+    metrics = score_classes(np.array([1, 1, 0, 0]), np.column_stack([1 - scores, scores]), ["a", "b"])
+    assert metrics["AUC"] == 0.75
