@@ -1,5 +1,5 @@
 # @package _global_
-# The one that we recommend. docs/classifiers.md has the measurements.
+# The one that we recommend. docs/results.md has the measurements.
 defaults:
   - _classifier
   - override /optim: muon
