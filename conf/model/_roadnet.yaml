@@ -1,5 +1,5 @@
 # @package _global_
-# What roadnet_n to roadnet_l share. docs/roadnet.md has the measurements.
+# What roadnet_n to roadnet_l share. docs/roadnet.md gives the reasons.
 defaults:
   - override /optim: muon
 
