@@ -14,12 +14,13 @@ import numpy as np
 import pytest
 import torch
 
+import roaddet
 from roaddet.core.console import shell_quoted
 from roaddet.core.errors import UserError
 from roaddet.core.files import write_text
 from roaddet.data import media
 from roaddet.data.synthetic import drive
-from roaddet.training import optimizers
+from roaddet.training import history, optimizers
 from roaddet.workflows import output
 from roaddet.workflows.output import locked
 from tests.helpers import ROOT
@@ -147,3 +148,17 @@ def test_an_unsound_step_is_skipped_although_the_kernels_ignore_found_inf(monkey
     optimizer.found_inf = torch.tensor(float(is_unsound))
     optimizer.step()
     assert list(map(torch.equal, before, layer.parameters())) == [is_unsound] * 2
+
+
+def test_a_history_that_is_open_in_a_spreadsheet_does_not_end_the_run(tiny, monkeypatch, capsys):
+    refusals, plain = [UserError("Cannot write history.csv: it is in use.")], history.write_rows
+
+    def write_rows(path, rows):
+        if refusals:
+            raise refusals.pop()
+        plain(path, rows)
+
+    monkeypatch.setattr(history, "write_rows", write_rows)
+    run = roaddet.train(*tiny, "model=roadnet_n", "trainer.epochs=2")
+    assert "it is in use. The next save tries again." in capsys.readouterr().out
+    assert len((run.out / "history.csv").read_text().splitlines()) == 3

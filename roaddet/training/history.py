@@ -40,8 +40,12 @@ class History:
             say(f"epoch {row['epoch']:>5g}  {clock(row['seconds'])}  {loss}{scores}")
 
     def write(self, rows: Sequence[Row]) -> None:
-        if rows:
-            write_rows(self._path, rows)
+        """Write history.csv. On Windows a spreadsheet may hold it open, which must not end the run."""
+        try:
+            if rows:
+                write_rows(self._path, rows)
+        except UserError as error:
+            say(f"{error} The next save tries again.")
 
     def close(self) -> None:
         with suppress(OSError):  # `log` has reported it
