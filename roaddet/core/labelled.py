@@ -72,6 +72,7 @@ class Record(LabelledBoxes):
     # The name and box of each of COCO's crowd regions, in which a detection is neither right nor wrong.
     crowds: tuple[tuple[str, Sequence[float]], ...] = ()
     areas: np.ndarray | None = None  # (N,) of the objects themselves, where the label file states them
+    is_model_labelled: bool = False  # by `predict`, so never held out for validation
 
     def select(self, which: np.ndarray | slice) -> Self:
         areas = None if self.areas is None else self.areas[which]

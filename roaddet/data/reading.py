@@ -78,12 +78,15 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
     root, tally = Path(os.path.commonpath(homes)), Tally(broken=broken)
     records: dict[object, Record] = {}
     splits, other_splits = [], []
+    labelled = {r.path for dataset in datasets for r in dataset.records if not r.is_model_labelled}
     for dataset, home in zip(datasets, homes, strict=True):
         prefix = "/".join(home.parts[-depth:]).lstrip("/")
         other_splits += [f"{prefix}/{name}" for name in dataset.other_splits]
         for record, own in dataset.with_classes(classes).record_splits().items():
             renamed = replace(record, name=f"{prefix}/{record.name}")
-            if records.setdefault(record.path or renamed.name, renamed) is not renamed:
+            if record.is_model_labelled and record.path in labelled:
+                tally.add("model-labelled images left out, as another data set labels them", renamed.name)
+            elif records.setdefault(record.path or renamed.name, renamed) is not renamed:
                 tally.add("images left out, as an earlier data set has them", renamed.name)
             else:
                 splits.append(own)
@@ -99,7 +102,7 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
 def _read(
     path: Path, parts: Sequence[str], id_names: Sequence[str] | None, tally: Tally, entry: index_cache.Entry
 ) -> Dataset:
-    if path.suffix.lower() == ".jsonl" and not path.is_dir():
+    if _is_predictions(path):
         listing, found = read_pseudo_labels(path, tally)
         finder, lists = LabelFinder(listing, None, tally), SplitLists()
     else:
@@ -124,6 +127,8 @@ def _read(
         raise UserError(tally.broken[0] if tally.broken else f"{path} lists no images.")
     records = checked_records(images, tally)
     _refuse_repeats(records, path)
+    if _is_predictions(path):
+        records = [replace(record, is_model_labelled=True) for record in records]
     entries = [candidate.coco_entry for candidate, _ in taken if candidate.coco_entry]
     is_one_coco_file = len(entries) == len(taken) and len({number for number, _ in entries}) == 1
     return Dataset(
@@ -170,6 +175,10 @@ def _find(
         f"{path} is not a data set. Give a folder of images and labels, a COCO or CVAT file, a data.yaml "
         "or a detections.jsonl. Unpack an archive first."
     )
+
+
+def _is_predictions(path: Path) -> bool:
+    return path.suffix.lower() == ".jsonl" and not path.is_dir()
 
 
 def _is_manifest(path: Path) -> bool:

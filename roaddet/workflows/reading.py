@@ -10,7 +10,7 @@ from roaddet.data.dataset import Dataset, renaming_reason
 from roaddet.data.named_splits import main_split
 from roaddet.data.patches import UNDAMAGED
 from roaddet.data.reading import merge, read_dataset
-from roaddet.formats.split_names import TRAIN
+from roaddet.formats.split_names import TRAIN, VAL
 from roaddet.workflows.keys import Renaming, as_tuple
 
 
@@ -102,6 +102,10 @@ def _merge(datasets: list[Dataset], parts: tuple[str, ...]) -> Dataset:
 
     def for_training(dataset: Dataset) -> Dataset:
         splits = [main_split(own) or TRAIN for own in dataset.splits]
+        if dataset.records[0].is_model_labelled and len(set(splits)) > 1:
+            dataset.tally.add("model-labelled images of val left out", dataset.source.name, splits.count(VAL))
+            records = [r for r, split in zip(dataset.records, splits, strict=True) if split == TRAIN]
+            return replace(dataset, records=records, splits=())
         return replace(
             dataset, splits=[frozenset([split]) for split in splits] if len(set(splits)) > 1 else ()
         )

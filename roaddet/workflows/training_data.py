@@ -1,6 +1,7 @@
 """The training and validation sets that a run's settings describe."""
 
 from collections import Counter, defaultdict
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -78,7 +79,8 @@ def _own_splits(dataset: Dataset, settings: DataSettings, keep_classes: bool) ->
     records = defaultdict(list)
     for record, own in dataset.record_splits().items():
         records[main_split(own)].append(record)
-    if sum(bool(len(record)) for record in records[None]) * settings.val_fraction >= 1:
+    damaged = [record for record in records[None] if len(record) and not record.is_model_labelled]
+    if len(damaged) * settings.val_fraction >= 1:
         for split, part in zip(
             (TRAIN, VAL), _split(dataset.with_records(records.pop(None)), settings), strict=True
         ):
@@ -137,13 +139,30 @@ def patch_groups(dataset: Dataset) -> np.ndarray:
 
 
 def _split(dataset: Dataset, settings: DataSettings) -> splits.Parts:
+    """Hold out images for validation, but never model-labelled ones."""
+    is_true = np.array([not record.is_model_labelled for record in dataset.records])
+    if not is_true.any():
+        raise UserError(
+            f"data.train={dataset.source} holds only a model's labels, which cannot score a model. "
+            "Give data.val, or add labelled images to data.train."
+        )
+    labelled = dataset.with_records(list(compress(dataset.records, is_true)))
     if settings.val_country:
         train, val = splits.leave_out_country(dataset, settings.val_country)
+        val = val.with_records([record for record in val.records if not record.is_model_labelled])
         return train, require_boxes(val, "data.val_country")
     groups = _duplicate_groups(dataset, parts=2 if settings.fold is None else settings.folds)
+    own_groups = None if groups is None else np.unique(groups[is_true], return_inverse=True)[1]
     if settings.fold is None:
-        return splits.split(dataset, settings.val_fraction, settings.seed, groups)
-    return splits.fold(dataset, settings.fold, settings.folds, settings.seed, groups)
+        _, val = splits.split(labelled, settings.val_fraction, settings.seed, own_groups)
+    else:
+        _, val = splits.fold(labelled, settings.fold, settings.folds, settings.seed, own_groups)
+    held_out = set(val.records)
+    is_val = np.array([record in held_out for record in dataset.records])
+    is_like_val = is_val if groups is None else np.isin(groups, groups[is_val])
+    if copies := np.count_nonzero(is_like_val & ~is_val):
+        say(f"data.train: model-labelled near-duplicates of validation images left out: {copies:,}")
+    return dataset.with_records(list(compress(dataset.records, ~is_like_val))), val
 
 
 def _duplicate_groups(dataset: Dataset, parts: int) -> np.ndarray | None:

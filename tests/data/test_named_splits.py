@@ -235,3 +235,22 @@ def test_classes_may_be_called_like_splits_and_a_test_folder_may_lie_beside_them
         write_image(tmp_path / f"{name}.jpg")
     dataset = read_class_folders(tmp_path, ["train", "val"])
     assert (dataset.classes, stems(dataset)) == (("invalid", "train", "valid"), ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("key", ["data.val_fraction=0.5", "data.fold=0"])
+def test_model_labelled_images_are_never_validated_on(tmp_path, key):
+    for number in range(6):
+        write_voc(tmp_path / "roads", f"true{number}", ("a", BOX))
+    names = [f"train/model{number}.jpg" for number in range(12)] + ["val/model.jpg"]
+    for name in names:
+        write_image(tmp_path / name)
+    found = {"width": 100, "height": 80, "boxes": [[1, 1, 9, 9]], "scores": [0.9], "labels": ["a"]}
+    lines = [json.dumps({"image": name} | found) for name in [*names, "roads/images/true0.jpg"]]
+    path = write(tmp_path / "detections.jsonl", "\n".join(lines))
+
+    train, val = training_data(f"data.train=[{path},{tmp_path / 'roads'}]", key)
+    assert {stem[:4] for stem in stems(val)} == {"true"}
+    assert [r.boxes.tolist() for r in [*train.records, *val.records] if "true" in r.path.stem] == [[BOX]] * 6
+    assert sum("model" in stem for stem in stems(train)) == 12
+    with pytest.raises(UserError, match="only a model's labels"):
+        training_data(f"data.train={path}", key)
