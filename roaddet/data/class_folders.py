@@ -16,7 +16,7 @@ from roaddet.data.named_splits import Splits, choose, settle
 from roaddet.data.sources import LabelFinder, NoLabels
 from roaddet.data.tally import Tally
 from roaddet.formats.images import is_image, read_header
-from roaddet.formats.split_names import TEST, TRAIN, TRAINVAL, splits_among
+from roaddet.formats.split_names import TEST, TRAIN, TRAINVAL, split_named, splits_among
 
 _PROBLEMS_SHOWN = 20
 
@@ -91,7 +91,13 @@ def read_class_folders(folder: Path, parts: Sequence[str] = ()) -> Dataset:
 
 def _split_folders(children: Sequence[Path]) -> dict[Path, str]:
     """Return the children that are splits, as a class may be called `train` or `valid` too."""
-    named, names = splits_among(child.name for child in children), {child.name for child in children}
+    names = {child.name for child in children}
+    # A name with other words, such as test_patch, is a class unless it holds classes.
+    named = splits_among(
+        child.name
+        for child in children
+        if split_named(child.name) or not all(split_named(each.name) for each in _subfolders(child))
+    )
     inside = {child: {each.name for each in _subfolders(child)} for child in children if child.name in named}
     if len(named) == len(children) or any(inside[c] and named[c.name] in (TRAIN, TRAINVAL) for c in inside):
         return {child: named[child.name] for child in inside}

@@ -55,19 +55,17 @@ def parse_split_name(name: str) -> tuple[str | None, tuple[str, ...]]:
 def splits_among(names: Iterable[str]) -> dict[str, str]:
     """Return the split of those siblings that have one.
 
-    A name with other words counts beside its twin, as `Japan_test` does beside `Japan_train`. One that
-    has `test` in it also counts beside a training set, as `test_night` does.
+    A name with other words counts beside another split, as `test_night` and `train_day` do together.
     """
     parsed = {name: parse_split_name(name) for name in names}
-    twins = defaultdict(set)
-    for split, others in parsed.values():
-        twins[others].add(split)
-    has_train, splits = bool(twins[()] & {TRAIN, TRAINVAL}), {}
+    mentioned = {split for split, _ in parsed.values() if split}
+    plain = {split for split, others in parsed.values() if not others}
+    has_train, splits = bool(plain & {TRAIN, TRAINVAL}), {}
     for name, (split, others) in parsed.items():
-        if split and (not others or len(twins[others] - {None}) > 1 or (has_train and split == TEST)):
+        if split and (not others or len(mentioned) > 1):
             splits[name] = split
         elif has_train and (hint := _HINTS.get("".join(others))):
-            splits[name] = split or (TEST if VAL in twins[()] else hint)
+            splits[name] = split or (TEST if VAL in plain else hint)
     return splits
 
 
