@@ -147,6 +147,8 @@ class Annotation(LabelledBoxes):
     stated_size: tuple[int, int] | None = None  # width, height
     is_crowd: np.ndarray | None = None  # (N,), in COCO files
     areas: np.ndarray | None = None  # (N,), in COCO files
+    # (N,), where a tool draws on the upright picture but states the stored size: the boxes scaled to that.
+    is_stretched: np.ndarray | None = None
 
     def completed(self, record: Record, moved: np.ndarray, kept: np.ndarray) -> Record:
         """Give `record` its stated areas, and set its crowd regions apart from its boxes.

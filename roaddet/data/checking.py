@@ -86,13 +86,17 @@ def _in_their_pictures_frames(images: Sequence[Labelled], tally: Tally) -> list[
     for index, image in enumerate(images):
         stated = image.annotation.stated_size
         if image.header and stated and stated != image.size:
-            if stated == image.header.stored_size:
+            is_stretched, is_stored = image.annotation.is_stretched, stated == image.header.stored_size
+            scale = np.tile(np.divide(image.size, stated), 2)
+            if is_stored and is_stretched is not None:
+                boxes[index] = np.where(is_stretched[:, None], boxes[index] * scale, boxes[index])
+            elif is_stored and (_fit(boxes[index], stated) or not _fit(boxes[index], image.size)):
                 boxes[index] = image.header.turn_upright(boxes[index])
                 tally.add("images labelled without their EXIF rotation, boxes turned upright", image.example)
             else:
                 was_resized = _were_drawn_at(stated, image.size, boxes[index])
                 if was_resized:
-                    boxes[index] = boxes[index] * np.tile(np.divide(image.size, stated), 2)
+                    boxes[index] = boxes[index] * scale
                 outcome = "scaled to the picture" if was_resized else "taken as written"
                 tally.add(f"images of another size than their labels state, boxes {outcome}", image.example)
     return boxes
@@ -100,8 +104,11 @@ def _in_their_pictures_frames(images: Sequence[Labelled], tally: Tally) -> list[
 
 def _were_drawn_at(stated: tuple[int, int], actual: tuple[int, int], boxes: np.ndarray) -> bool:
     """Tell a picture that was resized after labelling from a wrong stated size, by this image alone."""
-    reach = boxes[:, 2:].max(axis=0, initial=0) / (1 + _LOOSE_SHARE)
-    if stated == actual[::-1] or (reach > stated).any():
+    if stated == actual[::-1] or not _fit(boxes, stated):
         return False
     across, down = np.divide(actual, stated)
-    return bool(abs(across / down - 1) < _SAME_SHAPE_SHARE or (reach > actual).any())
+    return bool(abs(across / down - 1) < _SAME_SHAPE_SHARE or not _fit(boxes, actual))
+
+
+def _fit(boxes: np.ndarray, size: tuple[int, int]) -> bool:
+    return bool((boxes[:, 2:] / (1 + _LOOSE_SHARE) <= size).all())

@@ -41,6 +41,7 @@ def parse_labels(document: Any, path: Path) -> CocoLabels:
         boxes, labels, names = _boxes_and_classes(objects, categories)
         is_crowd = np.array(list(map(_is_crowd, objects)), bool)
         stated_areas = np.array(list(map(_area, objects, areas(boxes))), np.float64)
+        is_polygon = np.array([bool(entry.get("segmentation")) for entry in objects], bool)
         rows = _rows_by_image(objects, images)
         annotations = {
             key: Annotation(
@@ -52,6 +53,7 @@ def parse_labels(document: Any, path: Path) -> CocoLabels:
                 stated_size=stated_size(image.get("width"), image.get("height")),
                 is_crowd=is_crowd[rows[key]],
                 areas=stated_areas[rows[key]],
+                is_stretched=is_polygon[rows[key]] if _is_label_studios(document) else None,
             )
             # In the order of their ids, in which COCO's AP ranks boxes of equal score.
             for key, image in sorted(images.items(), key=lambda item: (len(item[0]), item[0]))
@@ -121,6 +123,10 @@ def _reading(path: Path) -> Iterator[None]:
         raise UserError(f"The COCO file {path} is broken: {error}.") from None
     except (TypeError, AttributeError):
         raise UserError(f"The COCO file {path} is broken: expected lists of objects.") from None
+
+
+def _is_label_studios(document: dict[str, Any]) -> bool:
+    return isinstance(info := document.get("info"), dict) and info.get("contributor") == "Label Studio"
 
 
 def _is_crowd(entry: dict[str, Any]) -> bool:

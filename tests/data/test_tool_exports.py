@@ -283,3 +283,23 @@ def test_a_coco_name_that_a_tool_has_changed(tmp_path, name):
     write_image(tmp_path / "images/day 1/my road.jpg")
     write(tmp_path / "result.json", coco_labels([name], bbox=[40, 10, 20, 20]))
     assert contents(tmp_path) == {"my road": [("D20", BOX)]}
+
+
+def test_label_studio_states_the_stored_size_of_a_photo_that_it_shows_upright(tmp_path):
+    write_image(tmp_path / "images/a.jpg", orientation=6)
+    box = {"image_id": 0, "category_id": 0, "segmentation": [], "bbox": [8, 10, 32, 40]}
+    polygon = box | {"segmentation": [[10, 8, 50, 8, 50, 40]], "bbox": [10, 8, 40, 32]}
+    document = {
+        "images": [{"id": 0, "file_name": "..\\..\\media\\upload\\4\\a.jpg", "width": 100, "height": 80}],
+        "categories": [{"id": 0, "name": "a"}],
+        "annotations": [box, polygon],
+        "info": {"contributor": "Label Studio"},
+    }
+    write(tmp_path / "result.json", json.dumps(document))
+    assert contents(tmp_path) == {"a": [("a", [8, 10, 40, 50])] * 2}
+
+
+def test_a_box_that_fits_only_the_upright_picture_is_not_turned(tmp_path):
+    write_image(tmp_path / "a.jpg", orientation=6)
+    write(tmp_path / "a.xml", voc_xml(("a", [10, 60, 30, 98])))
+    assert contents(tmp_path) == {"a": [("a", [10, 60, 30, 98])]}
