@@ -1,5 +1,6 @@
 """Finding the labels among a data set's files, in whichever format they are."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -24,6 +25,7 @@ from roaddet.formats.xml_files import read_root
 COLOUR_NAMES = "labelmap.txt"
 
 _NO_PICTURE = "label files left out, picture not found"
+_OTHER_TASK = re.compile("^(captions|image_info|labels|panoptic|person_keypoints|stuff)_")
 _NAMES_SHOWN = 12
 # A data set has a few files that cover many images each. Beyond these, it has a file for each image.
 _FILES_TO_PROBE = 3
@@ -60,20 +62,20 @@ class LabelFinder:
         xml_files, json_files = listing.with_suffix(".xml"), listing.with_suffix(".json")
         xml_pairs = pair_by_stem(listing, xml_files, self._tally)
         if any(xml_pairs.values()):
-            return self._all_of(self._one_file_each(xml_pairs, voc.read))
+            found = self._one_file_each(xml_pairs, voc.read)
+            return self._all_of(found + self._labelme_for_the_rest() + self._yolo_for_the_rest())
         named_alike = [
             path for path, image in pair_by_stem(listing, json_files, Tally(broken=[])).items() if image
         ]
         if any(map(_is_labelme, named_alike[:_FILES_TO_PROBE])):
-            return self._all_of(
-                self._one_file_each(pair_by_stem(listing, json_files, self._tally), labelme.read)
-            )
+            found = self._one_file_each(pair_by_stem(listing, json_files, self._tally), labelme.read)
+            return self._all_of(found + self._yolo_for_the_rest())
 
         doubts = Tally(broken=[])
         text_pairs = pair_by_stem(listing, label_files(listing), doubts)
         has_yolo_labels = any(text_pairs.values()) or bool(doubts.broken)
         found = []
-        for path in json_files + (xml_files if listing.images else xml_files[:1]):
+        for path in _without_other_tasks(json_files) + (xml_files if listing.images else xml_files[:1]):
             # Beside YOLO labels, an unreadable file of another kind is none of ours.
             with suppress(UserError) if has_yolo_labels else self._tally.reading():
                 found += self.whole_file(path, must_be_labels=False)
@@ -132,27 +134,12 @@ class LabelFinder:
         return []
 
     def yolo(self, pairs: Mapping[Path, Path | None], meaning: RowMeaning) -> list[Candidate]:
-        listing, names = self._listing, meaning.names
-        self.declared = tuple(dict.fromkeys(names))
-        if names:
-            listed = ", ".join(f"{class_id}={name}" for class_id, name in enumerate(names[:_NAMES_SHOWN]))
-            self._tally.remarks.append(f"YOLO ids are named by {meaning.names_file or 'classes='}: {listed}")
+        listing = self._listing
+        self._declare(meaning)
         label_of = {image: label_file for label_file, image in pairs.items() if image}
         unmatched = [path for path in label_files(listing) if not pairs.get(path) and yolo.has_rows(path)]
         for label_file in unmatched:
             self._tally.add(_NO_PICTURE, label_file.name)
-
-        def load(image: Path) -> Labelled:
-            header = read_header(image)
-            if image in label_of:
-                size = header.upright_size
-                annotation = yolo.read(
-                    label_of[image], names, *size, meaning.names_file, meaning.keypoint_numbers
-                )
-            else:
-                annotation = Annotation.from_names([], [], source=image)
-                self._tally.add("images without a label file, taken as undamaged", image.name)
-            return Labelled(annotation, listing.name_of(image), image, header)
 
         # YOLO tools write no file for an undamaged image, but a folder without any is simply unlabelled.
         labelled_folders = {image.parent for image in label_of}
@@ -163,7 +150,59 @@ class LabelFinder:
             self._tally.add(
                 "images without a label file left out, as an unmatched one may be theirs", image.name
             )
-        return self._all_of([Candidate(i, True, partial(load, i)) for i in images if i not in in_doubt])
+        return self._all_of(
+            [self._yolo_image(i, label_of.get(i), meaning) for i in images if i not in in_doubt]
+        )
+
+    def _declare(self, meaning: RowMeaning) -> None:
+        self.declared = tuple(dict.fromkeys(meaning.names))
+        if meaning.names:
+            listed = ", ".join(f"{number}={name}" for number, name in enumerate(meaning.names[:_NAMES_SHOWN]))
+            self._tally.remarks.append(f"YOLO ids are named by {meaning.names_file or 'classes='}: {listed}")
+
+    def _yolo_image(self, image: Path, label_file: Path | None, meaning: RowMeaning) -> Candidate:
+        def load() -> Labelled:
+            header = read_header(image)
+            if label_file:
+                annotation = yolo.read(
+                    label_file,
+                    meaning.names,
+                    *header.upright_size,
+                    meaning.names_file,
+                    meaning.keypoint_numbers,
+                )
+            else:
+                annotation = Annotation.from_names([], [], source=image)
+                self._tally.add("images without a label file, taken as undamaged", image.name)
+            return Labelled(annotation, self._listing.name_of(image), image, header)
+
+        return Candidate(image, True, load)
+
+    def _pairs_for_the_rest(self, files: Sequence[Path]) -> dict[Path, Path]:
+        """Pair `files` with the pictures that have no labels yet, as where LabelImg's format was switched."""
+        if self._seen.issuperset(self._listing.images):
+            return {}
+        pairs = pair_by_stem(self._listing, files, Tally(broken=[]))
+        return {path: image for path, image in pairs.items() if image and image not in self._seen}
+
+    def _labelme_for_the_rest(self) -> list[Candidate]:
+        pairs = self._pairs_for_the_rest(self._listing.with_suffix(".json"))
+        return self._one_file_each({path: pairs[path] for path in pairs if _is_labelme(path)}, labelme.read)
+
+    def _yolo_for_the_rest(self) -> list[Candidate]:
+        pairs = self._pairs_for_the_rest(label_files(self._listing))
+        if not any(map(yolo.has_rows, pairs)):
+            return []
+        meaning = row_meaning(self._listing, self._classes)
+        self._seen.update(pairs.values())
+        if not meaning.names:
+            for path in pairs:
+                self._tally.add(
+                    "YOLO files beside another format left out, as no classes.txt names their ids", path.name
+                )
+            return []
+        self._declare(meaning)
+        return [self._yolo_image(image, path, meaning) for path, image in pairs.items()]
 
     def _masks(self) -> list[Candidate]:
         listing, by_photo = self._listing, defaultdict(list)
@@ -245,6 +284,18 @@ class LabelFinder:
         if image is None:
             return Labelled(annotation, str(annotation.file_name), None, None)
         return Labelled(annotation, self._listing.name_of(image), image, read_header(image))
+
+
+def _without_other_tasks(json_files: Sequence[Path]) -> list[Path]:
+    """Leave out captions_val.json and its like beside instances_val.json, which has the same pictures."""
+    known = set(json_files)
+    return [
+        path
+        for path in json_files
+        if not (
+            _OTHER_TASK.match(path.name) and path.with_name(_OTHER_TASK.sub("instances_", path.name)) in known
+        )
+    ]
 
 
 def _is_labelme(path: Path) -> bool:

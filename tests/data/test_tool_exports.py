@@ -303,3 +303,23 @@ def test_a_box_that_fits_only_the_upright_picture_is_not_turned(tmp_path):
     write_image(tmp_path / "a.jpg", orientation=6)
     write(tmp_path / "a.xml", voc_xml(("a", [10, 60, 30, 98])))
     assert contents(tmp_path) == {"a": [("a", [10, 60, 30, 98])]}
+
+
+def test_pictures_labelled_in_another_format_than_their_neighbours(tmp_path):
+    for stem in "abcd":
+        write_image(tmp_path / f"{stem}.jpg")
+    write(tmp_path / "a.xml", voc_xml(("voc", BOX)))
+    write(tmp_path / "b.json", json.dumps({"shapes": [{"label": "labelme", "points": [BOX[:2], BOX[2:]]}]}))
+    for stem in "ac":
+        write(tmp_path / f"{stem}.txt", ROW)
+    assert any("no classes.txt names their ids: 1 (c.txt)" in note for note in read_dataset(tmp_path).notes())
+    write(tmp_path / "classes.txt", "voc\nyolo")
+    assert contents(tmp_path) == {"a": [("voc", BOX)], "b": [("labelme", BOX)], "c": [("yolo", BOX)]}
+
+
+def test_the_files_of_other_coco_tasks_are_passed_over(tmp_path):
+    write_image(tmp_path / "images/default/a.jpg")
+    for task in ("instances", "person_keypoints"):
+        write(tmp_path / f"annotations/{task}_default.json", coco_labels(["a.jpg"], bbox=[40, 10, 20, 20]))
+    write(tmp_path / "annotations/captions_default.json", '{"images": [], "annotations": [{"caption": ""}]}')
+    assert contents(tmp_path) == {"a": [("D20", BOX)]}
