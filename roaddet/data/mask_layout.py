@@ -1,12 +1,14 @@
 """Which picture files are masks, and of which photographs."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from urllib.parse import unquote
 
 from roaddet.core.errors import UserError
 from roaddet.formats.masks import looks_like_mask
@@ -42,10 +44,10 @@ def find_masks(pictures: Sequence[Path]) -> list[Mask]:
         return []
     photos = defaultdict(list)
     for path in pictures:
-        photos[place_of(path.parent)[0], path.stem].append(path)
+        photos[place_of(path.parent)[0], _spelling(path.stem)].append(path)
         for stem, ending in _stems_and_endings(path.stem):
             if ending.lower() in _PHOTO_WORDS:
-                photos[place_of(path.parent)[0], stem].append(path)
+                photos[place_of(path.parent)[0], _spelling(stem)].append(path)
 
     def as_mask(path: Path) -> tuple[Path | str, Mask] | None:
         """With its kind: the folder of masks, or the ending of its name."""
@@ -54,7 +56,7 @@ def find_masks(pictures: Sequence[Path]) -> list[Mask]:
         places = [(place, ""), *((place[:n] + place[n + 1 :], place[n]) for n in range(len(place)) if depth)]
         for stem, ending in [(path.stem, ""), *_stems_and_endings(path.stem)]:
             for own, class_folder in places if ending.lower() not in _PHOTO_WORDS else ():
-                for photo in photos.get((own, stem), ()):
+                for photo in photos.get((own, _spelling(stem)), ()):
                     mask = Mask(path, photo, _class_in(ending) or class_folder or None)
                     if place_of(photo.parent)[1] < depth:
                         return path.parent, mask
@@ -93,6 +95,10 @@ def _stems_and_endings(stem: str) -> Iterator[tuple[str, str]]:
     for separator in reversed(list(_SEPARATORS.finditer(stem))):
         if stem[separator.end() : separator.end() + 1].isalpha():
             yield stem[: separator.start()], stem[separator.end() :]
+
+
+def _spelling(stem: str) -> str:
+    return unicodedata.normalize("NFC", unquote(stem)).casefold()
 
 
 def _kind(ending: str) -> str:

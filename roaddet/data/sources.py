@@ -26,6 +26,7 @@ COLOUR_NAMES = "labelmap.txt"
 
 _NO_PICTURE = "label files left out, picture not found"
 _OTHER_TASK = re.compile("^(captions|image_info|labels|panoptic|person_keypoints|stuff)_")
+_INSTANCE_MASKS = "SegmentationObject"  # VOC's second kind, whose colours are no classes
 _NAMES_SHOWN = 12
 # A data set has a few files that cover many images each. Beyond these, it has a file for each image.
 _FILES_TO_PROBE = 3
@@ -215,10 +216,18 @@ class LabelFinder:
                 self._tally.add(_NO_PICTURE, mask.path.name)
             elif mask.name and not masks.is_damage(mask.name):
                 self._tally.add(f"masks left out, as {mask.name} is no damage", mask.path.name)
-            elif (
-                "SegmentationObject" not in mask.path.parts
-            ):  # VOC's other mask, whose colours are no classes
+            elif _INSTANCE_MASKS not in mask.path.parts:
                 by_photo[mask.photo].append(mask)
+        self._seen.update(by_photo)
+        # A photograph that lacks a class's mask may be the owner of one that matched no photograph.
+        classes = {mask.name for own in by_photo.values() for mask in own}
+        has_strays = any(mask.photo is None for mask in listing.masks)
+        for photo, own in list(by_photo.items()):
+            if has_strays and classes != {mask.name for mask in own}:
+                self._tally.add(
+                    "images that lack a mask left out, as an unmatched one may be theirs", photo.name
+                )
+                del by_photo[photo]
 
         def load(photo: Path) -> Labelled:
             header = read_header(photo)
@@ -228,15 +237,12 @@ class LabelFinder:
             boxes = np.concatenate([layer.boxes for layer in layers])
             names = [name for layer in layers for name in layer.names]
             size = layers[0].stated_size
-            if size and size not in (
-                header.stored_size,
-                header.upright_size,
-            ):  # a mask covers its whole picture
+            # A mask of any size covers its whole picture.
+            if size and size not in (header.stored_size, header.upright_size):
                 boxes, size = boxes * np.tile(np.divide(header.upright_size, size), 2), None
             annotation = Annotation.from_names(boxes, names, source=layers[0].source, stated_size=size)
             return Labelled(annotation, listing.name_of(photo), photo, header)
 
-        self._seen.update(by_photo)
         return [Candidate(photo, True, partial(load, photo)) for photo in listing.images if photo in by_photo]
 
     def _all_of(self, found: list[Candidate]) -> list[Candidate]:

@@ -39,6 +39,7 @@ def test_a_mask_for_each_class_beside_its_photograph(tmp_path):
     [
         ("a.jpg", "a.png", "damage", ""),
         ("a.png", "a_mask.png", "damage", ""),
+        ("IMG 1.jpg", "img%201_mask.png", "damage", ""),
         ("a.jpg", "a-D00.png", "D00", ""),
         ("a.jpg", "a_block_crack_mask_2.png", "block_crack", ""),
         ("images/a.png", "masks/a.png", "damage", "images"),
@@ -81,3 +82,11 @@ def test_near_specks_make_one_box_and_a_lone_one_makes_none():
     mask[500:502, 50:52] = True
     mask[590:, 990:] = True
     assert region_boxes(mask) == [[200, 100, 401, 301], [990, 590, 1000, 600]]
+
+
+def test_a_photograph_whose_mask_may_be_unmatched_is_no_undamaged_road(tmp_path):
+    for stem, crack in (("a", "a"), ("b", "typo")):
+        write_image(tmp_path / f"{stem}.jpg")
+        write_mask(tmp_path / f"{stem}_pothole.png")
+        write_mask(tmp_path / f"{crack}_crack.png", (BOX, 255))
+    assert contents(tmp_path) == {"a.jpg": [("crack", BOX)]}
