@@ -16,6 +16,7 @@ from roaddet.data.reading import merge
 from roaddet.data.split_findings import compare_splits
 from roaddet.inference.predictor import Predictor
 from roaddet.metrics.label_errors import rank_suspects
+from roaddet.metrics.support import ENOUGH_TRUTHS
 from roaddet.workflows.config import load_settings, to_overrides
 from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.load import load_detector, running
@@ -24,7 +25,6 @@ from roaddet.workflows.reading import read_and_tell
 from roaddet.workflows.settings import AuditSettings
 
 _RESULTS = ("audit.json", "report.html")
-ENOUGH_TRUTHS = 20  # boxes to score a class on
 
 
 @dataclass(frozen=True)
