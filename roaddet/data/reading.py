@@ -19,7 +19,13 @@ from roaddet.data.pairing import pair_by_stem
 from roaddet.data.pseudo_labels import read_pseudo_labels
 from roaddet.data.sources import COLOUR_NAMES, Candidate, LabelFinder
 from roaddet.data.split_assignment import assign_splits
-from roaddet.data.split_lists import SplitLists, listed_by_manifest, read_split_lists
+from roaddet.data.split_lists import (
+    SplitLists,
+    files_in_list,
+    home_of_list,
+    listed_by_manifest,
+    read_split_lists,
+)
 from roaddet.data.tally import Tally
 from roaddet.data.yolo_layout import label_files, list_places, names_files_above, places_of, row_meaning
 from roaddet.formats import yolo_manifest
@@ -33,7 +39,7 @@ def read_dataset(
     parts: Sequence[str] = (),
     lenient: bool = False,
 ) -> Dataset:
-    """Read a folder, a COCO or CVAT file, detections, or a YOLO manifest.
+    """Read a folder, a COCO or CVAT file, detections, a YOLO manifest or a list of pictures.
 
     Of a data set with splits, only `parts` are read, or all if none is given.
     `classes` defaults to every label found, after `rename`. For YOLO labels without a names file, it names
@@ -167,13 +173,18 @@ def _find(
         finder = LabelFinder(listing, None, tally)
         found = finder.yolo(pairs, row_meaning(listing, id_names, absolute))
         return listing, finder, found, SplitLists(listed_by_manifest(places, listing.images), {listing.root})
+    if path.suffix.lower() == ".txt":
+        finder = LabelFinder(listing := list_dataset(home_of_list(absolute)), id_names, tally)
+        found = finder.find()
+        listed = files_in_list(absolute, [each.file for each in found])
+        return listing, finder, [each for each in found if each.file in listed], SplitLists()
     if path.suffix.lower() in (".json", ".xml"):
         listing = _listing_around(absolute)
         finder = LabelFinder(listing, None, tally)
         return listing, finder, finder.whole_file(path), SplitLists()
     raise UserError(
-        f"{path} is not a data set. Give a folder of images and labels, a COCO or CVAT file, a data.yaml "
-        "or a detections.jsonl. Unpack an archive first."
+        f"{path} is not a data set. Give a folder of images and labels, a COCO or CVAT file, a data.yaml, "
+        "a list of pictures or a detections.jsonl. Unpack an archive first."
     )
 
 

@@ -57,9 +57,9 @@ def read_split_lists(listing: Listing, files: Sequence[Path]) -> SplitLists:
     by_folder = defaultdict(list)
     for path in listing.with_suffix(".txt"):
         by_folder[path.parent].append(path)
-    homes = {home: paths for folder, paths in by_folder.items() if (home := _home(folder, listing))}
+    homes = {home: paths for folder, paths in by_folder.items() if (home := _home(folder, listing.root))}
     for folder, paths in by_folder.items():
-        if folder.name.lower() == _DETECTION_LISTS and (home := _home(folder, listing)):
+        if folder.name.lower() == _DETECTION_LISTS and (home := _home(folder, listing.root)):
             homes[home] = paths
     for folder in by_folder.keys() - homes.keys():
         if not is_in_label_folder(listing.name_of(folder / "_")):
@@ -81,6 +81,23 @@ def read_split_lists(listing: Listing, files: Sequence[Path]) -> SplitLists:
     return lists
 
 
+def home_of_list(path: Path) -> Path:
+    """Return the folder of the data set whose pictures the text file at `path` lists."""
+    return _home(path.parent, Path(path.anchor)) or path.parent
+
+
+def files_in_list(path: Path, files: Sequence[Path]) -> set[Path]:
+    """Return those `files` that the text file at `path` lists."""
+    listed = list(_files_listed_in(path, _by_stem(home_of_list(path), files)))
+    if not listed:
+        raise UserError(
+            f"{path} lists no labelled picture of {home_of_list(path)}. Give the data set's folder."
+        )
+    for namesakes in (each for each in listed if len(set(each)) > 1):
+        raise UserError(f"A line of {path} could be {namesakes[0]} or {namesakes[-1]}. Add its folder.")
+    return {each[0] for each in listed}
+
+
 def _add(lists: SplitLists, home: Path, splits: Mapping[Path, set[str]]) -> bool:
     for file, own in splits.items():
         lists.splits[file] |= own
@@ -89,10 +106,10 @@ def _add(lists: SplitLists, home: Path, splits: Mapping[Path, set[str]]) -> bool
     return bool(splits)
 
 
-def _home(folder: Path, listing: Listing) -> Path | None:
-    """Return the data set that a folder of lists belongs to."""
+def _home(folder: Path, root: Path) -> Path | None:
+    """Return the data set below `root` that a folder of lists belongs to."""
     for each in (folder, folder.parent):
-        if each.name.lower() in {IMAGE_SETS, *_LIST_FOLDERS} and each.parent.is_relative_to(listing.root):
+        if each.name.lower() in {IMAGE_SETS, *_LIST_FOLDERS} and each.parent.is_relative_to(root):
             return each.parent
     return None
 
@@ -116,8 +133,7 @@ def _of_text_files(paths: Sequence[Path], home: Path, files: Sequence[Path]) -> 
     named = {stem: split for stem in named if (split := split_named(stem))} or named
     if not named:
         return {}
-    start = len(home.as_posix().rstrip("/")) + 1
-    index = PathIndex((file.as_posix()[start:].rpartition(".")[0], file) for file in files)
+    index = _by_stem(home, files)
     splits: dict[Path, set[str]] = defaultdict(set)
     for path in paths:
         if path.stem in named or path.stem.lower() == "default":  # CVAT's name for no subset
@@ -129,14 +145,18 @@ def _of_text_files(paths: Sequence[Path], home: Path, files: Sequence[Path]) -> 
     return splits
 
 
+def _by_stem(home: Path, files: Sequence[Path]) -> PathIndex[Path]:
+    start = len(home.as_posix().rstrip("/")) + 1
+    return PathIndex((file.as_posix()[start:].rpartition(".")[0], file) for file in files)
+
+
 def _files_listed_in(path: Path, index: PathIndex[Path]) -> Iterator[list[Path]]:
     for line in filter(None, map(str.strip, read_text(path).splitlines())):
         # The name may be followed by a flag, a class or the label file.
         for name in dict.fromkeys([line, line.rsplit(maxsplit=1)[0]]):
             name = name.strip('"')
-            found = name.strip("./\\") and index.find(
-                name.rpartition(".")[0] if is_image(PureWindowsPath(name)) else name
-            )
+            has_suffix = is_image(PureWindowsPath(name)) or name.lower().endswith((".xml", ".txt", ".json"))
+            found = name.strip("./\\") and index.find(name.rpartition(".")[0] if has_suffix else name)
             if found:
                 yield found
                 break

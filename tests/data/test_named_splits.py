@@ -255,3 +255,14 @@ def test_model_labelled_images_are_never_validated_on(tmp_path, key):
     assert sum("model" in stem for stem in stems(train)) == 12
     with pytest.raises(UserError, match="only a model's labels"):
         training_data(f"data.train={path}", key)
+
+
+@pytest.mark.parametrize(
+    ("lay_out", "name"), [(image_sets, "ImageSets/Main/test.txt"), (text_lists, "test.txt")]
+)
+def test_a_list_of_pictures_is_a_data_set(tmp_path, lay_out, name):
+    path = lay_out(tmp_path) / name
+    assert stems(read_dataset(path, parts=FOR_SCORING)) == ["test0"]
+    assert stems(read_dataset(write(path, "train1.xml\n\nval0.JPG"))) == ["train1", "val0"]
+    with pytest.raises(UserError, match="lists no labelled picture"):
+        read_dataset(write(path, "gone"))
