@@ -56,13 +56,15 @@ def splits_among(names: Iterable[str]) -> dict[str, str]:
     """Return the split of those siblings that have one.
 
     A name with other words counts beside another split, as `test_night` and `train_day` do together.
+    It also counts beside those words alone, as `roads_test` does beside `roads`.
     """
     parsed = {name: parse_split_name(name) for name in names}
     mentioned = {split for split, _ in parsed.values() if split}
     plain = {split for split, others in parsed.values() if not others}
+    unsplit = {others for split, others in parsed.values() if not split}
     has_train, splits = bool(plain & {TRAIN, TRAINVAL}), {}
     for name, (split, others) in parsed.items():
-        if split and (not others or len(mentioned) > 1):
+        if split and (not others or len(mentioned) > 1 or others in unsplit):
             splits[name] = split
         elif has_train and (hint := _HINTS.get("".join(others))):
             splits[name] = split or (TEST if VAL in plain else hint)

@@ -144,6 +144,7 @@ def test_each_layout_trains_on_train_and_scores_val_and_converts_with_its_splits
 def test_names_that_only_contain_such_a_word_are_no_splits():
     names = ["latest", "contest", "train_station", "Valencia", "invalid", "dev"]
     assert splits_among(names) == splits_among(["test_track", "town"]) == {}
+    assert splits_among(["roads", "roads_test"]) == {"roads_test": "test"}
     assert [split_named(name) for name in ("train_val", "val2017", "train_test")] == ["trainval", "val", None]
     assert splits_among(["train", "eval", "test_night", "latest"]) == {
         "train": "train",
