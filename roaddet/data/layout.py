@@ -12,8 +12,8 @@ from roaddet.core.files import absolute_path, list_files
 from roaddet.data.mask_layout import MASK_WORDS, Mask, find_masks
 from roaddet.formats.images import is_image
 
-_IMAGE_FOLDERS = frozenset({"images", "jpegimages", "imgs", "img"})
-_LABEL_FOLDERS = frozenset({"annotations", "xmls", "xml", "labels", "txts", "jsons"})
+_IMAGE_FOLDERS = frozenset({"images", "image", "jpegimages", "imgs", "img"})
+_LABEL_FOLDERS = frozenset({"annotations", "annotation", "xmls", "xml", "labels", "label", "txts", "jsons"})
 _KIND_FOLDERS = _IMAGE_FOLDERS | _LABEL_FOLDERS
 
 _MASK_FOLDERS = MASK_WORDS | {"ground_truth", "segmentationclass"}

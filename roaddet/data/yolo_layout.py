@@ -99,7 +99,7 @@ def _names_of_ids(
     inside = [p for p in listing.others if p.name.lower() in _NAMES_FILES or p.suffix.lower() == ".names"]
     names_by_file = {path: names for path in inside if (names := _read_names(path))}
     inside = list(names_by_file)
-    for path in above:
+    for path in [*(() if inside else manifests_in(listing)), *above]:
         if not names_by_file and path.is_file() and (names := _read_names(path)):
             names_by_file[path] = names
     if not names_by_file:

@@ -168,3 +168,11 @@ def test_a_data_yaml_with_gaps_in_its_names_or_none(tmp_path, names, name):
     write(tmp_path / "classes.txt", "x\ny")
     manifest = write(tmp_path / "data.yaml", f"train: images/a.jpg\n{names}")
     assert read_dataset(manifest).records[0].names == [name]
+
+
+def test_singular_folder_names_and_a_manifest_of_any_name(tmp_path):
+    for split in ("train", "val"):
+        write_image(tmp_path / split / "image/1.jpg")
+        write(tmp_path / split / "label/1.txt", ROW)
+    write(tmp_path / "potholes.yaml", "train: train/image\nval: val/image\nnames: [a, b]")
+    assert [objects_of(record) for record in read_dataset(tmp_path).records] == [[("b", BOX)]] * 2
