@@ -65,13 +65,19 @@ def int8_drift(source: Runtime, converted: Runtime, inputs: Iterable[np.ndarray]
         if not all(np.isfinite(output).all() for output in pair[1]):
             return 1.0
         both = [Detections(boxes, labels, source.metadata.classes, scores) for boxes, scores, labels in pair]
-        for own, other in (both, both[::-1]):
-            notable = suppress(own, width, height, _NOTABLE_SCORE)
-            overlaps = pairwise_iou(notable.boxes, other.boxes.clip(0, (width, height) * 2))
-            is_same = (overlaps >= _SAME_BOX_IOU) & (notable.labels[:, None] == other.labels)
-            lost += abs(notable.scores - (is_same * other.scores).max(axis=1, initial=0)).sum()
+        for each in both:
+            notable = suppress(each, width, height, _NOTABLE_SCORE)
+            expected, actual = (_best_scores_at(notable, candidates, width, height) for candidates in both)
+            lost += abs(expected - actual).sum()
             total += notable.scores.sum()
     return lost / total
+
+
+def _best_scores_at(found: Detections, candidates: Detections, width: int, height: int) -> np.ndarray:
+    """The best score among the candidates that match each found box, those that NMS removed included."""
+    overlaps = pairwise_iou(found.boxes, candidates.boxes.clip(0, (width, height) * 2))
+    is_same = (overlaps >= _SAME_BOX_IOU) & (found.labels[:, None] == candidates.labels)
+    return (is_same * candidates.scores).max(axis=1, initial=0)
 
 
 def _probes(metadata: ModelMetadata, synthetic_count: int) -> Iterator[np.ndarray]:

@@ -53,4 +53,6 @@ def open_session(graph: bytes, threads: int | None = None, providers: Sequence[A
     options.intra_op_num_threads, options.log_severity_level = threads or usable_cores(), _ERRORS_ONLY
     # Spinning between passes takes the cores from the threads that decode pictures.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Makes int8 weights beyond 7 bits unsigned, since x86 without VNNI would saturate on them.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(graph, options, [*providers, "CPUExecutionProvider"])

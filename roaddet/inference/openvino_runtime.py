@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from roaddet.core import extras
+from roaddet.core.console import say
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_bytes
 from roaddet.core.metadata import MAX_GRAPH_BYTES
 from roaddet.formats import graph_description
 from roaddet.inference.runtime import GraphRuntime, Outputs
+from roaddet.inference.saturation import MAX_WEIGHT_LEVEL
 
 # Where OpenVINO puts the metadata of an ONNX file.
 _DESCRIPTION = ["framework", graph_description.KEY]
@@ -29,6 +31,11 @@ class OpenVinoRuntime(GraphRuntime):
         description = self._model.get_rt_info(_DESCRIPTION).astype(str) if is_described else None
         super().__init__(graph_description.parse(description, path))
         self._model.reshape([1, *self.metadata.image_size, 3])  # fixed shapes get faster kernels
+        if _can_saturate(self._model):
+            say(
+                f"Warning: {path} has int8 weights beyond 7 bits, with which OpenVINO gives wrong results on "
+                "x86 CPUs without VNNI. Export it again from its best.pt to get a file that suits every CPU."
+            )
 
     def _compile(self, lanes: int) -> Callable[[np.ndarray], Outputs]:
         options: dict[str, Any] = {"NUM_STREAMS": lanes, "ENABLE_CPU_PINNING": False}
@@ -49,6 +56,13 @@ class OpenVinoRuntime(GraphRuntime):
             return tuple(map(np.concatenate, zip(*each, strict=True)))
 
         return run
+
+
+def _can_saturate(model: Any) -> bool:
+    constants = (node.data for node in model.get_ops() if node.get_type_name() == "Constant")
+    return any(
+        (abs(each.astype(np.int16)) > MAX_WEIGHT_LEVEL).any() for each in constants if each.dtype == np.int8
+    )
 
 
 @cache

@@ -13,6 +13,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from roaddet.inference.onnx_runtime import open_session
+from roaddet.inference.saturation import MAX_WEIGHT_LEVEL
 
 _SMALLEST_STEP = 1e-12
 
@@ -48,14 +49,18 @@ class Quantiser:
         )
         self.noise = {node.name: self._noise_of(node) for node in convolutions}
 
-    def quantised(self, most_noise: float) -> onnx.ModelProto:
-        """Convolutions with more noise stay in float, weights too.
+    def quiet_convolutions(self, most_noise: float, skip_first: int = 0) -> set[str]:
+        """The names of the convolutions with at most this noise, leaving out the network's first few."""
+        return {name for name, noise in list(self.noise.items())[skip_first:] if noise <= most_noise}
+
+    def quantised(self, convolutions: set[str]) -> onnx.ModelProto:
+        """The graph with these convolutions in int8. The others stay in float, weights too.
 
         Given int8 weights on a float input, OpenVINO 2026.5 can compute nonsense in several streams.
         """
         builder = _Builder()
         for node in map(deepcopy, self._graph.graph.node):
-            if self.noise.get(node.name, np.inf) <= most_noise:
+            if node.name in convolutions:
                 self._quantise(node, builder)
             builder.nodes.append(node)
         return builder.in_place_of(self._graph)
@@ -64,7 +69,7 @@ class Quantiser:
         weight, seen = self._tensors[node.input[1]], self._statistics[node.input[0]]
         bias = self._tensors[node.input[2]] if len(node.input) > 2 else np.zeros(len(weight), np.float32)
         least_steps = np.maximum(abs(bias) / seen.step / 2**30, _SMALLEST_STEP)  # the bias must fit 32 bits
-        steps = np.maximum(abs(weight).max(axis=(1, 2, 3)) / 127, least_steps).astype(np.float32)
+        steps = np.maximum(abs(weight).max(axis=(1, 2, 3)) / MAX_WEIGHT_LEVEL, least_steps).astype(np.float32)
         levels = np.round(weight / steps[:, None, None, None])
         # Rounding the weights shifts each output's mean, and the bias takes that back.
         bias = bias + _weighted_sum(weight - levels * steps[:, None, None, None], seen.means)

@@ -33,8 +33,10 @@ if TYPE_CHECKING:
 _FILES = {"onnx": ("phones.txt", "model.onnx"), "openvino": ("model.bin", "model.xml")}
 _FLOAT_IMAGES, _INT8_IMAGES = 6, 128
 _FEWEST_INT8_IMAGES = _CHECK_EVERY = 4
-_NOISE_LIMITS = 5e-3, 1e-3, 2e-4
-_DRIFTS = {"detection": (0.08, 0.15), "classification": (0.01, 0.05)}  # a good one, and the worst allowed
+# The most noise allowed, and how many of the first convolutions stay in float. Those have few weights and
+# cause the most drift, since their rounding looks like the grain of the road, but they are also the slowest.
+_INT8_ATTEMPTS = (5e-3, 0), (5e-3, 3), (2.5e-3, 3), (1e-3, 3), (2e-4, 3)
+_DRIFTS = {"detection": (0.03, 0.05), "classification": (0.01, 0.05)}  # a good one, and the worst allowed
 
 
 @dataclass(frozen=True)
@@ -113,17 +115,23 @@ def _quantise(
             f"source= gives {len(inputs)}."
         )
     calibration = [image for index, image in enumerate(inputs) if index % _CHECK_EVERY]
+    held_out = inputs[::_CHECK_EVERY]
     quantiser, (good, worst) = Quantiser(graph, calibration), _DRIFTS[source.metadata.task]
-    for most_noise in _NOISE_LIMITS:
-        drift = int8_drift(source, _saved(quantiser.quantised(most_noise), path), inputs[::_CHECK_EVERY])
-        if drift <= good:
+    for most_noise, skip_first in _INT8_ATTEMPTS:
+        chosen = quantiser.quiet_convolutions(most_noise, skip_first)
+        converted = _saved(quantiser.quantised(chosen), path)
+        if (drift := int8_drift(source, converted, held_out)) <= good:
             break
     if not drift <= worst:
-        raise UserError(
-            f"In int8, the scores drift by {drift:.0%} from the source's, beyond {worst:.0%}. "
-            "Calibrate on more images, or export it in float."
+        advice = (
+            "They hold on the images that calibrated it, so give source= more images like the others."
+            if int8_drift(source, converted, calibration[: len(held_out)]) <= good
+            else "They drift even on the images that calibrated it, so more will not help. Use int8=false."
         )
-    layers = sum(noise <= most_noise for noise in quantiser.noise.values())
+        raise UserError(
+            f"In int8, the scores drift by {drift:.1%} from the source's, beyond {worst:.0%}. {advice}"
+        )
+    layers = len(chosen)
     say(
         f"{layers} of {len(quantiser.noise)} convolutions are in int8, calibrated on "
         f"{counted(len(calibration), 'image')}. On the rest, scores drift by {drift:.1%}."

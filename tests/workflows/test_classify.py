@@ -89,15 +89,18 @@ def test_the_report_shows_a_wrong_label_with_grad_cam(cnn, patches, tmp_path, op
 @pytest.mark.parametrize(("form", "int8"), [("onnx", False), ("openvino", True)])
 def test_an_export_keeps_its_segmentation(cnn, patches, form, int8):
     contents = torch.load(cnn.weights)
-    contents["metadata"]["segmentation"] = [100]
+    contents["metadata"]["segmentation"] = [200]
     torch.save(contents, "a.pt")
-    exported = roaddet.export(weights="a.pt", format=form, int8=int8, source=patches).weights
-    image = patches / "val/none/0.png"
+    exported = roaddet.export(weights="a.pt", format=form, int8=int8, source=patches)
+    images, tolerance = sorted(patches.glob("val/*/*.png")), 0.02 if int8 else 1e-4
     plain, expected, actual = (
-        roaddet.load(each).predict(image).probabilities for each in (cnn.weights, "a.pt", exported)
+        np.array([answer.probabilities for answer in roaddet.load(each).predict_many(images)])
+        for each in (cnn.weights, "a.pt", exported.weights)
     )
-    assert actual == pytest.approx(expected, abs=0.02 if int8 else 1e-4)
-    assert int8 or plain != pytest.approx(expected, abs=1e-4)
+    assert abs(actual - expected).max() < tolerance
+    assert abs(actual - plain).max() > 5 * tolerance
+    if int8:
+        assert exported.check["int8"]["int8_convolutions"] > 0
 
 
 def test_the_recommended_classifier_repeats_exactly_and_compare_ranks_by_accuracy(cnn, keys):

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -15,7 +16,7 @@ import roaddet
 from roaddet.core import cache, extras
 from roaddet.data.synthetic.scene import draw_scene
 from roaddet.formats import combination
-from roaddet.inference import conversion, runtime_choice
+from roaddet.inference import agreement, conversion, quantisation, runtime_choice
 from roaddet.inference.agreement import model_input
 from roaddet.inference.runtime_choice import Choice
 from roaddet.models.factory import build_detector
@@ -144,9 +145,15 @@ def test_the_client_in_the_docs_finds_what_predict_does(weights, images, tmp_pat
     np.testing.assert_allclose([box for *_, box in printed], expected.boxes, atol=0.25)
 
 
+@pytest.fixture(scope="module")
+def int8_exports(weights, images):
+    keys = {"weights": weights, "int8": True, "source": images[0].parent, "out": weights.parent / "int8"}
+    return {form: roaddet.export(format=form, **keys) for form in ("onnx", "openvino")}
+
+
 @pytest.mark.parametrize("form", ["onnx", "openvino"])
-def test_int8_is_smaller_and_close(weights, exports, images, form):
-    result = roaddet.export(weights=weights, format=form, int8=True, source=images[0].parent)
+def test_int8_is_smaller_and_close(weights, exports, int8_exports, images, form):
+    result = int8_exports[form]
     assert result.check["megabytes"] < exports[form].check["megabytes"] / 2
     expected, actual = (
         roaddet.load(file).predict(images[1], 0.001).scores[:20] for file in (weights, result.weights)
@@ -156,6 +163,92 @@ def test_int8_is_smaller_and_close(weights, exports, images, form):
         onnx.checker.check_model(graph := onnx.load(result.weights), full_check=True)
         assert {each.domain for each in (*graph.graph.node, *graph.opset_import)} == {""}
         assert set(result.check["phones"]) == {"NNAPI", "CoreML NeuralNetwork", "CoreML MLProgram"}
+
+
+def test_two_int8_products_always_fit_16_bits(int8_exports):
+    import openvino
+
+    graph, model = (
+        onnx.load(int8_exports["onnx"].weights),
+        openvino.Core().read_model(int8_exports["openvino"].weights),
+    )
+    tensors = {
+        "onnx": map(onnx.numpy_helper.to_array, graph.graph.initializer),
+        "openvino": (node.data for node in model.get_ops() if node.get_type_name() == "Constant"),
+    }
+    for form, constants in tensors.items():
+        kernels = [each.astype(int) for each in constants if each.dtype == np.int8 and each[0].size > 1]
+        assert len(kernels) == int8_exports[form].check["int8"]["int8_convolutions"] > 20
+        assert 2 * 255 * max(abs(kernel).max() for kernel in kernels) < 2**15
+
+
+@pytest.mark.parametrize("form", ["onnx", "openvino"])
+def test_int8_is_as_close_in_openvino_without_vnni(weights, int8_exports, images, form):
+    keys = (
+        f"weights={int8_exports[form].weights}",
+        f"source={images[1]}",
+        "runtime=openvino",
+        "threshold=0.001",
+    )
+    program = "import sys, roaddet; roaddet.predict(*sys.argv[1:], out='out')"
+    environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    subprocess.run([sys.executable, "-c", program, *keys], env=environment, check=True)
+    (line,) = read_lines(Path("out/detections.jsonl"))
+    expected = roaddet.load(weights, runtime="torch").predict(images[1], 0.001).scores[:20]
+    np.testing.assert_allclose(line["scores"][:20], expected, rtol=0.15)
+
+
+def test_weights_of_8_bits_still_run_and_openvino_warns_of_them(
+    weights, int8_exports, images, monkeypatch, capsys
+):
+    monkeypatch.setattr(quantisation, "MAX_WEIGHT_LEVEL", 127)
+    old = roaddet.export(weights=weights, int8=True, source=images[:8]).weights
+    expected, actual = (roaddet.load(file).predict(images[1], 0.001).scores[:20] for file in (weights, old))
+    np.testing.assert_allclose(actual, expected, rtol=0.15)
+    roaddet.load(int8_exports["openvino"].weights)
+    assert "Warning" not in capsys.readouterr().out
+    assert len(roaddet.load(old, runtime="openvino").predict(images[1], 0.001)) == 100
+    assert re.search(r"model\.onnx has .* without VNNI\. Export it again", capsys.readouterr().out)
+
+
+class Candidates:
+    """A detector that finds the same boxes of one class in every picture."""
+
+    metadata = metadata()
+
+    def __init__(self, lefts, scores):
+        self.outputs = [[left, 0.0, left + 40.0, 40.0] for left in lefts], scores, [0] * len(scores)
+
+    def __call__(self, images):
+        return tuple(np.array([output] * len(images)) for output in self.outputs)
+
+
+def test_drift_is_the_share_of_confidence_that_changed():
+    # NMS removes the second box for the first, and keeps the third, which the second overlaps and beats.
+    source, blank = Candidates([0, 12, 16], [0.9, 0.8, 0.3]), [np.zeros((128, 128, 3), np.uint8)]
+    assert agreement.int8_drift(source, source, blank) == 0
+    weaker = Candidates([0, 12, 16], [0.85, 0.8, 0.3])
+    assert agreement.int8_drift(source, weaker, blank) == pytest.approx(2 * 0.05 / (1 + 1.2 + 1.15))
+    moved = Candidates([80], [0.5])
+    assert agreement.int8_drift(Candidates([0], [0.5]), moved, blank) == pytest.approx(1 / (1 + 1))
+
+
+@pytest.mark.parametrize(
+    ("on_calibration", "advice"),
+    [(0.01, "give source= more images"), (0.2, "more will not help. Use int8=false")],
+)
+def test_too_much_drift_fails_with_advice_that_fits_its_cause(
+    weights, images, monkeypatch, on_calibration, advice
+):
+    held_out = model_input(images[0], roaddet.load(weights, runtime="torch").runtimes[0].metadata)
+    monkeypatch.setattr(
+        agreement,
+        "int8_drift",
+        lambda _, __, inputs: 0.2 if (inputs[0] == held_out).all() else on_calibration,
+    )
+    with pytest.raises(roaddet.UserError, match=f"drift by 20.0%.*{advice}"):
+        roaddet.export(weights=weights, int8=True, source=images[:4], out="out")
+    assert not os.listdir()  # noqa: PTH208
 
 
 @pytest.mark.parametrize(("layer", "change"), [("logits", 0.5), ("offsets", 0.05)])
