@@ -73,6 +73,13 @@ def int8_drift(source: Runtime, converted: Runtime, inputs: Iterable[np.ndarray]
     return lost / total
 
 
+def can_show_drift(source: Runtime, inputs: Iterable[np.ndarray]) -> bool:
+    """Whether `int8_drift` has anything to compare. A detector must find a notable box."""
+    if source.metadata.task == "classification":
+        return True
+    return any(source(image[None])[1].max() >= _NOTABLE_SCORE for image in inputs)
+
+
 def _best_scores_at(found: Detections, candidates: Detections, width: int, height: int) -> np.ndarray:
     """The best score among the candidates that match each found box, those that NMS removed included."""
     overlaps = pairwise_iou(found.boxes, candidates.boxes.clip(0, (width, height) * 2))

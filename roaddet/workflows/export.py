@@ -106,7 +106,7 @@ def _quantise(
     graph: "onnx.ModelProto", path: Path, source: "Runtime", inputs: "list[np.ndarray]"
 ) -> dict[str, Any]:
     """Leaves more and more layers in float, until the results hold on images that did not calibrate it."""
-    from roaddet.inference.agreement import int8_drift
+    from roaddet.inference.agreement import can_show_drift, int8_drift
     from roaddet.inference.quantisation import Quantiser
 
     if len(inputs) < _FEWEST_INT8_IMAGES:
@@ -136,6 +136,11 @@ def _quantise(
         f"{layers} of {len(quantiser.noise)} convolutions are in int8, calibrated on "
         f"{counted(len(calibration), 'image')}. On the rest, scores drift by {drift:.1%}."
     )
+    if not can_show_drift(source, held_out):
+        say(
+            "Warning: the model finds no damage in those images, so the drift proves nothing. "
+            "Give source= pictures with damage in them."
+        )
     return {"drift": drift, "int8_convolutions": layers, "convolutions": len(quantiser.noise)}
 
 

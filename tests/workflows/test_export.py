@@ -196,6 +196,8 @@ def test_int8_is_as_close_in_openvino_without_vnni(weights, int8_exports, images
     (line,) = read_lines(Path("out/detections.jsonl"))
     expected = roaddet.load(weights, runtime="torch").predict(images[1], 0.001).scores[:20]
     np.testing.assert_allclose(line["scores"][:20], expected, rtol=0.15)
+    unrestricted = roaddet.load(int8_exports[form].weights, runtime="openvino").predict(images[1], 0.001)
+    np.testing.assert_allclose(line["scores"][:20], unrestricted.scores[:20], rtol=0.05)
 
 
 def test_weights_of_8_bits_still_run_and_openvino_warns_of_them(
@@ -206,7 +208,7 @@ def test_weights_of_8_bits_still_run_and_openvino_warns_of_them(
     expected, actual = (roaddet.load(file).predict(images[1], 0.001).scores[:20] for file in (weights, old))
     np.testing.assert_allclose(actual, expected, rtol=0.15)
     roaddet.load(int8_exports["openvino"].weights)
-    assert "Warning" not in capsys.readouterr().out
+    assert "VNNI" not in capsys.readouterr().out
     assert len(roaddet.load(old, runtime="openvino").predict(images[1], 0.001)) == 100
     assert re.search(r"model\.onnx has .* without VNNI\. Export it again", capsys.readouterr().out)
 
@@ -231,6 +233,16 @@ def test_drift_is_the_share_of_confidence_that_changed():
     assert agreement.int8_drift(source, weaker, blank) == pytest.approx(2 * 0.05 / (1 + 1.2 + 1.15))
     moved = Candidates([80], [0.5])
     assert agreement.int8_drift(Candidates([0], [0.5]), moved, blank) == pytest.approx(1 / (1 + 1))
+
+
+def test_drift_needs_a_notable_box_and_export_warns_without_one(weights, images, capsys):
+    blank = [np.zeros((128, 128, 3), np.uint8)]
+    assert [agreement.can_show_drift(Candidates([0], [score]), blank) for score in (0.1, 0.3)] == [
+        False,
+        True,
+    ]
+    roaddet.export(weights=weights, int8=True, source=images[:4])
+    assert "the drift proves nothing" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
