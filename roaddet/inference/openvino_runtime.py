@@ -31,10 +31,11 @@ class OpenVinoRuntime(GraphRuntime):
         description = self._model.get_rt_info(_DESCRIPTION).astype(str) if is_described else None
         super().__init__(graph_description.parse(description, path))
         self._model.reshape([1, *self.metadata.image_size, 3])  # fixed shapes get faster kernels
-        if _can_saturate(self._model):
+        if saturating := _saturating_weights(self._model):
+            _convert_to_float(saturating)
             say(
-                f"Warning: {path} has int8 weights beyond 7 bits, with which OpenVINO gives wrong results on "
-                "x86 CPUs without VNNI. Export it again from its best.pt to get a file that suits every CPU."
+                f"{path} runs in float, because its int8 weights would saturate on x86 CPUs without VNNI. "
+                "For the speed of int8, export it again from its best.pt."
             )
 
     def _compile(self, lanes: int) -> Callable[[np.ndarray], Outputs]:
@@ -58,11 +59,22 @@ class OpenVinoRuntime(GraphRuntime):
         return run
 
 
-def _can_saturate(model: Any) -> bool:
-    constants = (node.data for node in model.get_ops() if node.get_type_name() == "Constant")
-    return any(
-        (abs(each.astype(np.int16)) > MAX_WEIGHT_LEVEL).any() for each in constants if each.dtype == np.int8
-    )
+def _saturating_weights(model: Any) -> list[Any]:
+    """The int8 constants beyond 7 bits."""
+    constants = (node for node in model.get_ops() if node.get_type_name() == "Constant")
+    return [
+        node
+        for node in constants
+        if node.data.dtype == np.int8 and (abs(node.data.astype(np.int16)) > MAX_WEIGHT_LEVEL).any()
+    ]
+
+
+def _convert_to_float(constants: list[Any]) -> None:
+    """Gives the constants the same values in float32, so that their convolutions get float kernels."""
+    from openvino.op import Constant
+
+    for node in constants:
+        node.output(0).replace(Constant(node.data.astype(np.float32)).output(0))
 
 
 @cache
