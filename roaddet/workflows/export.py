@@ -117,15 +117,20 @@ def _quantise(
     calibration = [image for index, image in enumerate(inputs) if index % _CHECK_EVERY]
     held_out = inputs[::_CHECK_EVERY]
     quantiser, (good, worst) = Quantiser(graph, calibration), _DRIFTS[source.metadata.task]
+    attempts = []
     for most_noise, skip_first in _INT8_ATTEMPTS:
         chosen = quantiser.quiet_convolutions(most_noise, skip_first)
         converted = _saved(quantiser.quantised(chosen), path)
         if (drift := int8_drift(source, converted, held_out)) <= good:
             break
+        attempts.append((drift, chosen))
+    else:  # fewer layers in int8 do not always drift less
+        drift, chosen = min(attempts, key=lambda attempt: attempt[0])
+        converted = _saved(quantiser.quantised(chosen), path)
     if not drift <= worst:
         advice = (
             "They hold on the images that calibrated it, so give source= more images like the others."
-            if int8_drift(source, converted, calibration[: len(held_out)]) <= good
+            if int8_drift(source, converted, calibration[: len(held_out)]) <= worst
             else "They drift even on the images that calibrated it, so more will not help. Use int8=false."
         )
         raise UserError(
@@ -139,7 +144,7 @@ def _quantise(
     if not can_show_drift(source, held_out):
         say(
             "Warning: the model finds no damage in those images, so the drift proves nothing. "
-            "Give source= pictures with damage in them."
+            "Give source= pictures in which it finds some."
         )
     return {"drift": drift, "int8_convolutions": layers, "convolutions": len(quantiser.noise)}
 

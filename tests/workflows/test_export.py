@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -18,6 +17,8 @@ from roaddet.data.synthetic.scene import draw_scene
 from roaddet.formats import combination
 from roaddet.inference import agreement, conversion, quantisation, runtime_choice
 from roaddet.inference.agreement import model_input
+from roaddet.inference.onnx_runtime import open_session
+from roaddet.inference.openvino_runtime import save_as_openvino
 from roaddet.inference.runtime_choice import Choice
 from roaddet.models.factory import build_detector
 from roaddet.models.weights import save_weights
@@ -182,35 +183,39 @@ def test_two_int8_products_always_fit_16_bits(int8_exports):
         assert 2 * 255 * max(abs(kernel).max() for kernel in kernels) < 2**15
 
 
-@pytest.mark.parametrize("form", ["onnx", "openvino"])
-def test_int8_is_as_close_in_openvino_without_vnni(weights, int8_exports, images, form):
-    keys = (
-        f"weights={int8_exports[form].weights}",
-        f"source={images[1]}",
-        "runtime=openvino",
-        "threshold=0.001",
-    )
-    program = "import sys, roaddet; roaddet.predict(*sys.argv[1:], out='out')"
-    environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
-    subprocess.run([sys.executable, "-c", program, *keys], env=environment, check=True)
-    (line,) = read_lines(Path("out/detections.jsonl"))
-    expected = roaddet.load(weights, runtime="torch").predict(images[1], 0.001).scores[:20]
-    np.testing.assert_allclose(line["scores"][:20], expected, rtol=0.15)
-    unrestricted = roaddet.load(int8_exports[form].weights, runtime="openvino").predict(images[1], 0.001)
-    np.testing.assert_allclose(line["scores"][:20], unrestricted.scores[:20], rtol=0.05)
+@pytest.fixture(scope="module")
+def exports_of_8_bits(weights, images):
+    """model.onnx and model.xml with weights up to 127, as earlier releases wrote them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(quantisation, "MAX_WEIGHT_LEVEL", 127)
+        file = roaddet.export(weights=weights, int8=True, source=images[:8], out=weights.parent / "8").weights
+    save_as_openvino(file.read_bytes(), file.with_suffix(".xml"))
+    return [file, file.with_suffix(".xml")]
 
 
-def test_weights_of_8_bits_still_run_and_openvino_warns_of_them(
-    weights, int8_exports, images, monkeypatch, capsys
+def test_int8_of_7_and_8_bits_is_right_in_openvino_without_vnni(
+    weights, int8_exports, exports_of_8_bits, images
 ):
-    monkeypatch.setattr(quantisation, "MAX_WEIGHT_LEVEL", 127)
-    old = roaddet.export(weights=weights, int8=True, source=images[:8]).weights
-    expected, actual = (roaddet.load(file).predict(images[1], 0.001).scores[:20] for file in (weights, old))
+    program = """
+import json, sys, roaddet
+models = [roaddet.load(file, runtime="openvino") for file in sys.argv[2:]]
+print(json.dumps([model.predict(sys.argv[1], 0.001).scores[:20].tolist() for model in models]))
+"""
+    files = [result.weights for result in int8_exports.values()] + exports_of_8_bits
+    command = [sys.executable, "-c", program, images[1], *files]
+    output = subprocess.check_output(command, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, text=True)
+    *notes, scores = output.splitlines()
+    expected = roaddet.load(weights, runtime="torch").predict(images[1], 0.001).scores[:20]
+    np.testing.assert_allclose(json.loads(scores), [expected] * 4, rtol=0.1)
+    assert [note.partition(" runs in float")[0] for note in notes] == list(map(str, exports_of_8_bits))
+
+
+def test_int8_of_8_bits_is_right_in_onnx_runtime(weights, exports_of_8_bits, images):
+    source, exported = roaddet.load(weights, runtime="torch"), roaddet.load(exports_of_8_bits[0])
+    expected, actual = (model.predict(images[1], 0.001).scores[:20] for model in (source, exported))
     np.testing.assert_allclose(actual, expected, rtol=0.15)
-    roaddet.load(int8_exports["openvino"].weights)
-    assert "VNNI" not in capsys.readouterr().out
-    assert len(roaddet.load(old, runtime="openvino").predict(images[1], 0.001)) == 100
-    assert re.search(r"model\.onnx has .* without VNNI\. Export it again", capsys.readouterr().out)
+    options = open_session(exports_of_8_bits[0].read_bytes()).get_session_options()
+    assert options.get_session_config_entry("session.x64quantprecision") == "1"  # acts only without VNNI
 
 
 class Candidates:
@@ -247,7 +252,7 @@ def test_drift_needs_a_notable_box_and_export_warns_without_one(weights, images,
 
 @pytest.mark.parametrize(
     ("on_calibration", "advice"),
-    [(0.01, "give source= more images"), (0.2, "more will not help. Use int8=false")],
+    [(0.04, "give source= more images"), (0.2, "more will not help. Use int8=false")],
 )
 def test_too_much_drift_fails_with_advice_that_fits_its_cause(
     weights, images, monkeypatch, on_calibration, advice
@@ -261,6 +266,19 @@ def test_too_much_drift_fails_with_advice_that_fits_its_cause(
     with pytest.raises(roaddet.UserError, match=f"drift by 20.0%.*{advice}"):
         roaddet.export(weights=weights, int8=True, source=images[:4], out="out")
     assert not os.listdir()  # noqa: PTH208
+
+
+def test_the_least_drift_is_kept_where_no_attempt_is_good(weights, images, monkeypatch):
+    drifts, sizes = iter([0.09, 0.04, 0.06, 0.07, 0.08]), []
+
+    def drift(_, converted, __):
+        sizes.append(len(converted._graph))
+        return next(drifts)
+
+    monkeypatch.setattr(agreement, "int8_drift", drift)
+    result = roaddet.export(weights=weights, int8=True, source=images[:4])
+    assert result.check["int8"]["drift"] == 0.04
+    assert result.weights.stat().st_size == sizes[1] != sizes[-1]
 
 
 @pytest.mark.parametrize(("layer", "change"), [("logits", 0.5), ("offsets", 0.05)])
