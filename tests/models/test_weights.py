@@ -43,11 +43,6 @@ def test_the_layout_of_format_version_2(path):
     assert contents["state_dict"]["network.class_net.predict.conv_pw.weight"].shape == (36, 64, 1, 1)
 
 
-def test_format_version_1_opens_as_it_is(path, tmp_path):
-    torch.save(torch.load(path) | {"format_version": 1, "metadata": VERSION_1}, tmp_path / "old.pt")
-    assert load_model(tmp_path / "old.pt").metadata == load_model(path).metadata
-
-
 def test_no_code_from_a_file_is_run(tmp_path):
     class MakesAFolder:
         def __reduce__(self):

@@ -133,7 +133,7 @@ def test_a_later_drive_tells_what_changed_whichever_is_imported_first(survey, sp
 
 def test_a_database_of_format_version_1_opens_whole(survey, autumn):
     """The file holds the synthetic spring drive. Never write it anew."""
-    shutil.copy(ROOT / "tests/workflows/survey_version_1.gpkg", "roads.gpkg")
+    shutil.copy(ROOT / "tests/released/survey_version_1.gpkg", "roads.gpkg")
     result = survey(**autumn, database="roads.gpkg")
     assert statuses(result) == ["still_there", "gone", "grown", "new", "still_there", "still_there", "new"]
     (gone,) = (each for each in result.defects if each["status"] == "gone")
