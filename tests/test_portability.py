@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
@@ -21,10 +20,7 @@ from roaddet.core.files import write_text
 from roaddet.data import media
 from roaddet.data.synthetic import drive
 from roaddet.training import history, optimizers
-from roaddet.workflows import output
-from roaddet.workflows.output import locked
 from tests.helpers import ROOT
-from tests.like_windows import open_files
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="finds open files through /proc")
 
@@ -50,43 +46,9 @@ def test_train_predict_and_survey_keep_windows_rules(tiny, scenes, tmp_path):
         encoding="cp1252",
     )
     assert (result.returncode, "In use:" in result.stderr) == (0, False), result.stderr
-    assert list((tmp_path / "道路").glob(".*")) == []
+    assert sorted(path.name for path in (tmp_path / "道路").glob(".*")) == [".lock", ".roaddet-record.json"]
     assert (tmp_path / "found/drawings/drive.mp4").is_file()
     assert (tmp_path / "map/map.html").is_file()
-
-
-@linux_only
-def test_a_lock_is_deleted_only_when_nobody_holds_it(tmp_path, monkeypatch):
-    """A rival asks for the lock at the worst moment, between its release and its deletion."""
-    unlink, was_open, rival_may_leave = Path.unlink, [], threading.Event()
-
-    def compete():
-        with locked(tmp_path):
-            rival_may_leave.wait()
-
-    def slow_unlink(path):
-        if not was_open:
-            rival.start()
-            time.sleep(0.3)
-        was_open.append(path in open_files())
-        unlink(path)
-
-    rival = threading.Thread(target=compete)
-    monkeypatch.setattr(Path, "unlink", slow_unlink)
-    with locked(tmp_path):
-        assert tmp_path / ".lock" in open_files()
-    rival_may_leave.set()
-    rival.join()
-    assert (was_open, list(tmp_path.iterdir())) == ([False, False], [])
-
-
-def test_a_held_lock_refuses_and_what_a_killed_run_left_does_not(tmp_path, monkeypatch):
-    monkeypatch.setattr(output, "_SECONDS_FOR_LOCK", 0.1)
-    (tmp_path / ".lock").touch()
-    (tmp_path / ".lock-guard").mkdir()
-    with locked(tmp_path), pytest.raises(UserError, match="Another run is writing"), locked(tmp_path):
-        pass
-    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize(("refusals", "expected"), [(3, "new"), (99, "old")])

@@ -1,4 +1,4 @@
-"""Reading, listing and atomically writing files."""
+"""Reading and atomically writing files."""
 
 import hashlib
 import io
@@ -15,7 +15,6 @@ from roaddet.core.errors import UserError, first_line
 
 MAX_LABEL_BYTES = 2**30
 MAX_IMAGE_LABEL_BYTES = 2**26  # LabelMe embeds the picture
-_DEEPEST_FOLDER = 64
 _UNFINISHED_SUFFIX = ".roaddet-partial"
 _PAUSES_FOR_READERS = (0.05, 0.15, 0.3, 0.5, 1, 2)
 # backslashreplace: file names need not be valid Unicode
@@ -42,7 +41,7 @@ def atomic_write(path: Path, *, binary: bool = False) -> Iterator[IO[Any]]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            _replace(partial, path)
+            rename(partial, path)
         finally:
             with suppress(OSError):
                 partial.unlink()
@@ -55,10 +54,10 @@ def growing_file(path: Path, unfinished: Path) -> Iterator[IO[str]]:
         with unfinished.open("w", buffering=1, **_TEXT) as file:
             yield file
             os.fsync(file.fileno())
-        _replace(unfinished, path)
+        rename(unfinished, path)
 
 
-def _replace(source: Path, target: Path) -> None:
+def rename(source: Path, target: Path) -> None:
     """Rename, with a few retries: Windows refuses while a virus scanner or viewer reads either file."""
     for seconds in _PAUSES_FOR_READERS:
         with suppress(PermissionError):
@@ -134,36 +133,3 @@ def file_digest(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {first_line(error)}.") from None
-
-
-def walk_files(folder: Path, visited: list[Path] | None = None) -> Iterator[Path]:
-    """Every file below `folder` in name order, hidden ones aside. Follows links, but not in circles.
-
-    The folders on the way are added to `visited`.
-    """
-
-    def visit(current: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
-        real = current.resolve()
-        if real in ancestors:
-            return
-        if len(ancestors) > _DEEPEST_FOLDER:
-            raise UserError(f"{folder} has folders nested more than {_DEEPEST_FOLDER} deep.")
-        try:
-            entries = sorted((entry.name, entry.is_dir()) for entry in os.scandir(current))
-        except OSError as error:
-            raise UserError(f"Cannot list {current}: {first_line(error)}.") from None
-        if visited is not None:
-            visited.append(current)
-        for name, is_folder in entries:
-            if name.startswith(".") or name == "__MACOSX":
-                continue
-            if is_folder:
-                yield from visit(current / name, ancestors | {real})
-            else:
-                yield current / name
-
-    return visit(folder, frozenset())
-
-
-def list_files(folder: Path, visited: list[Path] | None = None) -> list[Path]:
-    return list(walk_files(folder, visited))

@@ -1,14 +1,15 @@
 """A data set for a classifier, with a folder for each class."""
 
 from collections.abc import Sequence
-from itertools import compress
+from itertools import compress, filterfalse
 from pathlib import Path
 
 import numpy as np
 
 from roaddet.core.errors import UserError
-from roaddet.core.files import absolute_path, list_files
+from roaddet.core.files import absolute_path
 from roaddet.core.labelled import Patch, Record
+from roaddet.core.walking import Walk, list_files
 from roaddet.data.dataset import Dataset, in_order
 from roaddet.data.layout import list_dataset
 from roaddet.data.media import is_video
@@ -46,7 +47,8 @@ def read_class_folders(folder: Path, parts: Sequence[str] = ()) -> Dataset:
         classes = [(child, "") for child in children if child not in homes]
         classes += [(each, split) for home, split in homes.items() for each in _subfolders(home)]
         tops = [folder, *homes]
-    for image in (image for top in tops for image in sorted(filter(is_image, top.glob("[!.]*")))):
+    loose = (image for top in tops for image in sorted(filter(is_image, top.glob("[!.]*"))))
+    for image in filterfalse(Walk(folder).is_output, loose):
         tally.add("images left out, in no class's folder", image.name)
 
     listed: list[tuple[str, Path, Splits]] = []
@@ -110,9 +112,7 @@ def _split_folders(children: Sequence[Path]) -> dict[Path, str]:
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    """Not a run that was put among its data."""
-    children = (child for child in folder.glob("[!.]*") if child.is_dir() and child.name != "__MACOSX")
-    return sorted(child for child in children if not (child / "config.yaml").exists())
+    return Walk(folder).subfolders(lambda file: is_image(file) or is_video(file))
 
 
 def _images_of(class_folder: Path, tally: Tally) -> list[Path]:

@@ -8,7 +8,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Generic, TypeVar
 
-from roaddet.core.files import absolute_path, list_files
+from roaddet.core.files import absolute_path
+from roaddet.core.walking import list_files
 from roaddet.data.mask_layout import MASK_WORDS, Mask, find_masks
 from roaddet.formats.images import is_image
 

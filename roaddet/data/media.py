@@ -5,18 +5,16 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path, PurePath
 
 from roaddet.core.console import say, shell_quoted
 from roaddet.core.errors import UserError
-from roaddet.core.files import absolute_path, read_text, walk_files
+from roaddet.core.files import absolute_path, read_text
+from roaddet.core.walking import Walk, walk_files
 from roaddet.data.mask_layout import find_masks
 from roaddet.formats.images import is_image
 
-# Tells our drawings and crops from photographs, where `out` lies inside `source`.
-DRAWINGS_MARK = ".roaddet-drawings"
-
-_OUR_FOLDERS = frozenset({"drawings", "pictures"})
 _VIDEO_SUFFIXES = frozenset(
     {".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".3gp"}
 )
@@ -73,7 +71,7 @@ def _media_in(source: Path, prefer_videos: bool) -> Media:
     matches = glob.iglob(str(source.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
     paths = (root / name for name in sorted(set(matches)))
     files = (file for path in paths for file in (walk_files(path) if path.is_dir() else [path]))
-    return _sorted_out(root, files, source)
+    return _sorted_out(root, filterfalse(Walk(root).is_output, files), source)
 
 
 def _is_pattern(text: str) -> bool:
@@ -88,7 +86,7 @@ def _sorted_out(root: Path, files: Iterable[Path], source: Path) -> Media:
         name = path.relative_to(root)
         if not is_image(path) and not is_video(path):
             skipped[path.suffix.lower() or "no extension"] += 1
-        elif not _is_drawing(root, name):
+        else:
             (images if is_image(path) else videos)[name.as_posix()] = None
     if source.is_dir() and (masks := find_masks([root / name for name in images])):
         say(f"Masks beside the photographs are left out: {len(masks):,} ({masks[0].path.name})")
@@ -102,12 +100,6 @@ def _sorted_out(root: Path, files: Iterable[Path], source: Path) -> Media:
     if any(".." in name.split("/") for name in (*images, *videos)):
         return _below_common_folder([root / name for name in (*images, *videos)], [root])
     return Media(root, list(images), list(videos))
-
-
-def _is_drawing(root: Path, name: PurePath) -> bool:
-    return not _OUR_FOLDERS.isdisjoint(name.parts) and any(
-        (root / up / DRAWINGS_MARK).exists() for up in name.parents[:-1]
-    )
 
 
 def _listed_in(file: Path) -> Media:

@@ -37,8 +37,11 @@ def is_combination(path: Path) -> bool:
     return path.suffix.lower() == ".json"
 
 
-def write(path: Path, weights: Sequence[Path], tta: Tta, tile: Tile, thresholds: Mapping[str, float]) -> None:
-    home = path.parent.resolve()
+def write(
+    path: Path, home: Path, weights: Sequence[Path], tta: Tta, tile: Tile, thresholds: Mapping[str, float]
+) -> None:
+    """Write the file, which will find `weights` once it lies in the folder `home`."""
+    home = home.resolve()
     members = [{"file": _path_from(home, file.resolve()), "sha256": model_digest(file)} for file in weights]
     write_json(
         path, {"format_version": 1, "weights": members, "tta": tta, "tile": tile, "thresholds": thresholds}

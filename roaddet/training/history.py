@@ -1,13 +1,16 @@
 """The record of a run: history.csv, TensorBoard curves and a line for each validation."""
 
+import time
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from torch.utils.tensorboard import SummaryWriter
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from roaddet.core.console import say
-from roaddet.core.errors import UserError, first_line
+from roaddet.core.errors import UserError
+from roaddet.core.files import writing_to
 from roaddet.core.progress import clock
 from roaddet.formats.spreadsheet import write_rows
 
@@ -16,21 +19,27 @@ Row = dict[str, float]
 _POSITION_COLUMNS = ("epoch", "step", "seconds")
 
 
+def curves_file(first_step: int) -> str:
+    """Return the path, below the run's folder, of the TensorBoard events from this step on."""
+    return f"tensorboard/events.out.tfevents.step-{first_step:010}"
+
+
 class History:
     def __init__(self, folder: Path, first_step: int, monitor: str) -> None:
         self._path = folder / "history.csv"
         self._monitor = monitor
-        # A killed run may have logged steps that its checkpoint does not hold.
-        self._curves = SummaryWriter(str(folder / "tensorboard"), purge_step=first_step + 1)
+        self._curves = folder / curves_file(first_step)
+        # A killed run may have logged steps that its checkpoint does not hold. START discards them.
+        start = Event(step=first_step + 1, session_log=SessionLog(status=SessionLog.START))
+        self._write_events("wb", Event(file_version="brain.Event:2"), start)
 
     def log(self, row: Row) -> None:
-        try:
-            for name, value in row.items():
-                if name not in _POSITION_COLUMNS:
-                    self._curves.add_scalar(name, value, int(row["step"]))
-            self._curves.flush()
-        except OSError as error:
-            raise UserError(f"Cannot write to {self._curves.log_dir}: {first_line(error)}.") from None
+        values = [
+            Summary.Value(tag=name, simple_value=value)
+            for name, value in row.items()
+            if name not in _POSITION_COLUMNS
+        ]
+        self._write_events("ab", *(Event(step=int(row["step"]), summary=Summary(value=[v])) for v in values))
         if self._monitor in row:
             names = list(dict.fromkeys([self._monitor, "F1"]))
             if row["objective"] != row[self._monitor]:
@@ -47,6 +56,11 @@ class History:
         except UserError as error:
             say(f"{error} The next save tries again.")
 
-    def close(self) -> None:
-        with suppress(OSError):  # `log` has reported it
-            self._curves.close()
+    def _write_events(self, mode: str, *events: Event) -> None:
+        """Write without `SummaryWriter`, whose thread prints a traceback on a full disk."""
+        with writing_to(self._curves):
+            self._curves.parent.mkdir(exist_ok=True)
+            with self._curves.open(mode) as file:
+                for event in events:
+                    event.wall_time = time.time()
+                    RecordWriter(file).write(event.SerializeToString())

@@ -2,7 +2,7 @@
 
 import math
 import time
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +65,6 @@ class Trainer:
         if budget.seconds is not None:
             budget.validation_seconds = self._task.estimate_validation_seconds(self._learner.average)
         with (
-            closing(self._history) if self._history else nullcontext(),
             closing(self._task.batches(state.step)) as batches,
             handling(self._stop),
             ProgressBar("Training") as bar,

@@ -13,7 +13,7 @@ from roaddet.core.metadata import AnchorShapes
 from roaddet.formats import box_table
 from roaddet.models.anchors import STOCK, AnchorFit, fit_anchors, measure_fit, sides_at_input
 from roaddet.workflows.config import load_settings, to_overrides
-from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
+from roaddet.workflows.output import output_folder, sign_off
 from roaddet.workflows.reading import read_and_tell
 from roaddet.workflows.settings import AnchorsSettings
 
@@ -31,18 +31,18 @@ class AnchorsResult:
 def anchors(*arguments: str, **keywords: Any) -> AnchorsResult:
     """Fit anchors to a data set's boxes, as `train` does. Takes the keys of `roaddet anchors`."""
     settings = load_settings("anchors", AnchorsSettings, to_overrides(arguments, keywords))
-    refuse_to_overwrite(settings, _RESULTS)
+    out = output_folder("anchors", settings, _RESULTS)
     box_sides = _read_sides(settings)
     fitted = fit_anchors(box_sides, settings.count, settings.seed)
     before, after = measure_fit(box_sides, STOCK), measure_fit(box_sides, fitted)
 
     from roaddet.report.anchor_plot import save_anchor_plot  # matplotlib is slow to load
 
-    with output_folder("anchors", settings.out) as folder:
+    with out.writing() as staging:
         about = {"image_size": settings.image_size, "boxes": len(box_sides)}
         fits = {"before": asdict(before), "after": asdict(after)}
-        write_json(folder / _RESULTS[0], fitted.model_dump() | about | fits)
-        save_anchor_plot(folder / _RESULTS[1], box_sides, fitted, STOCK)
+        write_json(staging / _RESULTS[0], fitted.model_dump() | about | fits)
+        save_anchor_plot(staging / _RESULTS[1], box_sides, fitted, STOCK)
 
     ratios = str([list(ratio) for ratio in fitted.ratios]).replace(" ", "")
     say(f"{counted(len(box_sides), 'box', 'boxes')} give scale {fitted.scale:g} and ratios {ratios}")
@@ -50,8 +50,8 @@ def anchors(*arguments: str, **keywords: Any) -> AnchorsResult:
         say(f"{name} anchors: mean best IoU {fit.mean_best_iou:.3f}, coverage at IoU 0.5 {fit.coverage:.1%}")
     data = "DATA" if settings.source.suffix.lower() == ".csv" else settings.source
     keys = {"data.train": data, "model.anchors.ratios": ratios, "model.anchors.scale": fitted.scale}
-    sign_off(folder, _RESULTS, "train", model="d0", **keys)
-    return AnchorsResult(folder, fitted, before, after)
+    sign_off(out.path, _RESULTS, "train", model="d0", **keys)
+    return AnchorsResult(out.path, fitted, before, after)
 
 
 def _read_sides(settings: AnchorsSettings) -> np.ndarray:

@@ -111,7 +111,9 @@ def _read_truth(
     return truth
 
 
-def answers_of_detector(predictor: "Predictor", settings: EvaluateSettings, folder: Path) -> Answers:
+def answers_of_detector(
+    predictor: "Predictor", settings: EvaluateSettings, staging: Path, out: Path
+) -> Answers:
     files, stored = weights_files(settings)
     truth = _read_truth(settings, need_pictures=True, default=predictor.classes)
     if unknown := [name for name in truth.classes if name not in predictor.classes]:
@@ -126,7 +128,7 @@ def answers_of_detector(predictor: "Predictor", settings: EvaluateSettings, fold
         # A class that these images lack keeps its threshold.
         thresholds |= {name: fitted[name] for name in truth.box_counts() if name in thresholds}
         viewing = predictor.viewing
-        combination.write(folder / COMBINATION, files, viewing.tta, viewing.tile, thresholds)
+        combination.write(staging / COMBINATION, out, files, viewing.tta, viewing.tile, thresholds)
         notes = ["F1 is optimistic here: the thresholds were fitted on these same images."]
     elif settings.threshold:
         notes = []

@@ -20,7 +20,7 @@ from roaddet.metrics.support import ENOUGH_TRUTHS
 from roaddet.workflows.config import load_settings, to_overrides
 from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.load import load_detector, running
-from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
+from roaddet.workflows.output import output_folder, sign_off
 from roaddet.workflows.reading import read_and_tell
 from roaddet.workflows.settings import AuditSettings
 
@@ -36,10 +36,10 @@ class AuditResult:
 def audit(*arguments: str, **keywords: Any) -> AuditResult:
     """Find what is wrong with a data set. Takes the keys of `roaddet audit`."""
     settings = load_settings("audit", AuditSettings, to_overrides(arguments, keywords))
-    refuse_to_overwrite(settings, _RESULTS)
+    out = output_folder("audit", settings, _RESULTS)
     dataset, parts = _read(settings)
     predictor = _predictor_for(dataset, settings)
-    with output_folder("audit", settings.out) as folder:
+    with out.writing() as staging:
         pictured = dataset.with_pictures().records
         with ProgressBar("Inspecting", len(pictured)) as bar:
             inspection = inspect(pictured, bar.advance)
@@ -54,8 +54,8 @@ def audit(*arguments: str, **keywords: Any) -> AuditResult:
         tried = {
             r.name: v.restoration for r, v in zip(inspection.records, verdicts, strict=True) if v.restoration
         }
-        write_audit_page(folder / _RESULTS[1], dataset, findings, tried)
-        write_json(folder / _RESULTS[0], findings)
+        write_audit_page(staging / _RESULTS[1], dataset, findings, tried)
+        write_json(staging / _RESULTS[0], findings)
     _summarise(dataset, findings)
     renaming = ",".join(f"{old}:{new}" for old, new in settings.rename)
     train, val = as_tuple(settings.source), as_tuple(settings.val)
@@ -65,8 +65,8 @@ def audit(*arguments: str, **keywords: Any) -> AuditResult:
         "data.classes": _as_typed(settings.classes or ()),
         "data.rename": renaming and f"{{{renaming}}}",
     }
-    sign_off(folder, _RESULTS, "train", **{key: value for key, value in keys.items() if value})
-    return AuditResult(folder, findings)
+    sign_off(out.path, _RESULTS, "train", **{key: value for key, value in keys.items() if value})
+    return AuditResult(out.path, findings)
 
 
 def _as_typed(values: tuple[object, ...]) -> str:

@@ -18,7 +18,7 @@ from roaddet.metrics.support import effective_truths, objective
 from roaddet.report import comparison as report
 from roaddet.workflows import run_folder
 from roaddet.workflows.config import load_settings, to_overrides
-from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
+from roaddet.workflows.output import output_folder, sign_off
 from roaddet.workflows.settings import CompareSettings
 
 _RESULTS = ("comparison.csv", "report.html")
@@ -36,7 +36,7 @@ def compare(*arguments: str, **keywords: Any) -> CompareResult:
     >>> compare(runs="runs/policies").rows[0]["augment"]
     """
     settings = load_settings("compare", CompareSettings, to_overrides(arguments, keywords))
-    refuse_to_overwrite(settings, _RESULTS)
+    out = output_folder("compare", settings, _RESULTS)
     if not settings.runs.is_dir():
         raise UserError(f"runs={settings.runs} is not a folder.")
     folders = list(_run_folders(settings.runs))
@@ -54,14 +54,16 @@ def compare(*arguments: str, **keywords: Any) -> CompareResult:
 
     groups = rank_groups(runs, metric)
     rows = report.spreadsheet_rows(groups)
-    with output_folder("compare", settings.out) as folder:
-        write_rows(folder / _RESULTS[0], rows)
-        report.write_comparison_page(folder / _RESULTS[1], groups, metric, left_out)
+    with out.writing() as staging:
+        write_rows(staging / _RESULTS[0], rows)
+        report.write_comparison_page(staging / _RESULTS[1], groups, metric, left_out)
     report.print_comparison(groups, metric)
     say(report.summary(groups, metric))
     best_run = max(groups[0].folds[0], key=lambda run: objective(run.metrics, metric))
-    sign_off(folder, _RESULTS, "predict", weights=settings.runs / best_run.name / "best.pt", source="IMAGES")
-    return CompareResult(folder, rows)
+    sign_off(
+        out.path, _RESULTS, "predict", weights=settings.runs / best_run.name / "best.pt", source="IMAGES"
+    )
+    return CompareResult(out.path, rows)
 
 
 def _usual_metric(folders: list[Path]) -> str:

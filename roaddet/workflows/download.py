@@ -9,12 +9,13 @@ from typing import Any
 from roaddet.core.console import say
 from roaddet.core.errors import UserError
 from roaddet.core.files import write_text, writing_to
+from roaddet.core.output_folder import locked_folder
 from roaddet.data import figshare
 from roaddet.data.installing import Installer
 from roaddet.data.presets import LICENCE, PRESETS, Preset
 from roaddet.data.remote_file import DownloadFailed
 from roaddet.workflows.config import load_settings, to_overrides
-from roaddet.workflows.output import locked, output_folder, sign_off
+from roaddet.workflows.output import sign_off
 from roaddet.workflows.settings import DownloadSettings
 
 _CREDIT = "LICENCE_AND_CITATION.txt"
@@ -44,7 +45,7 @@ def download(*arguments: str, **keywords: Any) -> DownloadResult:
     credit = f"{preset.name} is licensed under {LICENCE}. If you use it, cite:\n{preset.citation}"
     say(credit)
 
-    with output_folder("download", preset.find(root) or root / preset.name) as home, locked(home):
+    with locked_folder(preset.find(root) or root / preset.name) as home:
         if settings.overwrite and (there := [c for c in preset.countries_in(home) if c in countries]):
             raise UserError(
                 f"overwrite=true does not replace {there[0]} in {home}, whose labels you may have edited. "

@@ -16,7 +16,7 @@ from roaddet.workflows.answers import COMBINATION, Answers
 from roaddet.workflows.config import load_settings, to_overrides
 from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.load import load_with
-from roaddet.workflows.output import as_argument, output_folder, refuse_to_overwrite, short_name, sign_off
+from roaddet.workflows.output import as_argument, output_folder, short_name, sign_off
 from roaddet.workflows.reading import require_existing
 from roaddet.workflows.reporting import write_report
 from roaddet.workflows.run_folder import METRICS, is_run
@@ -41,37 +41,34 @@ def evaluate(*arguments: str, **keywords: Any) -> EvaluateResult:
             f"{settings.out} is a training run, whose metrics.json is its own. Pass another out=."
         )
     written = [METRICS, *[REPORT, ANALYSIS] * settings.report, *[COMBINATION] * settings.fit_thresholds]
-    refuse_to_overwrite(settings, written)
+    out = output_folder("evaluate", settings, written)
     require_existing(settings.truth, "truth")
-    with output_folder("evaluate", settings.out) as folder:
-        answers, model = _answers(settings, folder)
+    with out.writing() as staging:
+        answers, model = _answers(settings, staging, out.path)
         metrics = answers.metrics()
         if settings.report:
             records = answers.truth.records
             write_report(
-                folder, _subject(settings), answers.notes, metrics, records, answers.found, (), model
+                staging, _subject(settings), answers.notes, metrics, records, answers.found, (), model
             )
-        elif (folder / ANALYSIS).exists() and settings.overwrite:
-            for name in (REPORT, ANALYSIS):  # they would pass for this result's
-                (folder / name).unlink(missing_ok=True)
-        write_json(folder / METRICS, metrics)
+        write_json(staging / METRICS, metrics)
     print_scores(metrics)
     for note in answers.notes:
         say(note)
-    fitted = folder / COMBINATION if settings.fit_thresholds else None
+    fitted = out.path / COMBINATION if settings.fit_thresholds else None
     weights = fitted or as_argument(settings.weights) or "FILE"
-    sign_off(folder, written, "predict", weights=weights, source="IMAGES", draw="true")
-    return EvaluateResult(folder, metrics, fitted)
+    sign_off(out.path, written, "predict", weights=weights, source="IMAGES", draw="true")
+    return EvaluateResult(out.path, metrics, fitted)
 
 
-def _answers(settings: EvaluateSettings, folder: Path) -> tuple[Answers, Any]:
+def _answers(settings: EvaluateSettings, staging: Path, out: Path) -> tuple[Answers, Any]:
     """With the torch model that can explain them, if they are one classifier's."""
     if path := settings.predictions:
         has_classes = kind_of(path) == "detections" and is_from_a_classifier(read_text(path))
         return (sources.classes_in_file if has_classes else sources.detections_in_file)(settings, path), None
     predictor = cast(Any, load_with(settings))
     if predictor.metadata.task == "detection":
-        return sources.answers_of_detector(predictor, settings, folder), None
+        return sources.answers_of_detector(predictor, settings, staging, out), None
     answers, files = sources.answers_of_classifier(predictor, settings), as_tuple(settings.weights)
     if not settings.report or len(files) > 1 or files[0].suffix.lower() in (".onnx", ".xml"):
         return answers, None

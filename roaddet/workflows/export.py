@@ -1,7 +1,5 @@
 """The `export` command."""
 
-import os
-import tempfile
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,12 +9,12 @@ from roaddet.core import extras
 from roaddet.core.allocator import keep_freed_memory
 from roaddet.core.console import counted, say
 from roaddet.core.errors import UserError
-from roaddet.core.files import write_json, writing_to
+from roaddet.core.files import write_json
 from roaddet.data.media import Media, find_media
 from roaddet.workflows.config import load_settings, to_overrides
 from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.load import require_weights
-from roaddet.workflows.output import output_folder, refuse_to_overwrite, sign_off
+from roaddet.workflows.output import output_folder, sign_off
 from roaddet.workflows.settings import ExportSettings
 
 if TYPE_CHECKING:
@@ -29,7 +27,7 @@ if TYPE_CHECKING:
 
 # Modules that need torch are imported late here, so that mistakes do not wait for it.
 
-# The file that `weights=` names comes last, and is the last to appear.
+# The file that `weights=` names comes last.
 _FILES = {"onnx": ("phones.txt", "model.onnx"), "openvino": ("model.bin", "model.xml")}
 _FLOAT_IMAGES, _INT8_IMAGES = 6, 128
 _FEWEST_INT8_IMAGES = _CHECK_EVERY = 4
@@ -55,7 +53,7 @@ def export(*arguments: str, **keywords: Any) -> ExportResult:
     if require_weights(settings.weights).suffix.lower() in (".onnx", ".xml", ".json"):
         raise UserError(f"weights={settings.weights}: export takes one run's best.pt.")
     files, account = _FILES[settings.format], f"export-{settings.format}.json"
-    refuse_to_overwrite(settings, [*files[::-1], account])
+    out = output_folder(f"export-{settings.format}", settings, [*files[::-1], account])
     extras.require("export", "export", "onnx", "onnxruntime", *["openvino"] * (settings.format == "openvino"))
     media = find_media(as_tuple(settings.source)) if settings.source else None
 
@@ -66,15 +64,11 @@ def export(*arguments: str, **keywords: Any) -> ExportResult:
     inputs = (
         _sample(media, source.metadata, _INT8_IMAGES if settings.int8 else _FLOAT_IMAGES) if media else []
     )
-    with output_folder("export", settings.out) as folder:
-        with writing_to(folder), tempfile.TemporaryDirectory(prefix=".exporting-", dir=folder) as scratch:
-            check = _write_checked(Path(scratch, files[-1]), source, inputs, settings)
-            (folder / files[-1]).unlink(missing_ok=True)  # never an old graph with new tensors
-            for name in files:
-                _move(Path(scratch, name), folder / name)
-        write_json(folder / account, check)
-    sign_off(folder, [*files[::-1], account], "evaluate", weights=folder / files[-1], truth="LABELS")
-    return ExportResult(folder, folder / files[-1], check)
+    with out.writing() as staging:
+        check = _write_checked(staging / files[-1], source, inputs, settings)
+        write_json(staging / account, check)
+    sign_off(out.path, [*files[::-1], account], "evaluate", weights=out.path / files[-1], truth="LABELS")
+    return ExportResult(out.path, out.path / files[-1], check)
 
 
 def _write_checked(
@@ -182,9 +176,3 @@ def _sample(media: Media, metadata: "ModelMetadata", count: int) -> "list[np.nda
             rate = count / len(videos) / video.seconds if video.seconds else 1
             inputs += [model_input(frame, metadata) for frame in islice(at_rate(video.frames(), rate), count)]
     return spread(inputs)
-
-
-def _move(file: Path, target: Path) -> None:
-    with file.open("rb+") as opened:
-        os.fsync(opened.fileno())
-    file.replace(target)

@@ -2,7 +2,6 @@
 
 import json
 import math
-import shutil
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -38,7 +37,7 @@ from roaddet.models.trees import new_estimator
 from roaddet.models.weights import load_model
 from roaddet.workflows.config import CONF, load_settings, validated
 from roaddet.workflows.job import Job
-from roaddet.workflows.run_folder import MEMBERS, has_other_settings, is_run
+from roaddet.workflows.run_folder import MEMBERS, has_other_settings
 from roaddet.workflows.train_settings import ModelSettings, TrainSettings
 from roaddet.workflows.training_data import patch_groups
 
@@ -126,9 +125,7 @@ def fit_vote(job: Job, train_member: Callable[[TrainSettings], Any]) -> Fitted:
         if name not in given:
             say(f"\nMember {number + 1} of {len(settings.members)}: {name}")
         voters.append(given.get(name) or _voter(train_member(runs[number]).weights, classes).place_on(device))
-    for earlier in set((job.folder.path / MEMBERS).glob("*")) - {run.out for run in runs.values()}:
-        if is_run(earlier):
-            shutil.rmtree(earlier)
+    job.folder.remove_members(but=[run.out for run in runs.values()])
     opinions = []
     for voter in voters:
         order = [voter.metadata.classes.index(name) for name in classes]

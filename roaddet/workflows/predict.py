@@ -13,7 +13,7 @@ import numpy as np
 from roaddet.core import challenge
 from roaddet.core.console import counted, say
 from roaddet.core.errors import UserError
-from roaddet.core.files import absolute_path, atomic_write, growing_file, remove_unfinished_writes, write_json
+from roaddet.core.files import absolute_path, atomic_write, growing_file, write_json
 from roaddet.core.labelled import Classification, Detections
 from roaddet.core.parallel import fork, map_ahead
 from roaddet.core.progress import ProgressBar
@@ -22,10 +22,10 @@ from roaddet.formats import detections_jsonl, submission
 from roaddet.formats.images import read_image, write_jpeg
 from roaddet.report.drawing import draw_found
 from roaddet.workflows.config import load_settings, to_overrides
-from roaddet.workflows.drawings import DRAWINGS, prepare_drawings, remove_drawings
+from roaddet.workflows.drawings import DRAWINGS, drawing_names
 from roaddet.workflows.keys import as_tuple
 from roaddet.workflows.load import load_with
-from roaddet.workflows.output import as_argument, output_folder, refuse_to_overwrite, sign_off
+from roaddet.workflows.output import as_argument, output_folder, sign_off
 from roaddet.workflows.settings import PredictSettings
 
 if TYPE_CHECKING:
@@ -132,8 +132,7 @@ def predict(*arguments: str, **keywords: Any) -> PredictResult:
     >>> predict(weights="runs/d0/best.pt", source="roads/test").submission_file
     """
     settings = load_settings("predict", PredictSettings, to_overrides(arguments, keywords))
-    results = [_DETECTIONS, _SUBMISSION, _UNFINISHED, detections_jsonl.ORIGIN_FILE]
-    refuse_to_overwrite(settings, [*results, *[DRAWINGS] * settings.draw])
+    out = output_folder("predict", settings, [_DETECTIONS, _UNFINISHED, detections_jsonl.ORIGIN_FILE])
     media = find_media(as_tuple(settings.source))
     if settings.fps and not media.videos:
         raise UserError("fps= applies to videos, and source= gives only images. Leave it out.")
@@ -142,19 +141,22 @@ def predict(*arguments: str, **keywords: Any) -> PredictResult:
     finds_boxes = predictor.metadata.task == "detection"
     year = _submission_year(settings.challenge, predictor.classes, media) if finds_boxes else None
 
+    drawings = drawing_names(media) if settings.draw else {}
+    out.protect(media.root / name for name in (*media.images, *media.videos))
+    out.check([*drawings.values(), *([_SUBMISSION] if year else [])])
+
     found: Counter[str] = Counter()
     count, started = 0, time.monotonic()
-    with output_folder("predict", settings.out) as folder, ExitStack() as stack:
-        origin = _origin(settings, predictor, media)
-        if settings.overwrite:  # nothing of the earlier result may pass for a part of this one
-            remove_drawings(folder, media, must=settings.draw)
-            remove_unfinished_writes(folder)
-            for name in results:
-                (folder / name).unlink(missing_ok=True)
-        job = _Job(settings, predictor, media, prepare_drawings(folder, media) if settings.draw else {})
-        write_json(folder / detections_jsonl.ORIGIN_FILE, origin)
-        lines = stack.enter_context(growing_file(folder / _DETECTIONS, folder / _UNFINISHED))
-        entries = stack.enter_context(atomic_write(folder / _SUBMISSION)) if year else None
+    with out.writing() as staging, ExitStack() as stack:
+        folder, origin = out.path, _origin(settings, predictor, media)
+        job = _Job(settings, predictor, media, {name: staging / file for name, file in drawings.items()})
+        write_json(staging / detections_jsonl.ORIGIN_FILE, origin)
+        out.reserve([_UNFINISHED])
+        if not (folder / detections_jsonl.ORIGIN_FILE).exists():  # it says where unfinished lines belong
+            out.reserve([detections_jsonl.ORIGIN_FILE])
+            write_json(folder / detections_jsonl.ORIGIN_FILE, origin)
+        lines = stack.enter_context(growing_file(staging / _DETECTIONS, folder / _UNFINISHED))
+        entries = stack.enter_context(atomic_write(staging / _SUBMISSION)) if year else None
         for line in job.lines():
             lines.write(str(line))
             if entries and year and isinstance(line.found, Detections):

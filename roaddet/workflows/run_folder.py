@@ -2,29 +2,31 @@
 
 import hashlib
 import os
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from roaddet.core.console import say
 from roaddet.core.errors import UserError, first_line
-from roaddet.core.files import read_text, remove_unfinished_writes, write_text
+from roaddet.core.files import read_text, write_text
+from roaddet.core.output_folder import OutputFolder
+from roaddet.core.output_record import DEMO, RUN_HEADER, TRAIN, read_record
 from roaddet.core.placement import placement_from_launcher, was_restarted
 from roaddet.report.pages import ANALYSIS, REPORT
 from roaddet.workflows.config import validated
 from roaddet.workflows.keys import as_tuple
-from roaddet.workflows.output import locked
 from roaddet.workflows.train_settings import TrainSettings
 
 CONFIG, METRICS, BATCH_PICTURE, DEMO_DATA = "config.yaml", "metrics.json", "train_batch.jpg", "synthetic"
 MEMBERS = "members"
 
-_HEADER = "# The settings of this roaddet run.\n"
+# The loader processes of a killed run hold its lock until they notice, within five seconds.
+_SECONDS_FOR_LOCK = 6
 _RESULTS = (METRICS, "last.pt", "best.pt", "history.csv")
-_BY_PRODUCTS = (BATCH_PICTURE, REPORT, ANALYSIS, "tensorboard", DEMO_DATA, MEMBERS)
+_FILES = (CONFIG, *_RESULTS, BATCH_PICTURE, REPORT, ANALYSIS)
 _NOT_STORED = {"out": None, "resume": None, "overwrite": False}
 # These say how a run uses its machine, so they may change when it is resumed.
 # The first group leaves its results alone.
@@ -55,73 +57,98 @@ class RunFolder:
         self.path = path
         self._settings = settings
         is_ours = is_run(path)
-        has_results = any((path / name).exists() for name in _RESULTS)
+        self._has_results = is_ours and any((path / name).exists() for name in _RESULTS)
         # A requeued job repeats its command, but must not overwrite its own progress.
         is_requeued = (
             is_ours and was_restarted() and defining_settings(path, _MACHINE_KEYS) == _defining(settings)
         )
-        self.is_continued = is_ours and has_results and (is_requeued or not settings.overwrite)
+        self.is_continued = self._has_results and (is_requeued or not settings.overwrite)
         if self.is_continued:
             advice = "Pass another out=, overwrite=true to replace it, or resume= in place of all other keys"
             _refuse_differences(path, settings, advice)
-            return
-        # Not even `overwrite` replaces what another program made.
-        if not is_ours and (taken := [n for n in (CONFIG, *_RESULTS, *_BY_PRODUCTS) if (path / n).exists()]):
-            raise UserError(
-                f"{path / taken[0]} exists already, and is not a roaddet run's. Pass another out=."
-            )
-        self._refuse_to_replace_inputs()
-        if is_ours:
-            self._remove(DEMO_DATA)
-        if not has_results:
-            self._write_config()  # at once, so that a run killed at any later moment can be resumed
 
-    def begin(self) -> None:
-        """All input has proved usable. Only now does an earlier run make way."""
+    def prepare(self) -> None:
+        """Make sure that the run's files can be written, and draw the scenes of `data=demo`."""
+        if not is_run(self.path) and (taken := [name for name in _FILES if (self.path / name).exists()]):
+            raise UserError(
+                f"{self.path / taken[0]} exists already, and is not a roaddet run's. Pass another out=."
+            )
+        self._output(TRAIN).check(_FILES)
+        if not self._has_results:
+            self._write_config()  # at once, so that a run killed at any later moment can be resumed
+        if self._draws_scenes:
+            from roaddet.data.synthetic.demo import write_demo_data
+
+            say(f"Synthetic road scenes go to {self.path / DEMO_DATA}")
+            with self._output(DEMO).staging() as staging:
+                write_demo_data(staging / DEMO_DATA, self._settings.data.scenes, self._settings.seed)
+
+    def begin(self, *more_files: str) -> None:
+        """Replace an earlier run, now that all input has proved usable."""
         if not self.is_continued:
-            self._remove(*_RESULTS, REPORT, ANALYSIS, "tensorboard")
+            if self._has_results:
+                self._write_config()
+            if not self._draws_scenes:
+                self._output(DEMO).clear()
             if self._settings.model.name != "vote":  # which has just trained them
-                self._remove(MEMBERS)
-            self._write_config()
+                self.remove_members()
+        self._output(TRAIN).reserve([*_FILES[1:], *more_files])
 
     def abandon(self) -> None:
         """After a mistake, leave nothing of a run that never began."""
-        if not (self.is_continued or self._settings.resume):
-            has_begun = any((self.path / name).exists() for name in (*_RESULTS, BATCH_PICTURE))
-            has_begun = has_begun or (self.path / MEMBERS).exists()
-            self._remove(DEMO_DATA, *([] if has_begun else [CONFIG]))
+        signs = (*_RESULTS, BATCH_PICTURE, MEMBERS)
+        if not self._settings.resume and not any((self.path / name).exists() for name in signs):
+            self._output(DEMO).clear()
+            self._output(TRAIN).clear()
+
+    def remove_members(self, but: Collection[Path | None] = ()) -> None:
+        """Delete the runs of an earlier vote's members."""
+        for member in (self.path / MEMBERS).glob("*"):
+            is_linked = member.resolve() != self.path.resolve() / MEMBERS / member.name
+            if member not in but and not is_linked and is_run(member):
+                with self._output(TRAIN, member).held():
+                    self._output(DEMO, member).clear()
+                    self._output(TRAIN, member).clear()
+                with suppress(OSError):  # they may hold more
+                    member.rmdir()
+                    member.parent.rmdir()
+
+    def written(self) -> list[str]:
+        """Return the names of the run's files and folders."""
+        files = read_record(self.path).files
+        names = {name.partition("/")[0] for command in (TRAIN, DEMO) for name in files.get(command, ())}
+        return sorted(names | ({MEMBERS} if (self.path / MEMBERS).exists() else set()))
+
+    @property
+    def _draws_scenes(self) -> bool:
+        return self._settings.data.train is None and self._settings.data.name == "demo"
+
+    def _output(self, command: str, folder: Path | None = None) -> OutputFolder:
+        settings = self._settings
+        members = tuple(Path(name) for name in settings.model.members if name.endswith(".pt"))
+        given = members, settings.model.pretrained_file, settings.data.train, settings.data.val
+        inputs = (path for paths in given for path in as_tuple(paths))
+        return OutputFolder(command, folder or self.path, overwrite=True, inputs=inputs)
 
     def _write_config(self) -> None:
+        """Write config.yaml in place of all the files of an earlier run."""
         stored = self._settings.model_dump(mode="json", exclude=set(_NOT_STORED))
         text = yaml.dump(stored, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
-        write_text(self.path / CONFIG, _HEADER + text)
-
-    def _refuse_to_replace_inputs(self) -> None:
-        settings = self._settings
-        replaced = [(self.path / name).resolve() for name in _RESULTS + _BY_PRODUCTS]
-        members = tuple(Path(name) for name in settings.model.members if name.endswith(".pt"))
-        inputs = members, settings.model.pretrained_file, settings.data.train, settings.data.val
-        for given in (path for paths in inputs for path in as_tuple(paths)):
-            if any(map(given.resolve().is_relative_to, replaced)):
-                raise UserError(f"This run reads {given}, which it would replace. Pass another out=.")
-
-    def _remove(self, *names: str) -> None:
-        for path in (self.path / name for name in names):
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
+        with self._output(TRAIN).staging() as staging:
+            write_text(staging / CONFIG, f"{RUN_HEADER}\n{text}")
 
 
 @contextmanager
-def claim(path: Path, settings: TrainSettings) -> Iterator[RunFolder]:
-    with locked(path):
-        remove_unfinished_writes(path)
-        folder = RunFolder(path, settings)
+def claim(out: Path | None, settings: TrainSettings) -> Iterator[RunFolder]:
+    """Hold `out`, or a fresh folder, for this run."""
+    output = OutputFolder(TRAIN, out)
+    with output.held(_SECONDS_FOR_LOCK):
+        folder = RunFolder(output.path, settings)
         try:
             yield folder
         except UserError:
-            folder.abandon()
+            with suppress(UserError):  # the first error is the one to tell
+                folder.abandon()
             raise
 
 
@@ -143,7 +170,7 @@ def has_other_settings(folder: Path, settings: TrainSettings) -> bool:
 
 
 def is_run(folder: Path) -> bool:
-    return (folder / CONFIG).is_file() and (folder / CONFIG).read_bytes().startswith(_HEADER.encode().strip())
+    return (folder / CONFIG).is_file() and CONFIG in read_record(folder).files.get(TRAIN, ())
 
 
 def settings_to_resume(given: TrainSettings, given_keys: Sequence[str]) -> TrainSettings:

@@ -8,12 +8,12 @@ from roaddet.core import extras
 from roaddet.core.console import say
 from roaddet.workflows.config import load_settings, to_overrides
 from roaddet.workflows.load import weights_files
-from roaddet.workflows.output import as_argument, output_folder, refuse_to_overwrite, sign_off
+from roaddet.workflows.output import as_argument, output_folder, sign_off
 from roaddet.workflows.overrides import key_of
 from roaddet.workflows.reading import require_existing
 from roaddet.workflows.settings import SurveySettings
 
-_RESULTS = ("map.html", "defects.geojson", "segments.geojson", "defects.csv", "pictures")
+_RESULTS = ("map.html", "defects.geojson", "segments.geojson", "defects.csv")
 _KEPT_KEYS = ("timezone", "threshold", "spacing", "tta", "tile", "network", "segment_length")
 
 
@@ -33,24 +33,24 @@ def survey(*arguments: str, **keywords: Any) -> SurveyResult:
     """
     overrides = to_overrides(arguments, keywords)
     settings = load_settings("survey", SurveySettings, overrides)
-    refuse_to_overwrite(settings, _RESULTS)
+    out = output_folder("survey", settings, _RESULTS)
     weights_files(settings)
     require_existing(settings.gps, "gps")
     require_existing(settings.network, "network")
     extras.require("survey", "survey", "pyproj", "shapely", *["pyogrio"] * bool(settings.network))
     # Only now, so that mistakes do not wait for these to load.
     from roaddet.workflows.survey_import import import_drive
-    from roaddet.workflows.survey_outputs import check_folder, write_outputs
+    from roaddet.workflows.survey_outputs import write_outputs
 
-    with output_folder("survey", settings.out) as folder:
-        check_folder(folder)
-        state = import_drive(settings, folder)
-        defects, segments = write_outputs(folder, state, settings)
+    with out.writing() as staging:
+        state = import_drive(settings, staging)
+        defects, segments = write_outputs(staging, state, settings)
     if settings.database and state.added:
         say(f"This drive is survey {state.number} in {settings.database}.")
     command, keys = _next_step(settings, {key_of(override).partition(".")[0] for override in overrides})
-    sign_off(folder, [*_RESULTS[:-1], "pictures/"], command, weights=as_argument(settings.weights), **keys)
-    return SurveyResult(folder, defects, segments, state.added, state.problems)
+    written = [*_RESULTS, "pictures/"] if defects else _RESULTS
+    sign_off(out.path, written, command, weights=as_argument(settings.weights), **keys)
+    return SurveyResult(out.path, defects, segments, state.added, state.problems)
 
 
 def _next_step(settings: SurveySettings, given: set[str]) -> tuple[str, dict[str, object]]:

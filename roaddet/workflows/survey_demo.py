@@ -25,7 +25,9 @@ def with_demo_drive(settings: SurveySettings, folder: Path) -> SurveySettings:
     )
     defects = drive.scatter_damage(np.random.default_rng(0), _METRES)
     defects = drive.half_a_year_later(rng, defects, _METRES) if is_later else defects
-    say(f"A synthetic drive with {len(defects)} defects goes to {video.parent}")
+    say(
+        f"A synthetic drive with {len(defects)} defects goes to the folder {video.parent.name}/ of the result"
+    )
     drive.SyntheticDrive(defects, _METRES).write(
         video, track, rng, parse_time(_STARTS[is_later]), _FRAME_RATE, _SIDE
     )

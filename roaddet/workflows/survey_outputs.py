@@ -1,26 +1,16 @@
 """The files that `survey` writes from the state of the roads."""
 
-import shutil
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from roaddet.core.console import counted, say
-from roaddet.core.errors import UserError
 from roaddet.core.files import writing_to
-from roaddet.data.media import DRAWINGS_MARK
 from roaddet.report.survey_map import PICTURES, Feature, as_rows, write_survey
 from roaddet.workflows.settings import SurveySettings
 from roaddet.workflows.survey_import import State
 
 _STATUSES = ("new", "grown", "still_there", "gone")
-
-
-def check_folder(folder: Path) -> None:
-    if (folder / PICTURES).exists() and not (folder / PICTURES / DRAWINGS_MARK).exists():
-        raise UserError(
-            f"{folder / PICTURES} holds files that this command must not replace. Pass another out=."
-        )
 
 
 def write_outputs(
@@ -29,9 +19,7 @@ def write_outputs(
     """Returns the defects' and the segments' properties."""
     defects: list[Feature] = []
     with writing_to(folder):
-        shutil.rmtree(folder / PICTURES, ignore_errors=True)
         (folder / PICTURES).mkdir()
-        (folder / PICTURES / DRAWINGS_MARK).touch()
         for defect, picture in zip(state.defects, state.pictures, strict=True):
             position, home = defect.finding.position, state.homes.get(defect.id, -1)
             # Nothing can be said later of a defect without a place.

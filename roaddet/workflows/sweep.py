@@ -3,11 +3,9 @@
 import hashlib
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,15 +20,17 @@ from omegaconf import DictConfig
 from roaddet.core.console import counted, say, silenced
 from roaddet.core.errors import Interrupted, UserError, describe_failure
 from roaddet.core.files import read_text, usable_path, write_text
+from roaddet.core.output_folder import OutputFolder
 from roaddet.core.placement import placement_from_launcher
 from roaddet.workflows import overrides as grammar
 from roaddet.workflows.config import check_keys, own_hydra, settings_from, to_overrides
-from roaddet.workflows.output import output_folder, sign_off
+from roaddet.workflows.output import sign_off
 from roaddet.workflows.run_settings import resolve_settings
 from roaddet.workflows.train import train_with
 from roaddet.workflows.train_settings import TrainSettings
 
 _FINISHED = "finished"
+_HYDRA_FILES = ("multirun.yaml", "optimization_results.yaml")
 _LONGEST_NAME = 120
 
 
@@ -57,14 +57,13 @@ def sweep(*arguments: str, **keywords: Any) -> SweepResult:
         config = hydra.compose_config("train", [str(o.input_line) for o in fixed], run_mode=RunMode.MULTIRUN)
         if config.resume or any(grammar.key_of(override) == "resume" for override in overrides):
             raise UserError("To go on with a sweep, run its command again with the same out=.")
-        with output_folder("sweep", config.out and usable_path(Path(config.out))) as folder:
-            # Jobs may run on other machines, so they leave their outcomes on the disk that all share.
-            outcomes = Path(tempfile.mkdtemp(prefix=".outcomes-", dir=folder))
+        out = OutputFolder("sweep", config.out and usable_path(Path(config.out)), overwrite=True)
+        # Jobs may run on other machines, so they leave their outcomes on the disk that all share.
+        with out.held(), out.scratch() as outcomes:
+            out.reserve(_HYDRA_FILES)
+            folder = out.path
             job = _SweepJob(folder.absolute(), outcomes.absolute(), frozenset(o.key_or_group for o in fixed))
-            try:
-                ended = _run_jobs(hydra, job, overrides)
-            finally:
-                shutil.rmtree(outcomes, ignore_errors=True)
+            ended = _run_jobs(hydra, job, overrides)
 
     runs = [folder / name for name, outcome in ended.items() if outcome == _FINISHED]
     failures = {name: outcome for name, outcome in ended.items() if outcome != _FINISHED}

@@ -17,7 +17,7 @@ from roaddet.report.tables import print_scores
 from roaddet.workflows import run_folder
 from roaddet.workflows.config import is_sweep, load_settings, to_overrides
 from roaddet.workflows.job import Job
-from roaddet.workflows.output import output_folder, sign_off
+from roaddet.workflows.output import sign_off
 from roaddet.workflows.overrides import key_of
 from roaddet.workflows.processes import run_in_processes
 from roaddet.workflows.reading import require_existing
@@ -117,10 +117,12 @@ def _lead(settings: TrainSettings, started: float, run: Callable[[Job], None]) -
 
         require_usable_gpus(settings.trainer.device, settings.trainer.devices)
     out = settings.out or run_folder.default_under_slurm(settings)
-    with output_folder("train", out) as path, run_folder.claim(path, settings) as folder:
+    with run_folder.claim(out, settings) as folder:
+        path = folder.path
         if folder.is_continued and (path / run_folder.METRICS).exists():
             say(f"The run in {path} is finished already. To train it anew, pass overwrite=true.")
         else:
+            folder.prepare()
             run(Job(settings, folder, *load_training_data(settings.data, path, settings.model.task), started))
         metrics = read_json(path / run_folder.METRICS)
 
@@ -130,10 +132,9 @@ def _lead(settings: TrainSettings, started: float, run: Callable[[Job], None]) -
     print_scores(metrics)
     if "thresholds" in metrics:
         say("F1 is optimistic here: the thresholds were fitted on these same images.")
-    written = [file.name for file in sorted(path.iterdir()) if not file.name.startswith(".")]
     demo_images = path / run_folder.DEMO_DATA / "test" / "images"
     source = demo_images if demo_images.exists() else "IMAGES"
-    sign_off(path, written, "predict", weights=result.weights, source=source, draw="true")
+    sign_off(path, folder.written(), "predict", weights=result.weights, source=source, draw="true")
     if _learnt_nothing(metrics):
         say(
             "\nThis model has learnt nothing yet: it does no better than chance on the validation images. "

@@ -30,10 +30,6 @@ def load_training_data(
 ) -> tuple[Dataset, Dataset]:
     train_path, val_path, classes = settings.train, settings.val, settings.classes
     if train_path is None and settings.name == "demo":
-        from roaddet.data.synthetic.demo import write_demo_data
-
-        say(f"Synthetic road scenes go to {run_folder / DEMO_DATA}")
-        write_demo_data(run_folder / DEMO_DATA, settings.scenes, settings.seed)
         train_path = run_folder / DEMO_DATA / "train"
         val_path = val_path or (None if settings.asks_for_a_split else run_folder / DEMO_DATA / "val")
     elif train_path is None:

@@ -34,6 +34,7 @@ from roaddet.report.drawing import contact_sheet, draw_boxes
 from roaddet.training.budget import Budget
 from roaddet.training.checkpoint import BEST, LAST, Checkpoint, RunState, read_checkpoint
 from roaddet.training.compilation import autotuning
+from roaddet.training.history import curves_file
 from roaddet.training.learner import Learner
 from roaddet.training.loading import BatchPlan, TrainingImages
 from roaddet.training.optimizers import peak_lr
@@ -120,7 +121,7 @@ def _train(job: Job, team: Team) -> RunState:
     )
 
     if team.leads:
-        job.folder.begin()
+        job.folder.begin(curves_file(state.step))
         _save_batch_picture(folder / BATCH_PICTURE, images, metadata.classes)
     _announce(settings, team, dtype, plan, execution, lr, state)
     with autotuning(execution.autotuned):

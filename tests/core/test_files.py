@@ -1,7 +1,8 @@
 import pytest
 
 from roaddet.core.errors import UserError
-from roaddet.core.files import atomic_write, list_files, read_text
+from roaddet.core.files import atomic_write, read_text
+from roaddet.core.walking import list_files
 from tests.helpers import write
 
 

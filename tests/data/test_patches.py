@@ -51,8 +51,8 @@ def test_crops_on_disk_are_the_same_task_and_still_split_by_image(scenes, tmp_pa
     )
     train, val = ({p.path.name.split("__")[0] for p in part.records} for part in parts("data.train=crops"))
     assert train.isdisjoint(val)
-    with pytest.raises(roaddet.UserError, match="not empty"):
-        roaddet.convert(source=scenes / "train", format="crops", out="crops", overwrite=True)
+    with pytest.raises(roaddet.UserError, match="overwrite=true"):
+        roaddet.convert(source=scenes / "train", format="crops", out="crops")
 
 
 def test_class_folders_as_people_keep_them(tmp_path):

@@ -64,7 +64,7 @@ def test_it_replaces_only_its_own_result_and_never_its_source(tmp_path):
     for keys, message in (
         ({"out": "new"}, "exists already"),
         ({"out": "other", "overwrite": True}, "not written by convert"),
-        ({"out": "roads/yolo"}, "within the source"),
+        ({"out": "roads"}, "the source itself"),
         ({"out": "new", "overwrite": True, "source": "new/data.yaml"}, "would be replaced"),
     ):
         with pytest.raises(roaddet.UserError, match=message):

@@ -367,7 +367,7 @@ def test_every_family_exports(architecture, images, tmp_path):
 def test_a_combination_notices_changed_tensors_beside_an_openvino_file(exports, tmp_path):
     xml = shutil.copy(exports["openvino"].weights, tmp_path)
     write(tmp_path / "model.bin", "fitted")
-    combination.write(tmp_path / "c.json", [tmp_path / xml], False, False, {})
+    combination.write(tmp_path / "c.json", tmp_path, [tmp_path / xml], False, False, {})
     write(tmp_path / "model.bin", "changed")
     with pytest.raises(roaddet.UserError, match="has changed since"):
         roaddet.load("c.json")

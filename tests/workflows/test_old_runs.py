@@ -47,8 +47,9 @@ def test_it_resumes_with_its_own_length_either_way(name, length, monkeypatch):
 def test_it_is_compared_and_shares_a_row_with_a_new_seed():
     old_run("retinanet", "metrics.json")
     metrics = (old_run("demo", "metrics.json") / "metrics.json").read_text()
-    Path("runs/new").mkdir()
     settings = load_settings("train", TrainSettings, ["data=demo", "trainer.minutes=3", "seed=1"])
-    write(run_folder.RunFolder(Path("runs/new"), settings).path / "metrics.json", metrics)
+    with run_folder.claim(Path("runs/new"), settings) as folder:
+        folder._write_config()
+    write(folder.path / "metrics.json", metrics)
     rows = roaddet.compare(runs="runs", out="compared").rows
     assert sorted(row["model"] for row in rows) == ["retinanet_vgg19", "roadnet_n"]

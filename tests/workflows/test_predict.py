@@ -85,7 +85,7 @@ def test_where_no_submission_is_valid_it_says_why_and_succeeds(
     for name in images:
         write_image(tmp_path / "in" / name)
     result = roaddet.predict(weights=weights_with(classes=classes), source="in")
-    assert sorted(path.name for path in result.out.iterdir()) == ["detections.jsonl", "predict.json"]
+    assert sorted(path.name for path in result.out.glob("[!.]*")) == ["detections.jsonl", "predict.json"]
     assert reason in capsys.readouterr().out
 
 
@@ -194,9 +194,7 @@ def test_thresholds_fitted_for_a_combination_are_stored_and_used(tiny_run, weigh
         roaddet.load(fitted.combination)
 
 
-def test_a_stopped_run_keeps_its_lines_and_nothing_of_the_result_before(
-    tiny_run, scenes, tmp_path, monkeypatch
-):
+def test_a_stopped_run_keeps_its_lines_and_the_result_before(tiny_run, scenes, tmp_path, monkeypatch):
     keys = {"weights": tiny_run.weights, "source": scenes / "test", "out": "out", "overwrite": True}
     whole = read_lines(roaddet.predict(**keys).detections_file)
 
@@ -208,10 +206,7 @@ def test_a_stopped_run_keeps_its_lines_and_nothing_of_the_result_before(
     monkeypatch.setattr("roaddet.formats.submission.format_line", stop_at_the_third)
     with pytest.raises(KeyboardInterrupt):
         roaddet.predict(**keys)
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {
-        "detections-unfinished.jsonl",
-        "predict.json",
-    }
+    assert read_lines(tmp_path / "out/detections.jsonl") == whole
     assert read_lines(tmp_path / "out/detections-unfinished.jsonl") == whole[:3]
 
 
@@ -219,6 +214,5 @@ def test_the_longest_name_is_drawn_and_a_users_file_among_drawings_stays(tiny_ru
     keys = {"weights": tiny_run.weights, "source": write_image(tmp_path / f"{'x' * 251}.png"), "out": "out"}
     assert len(list(roaddet.predict(**keys, draw=True).out.glob("drawings/xxx*.jpg"))) == 1
     notes = write(tmp_path / "out/drawings/notes.txt", "mine")
-    with pytest.raises(roaddet.UserError, match="must not replace"):
-        roaddet.predict(**keys, overwrite=True)
-    assert notes.exists()
+    roaddet.predict(**keys, overwrite=True)
+    assert list(notes.parent.iterdir()) == [notes]

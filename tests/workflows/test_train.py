@@ -34,7 +34,7 @@ def test_a_run_folder(tiny_run, scenes):
         "train_batch.jpg",
         "tensorboard",
     }
-    assert {path.name for path in out.iterdir()} == names
+    assert {path.name for path in out.glob("[!.]*")} == names
     assert json.loads((out / "metrics.json").read_text()) == tiny_run.metrics
 
     history = list(csv.DictReader((out / "history.csv").read_text().splitlines()))

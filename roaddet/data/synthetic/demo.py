@@ -1,6 +1,5 @@
 """The demo's data set: synthetic scenes in the RDD layout."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -16,22 +15,17 @@ _HELD_OUT_SHARE = 0.125
 
 
 def write_demo_data(folder: Path, train_scenes: int, seed: int) -> None:
-    """Draw `train`, and `val` and `test` at an eighth of its size each, unless `folder` has them."""
-    if folder.exists():
-        return
-    partial = folder.with_name(f".{folder.name}-partial")
-    shutil.rmtree(partial, ignore_errors=True)
+    """Draw `train`, and `val` and `test` at an eighth of its size each."""
 
     def write_scene(key: tuple[str, int]) -> None:
         split, number = key
         pixels, truth = draw_scene(np.random.default_rng([seed, _SPLITS.index(split), number]))
-        image = partial / split / "images" / f"synthetic_{split}_{number:05}.jpg"
+        image = folder / split / "images" / f"synthetic_{split}_{number:05}.jpg"
         write_jpeg(image, pixels)
         record = Record(truth.boxes, truth.labels, truth.classes, image.name, image, *pixels.shape[1::-1])
-        voc.write(partial / split / "annotations" / "xmls" / f"{image.stem}.xml", record)
+        voc.write(folder / split / "annotations" / "xmls" / f"{image.stem}.xml", record)
 
     held_out = max(4, round(train_scenes * _HELD_OUT_SHARE))
     keys = [(split, n) for split in _SPLITS for n in range(train_scenes if split == "train" else held_out)]
     for _ in map_ahead(write_scene, keys):
         pass
-    partial.rename(folder)
