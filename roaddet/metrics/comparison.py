@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import stats
 
-from roaddet.metrics.support import effective_truths
+from roaddet.metrics.support import effective_truths, objective
 
 Item = TypeVar("Item")
 
 FIGURES = ("AP50", "AP", "AP75", "accuracy", "F1", "F1_top5", "kappa")
+OBJECTIVE = "objective"
 OTHER_DATA = "scored on other data"
 
 _CONFIDENCE = 0.95
@@ -60,7 +61,7 @@ class Group:
     val_set: int = 1  # groups with the same number were scored on the same images
     rank: int | None = None  # among those; None where it shares them with no other group
     verdict: str = OTHER_DATA
-    behind: float | None = None  # the best group's mean, less this one's
+    behind: float | None = None  # the best group's mean objective, less this one's
     noise: float | None = None  # the largest such gap that chance would explain
 
     @property
@@ -69,10 +70,8 @@ class Group:
         return _grouped(sorted(self.runs, key=lambda run: run.fold or 0), lambda run: run.fold)
 
     def values(self, figure: str) -> list[float]:
-        """The score of each run or, where there are several folds, the mean of each fold."""
-        folds = [
-            [r.metrics[figure] for r in runs if r.metrics.get(figure) is not None] for runs in self.folds
-        ]
+        """The score of each seed or, where there are several folds, the mean of each fold."""
+        folds = [_by_seed(runs, figure) for runs in self.folds]
         return folds[0] if len(folds) == 1 else [float(np.mean(scores)) for scores in folds if scores]
 
     def mean(self, figure: str) -> float | None:
@@ -84,7 +83,11 @@ class Group:
 
 
 def rank_groups(runs: Sequence[Run], metric: str) -> list[Group]:
-    """Rank the groups of each validation set apart, the best first. Every run must have `metric`."""
+    """Rank the groups of each validation set apart, by the objective of `metric`, which every run must have.
+
+    The objective becomes one more figure of each run.
+    """
+    runs = [replace(run, metrics={**run.metrics, OBJECTIVE: objective(run.metrics, metric)}) for run in runs]
     val_sets = _grouped(_groups(runs), lambda group: frozenset(run.validation for run in group.runs))
     # Their order must not follow their scores, or it would pass for a ranking.
     val_sets.sort(key=lambda same: (len(same) == 1, -sum(len(group.runs) for group in same)))
@@ -100,6 +103,12 @@ def figures_of(groups: Sequence[Group]) -> list[str]:
     """Those of detectors, of classifiers, or of both."""
     has_kappa = {"kappa" in run.metrics for group in groups for run in group.runs}
     return [name for name in FIGURES if name == "F1" or (name in ("accuracy", "kappa")) in has_kappa]
+
+
+def ranking_figure(groups: Sequence[Group], metric: str) -> str:
+    """Name what the ranks follow: `metric`, unless rare classes make its objective differ."""
+    differs = any(run.metrics[OBJECTIVE] != run.metrics[metric] for group in groups for run in group.runs)
+    return OBJECTIVE if differs else metric
 
 
 def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
@@ -135,10 +144,10 @@ def _differing_keys(runs: Sequence[Run]) -> list[str]:
 
 
 def _ranked(groups: Sequence[Group], metric: str) -> list[Group]:
-    best, *others = sorted(groups, key=lambda group: -np.mean(group.values(metric)))
+    best, *others = sorted(groups, key=lambda group: -np.mean(group.values(OBJECTIVE)))
     ranked = [replace(best, rank=1, verdict="best", behind=0.0)]
     for rank, group in enumerate(others, start=2):
-        behind = float(np.mean(best.values(metric)) - np.mean(group.values(metric)))
+        behind = float(np.mean(best.values(OBJECTIVE)) - np.mean(group.values(OBJECTIVE)))
         error, freedom = _standard_error(group, best, groups, metric)
         noise = error * _critical_value(len(groups), freedom or math.inf)
         verdict = ("within noise" if behind <= noise else "worse") + ("" if freedom else " (one seed)")
@@ -150,21 +159,22 @@ def _standard_error(group: Group, best: Group, groups: Sequence[Group], metric: 
     """Estimate the standard error of the gap between two groups. Also gives its degrees of freedom."""
     if len(best.folds) > 1:
         # A fold that is hard for every group is no noise, so each group's and each fold's mean is taken out.
-        scores = np.array([other.values(metric) for other in groups])
+        scores = np.array([other.values(OBJECTIVE) for other in groups])
         residuals = scores - scores.mean(axis=0) - scores.mean(axis=1, keepdims=True) + scores.mean()
         freedom = (len(groups) - 1) * (len(best.folds) - 1)
         # Nadeau and Bengio's correction, since the folds share most of their training images.
         share = 1 / len(best.folds) + 1 / (best.runs[0].settings["data.folds"] - 1)
         return math.sqrt(2 * share * (residuals**2).sum() / freedom), freedom
     # The seeds of all groups estimate one spread: two or three runs alone say little about it.
-    seeds = [_by_seed(other, metric) for other in groups]
+    seeds = [other.values(OBJECTIVE) for other in groups]
+    pair = best.values(OBJECTIVE), group.values(OBJECTIVE)
     if freedom := sum(len(values) - 1 for values in seeds):
         variance = sum(len(values) * np.var(values) for values in seeds) / freedom
     else:
         # With no repeats, take the score as a share of the validation boxes, which has a binomial error.
-        level = abs(np.mean([*_by_seed(best, metric), *_by_seed(group, metric)]))  # kappa can be negative
+        level = abs(np.mean(pair))  # kappa can be negative
         variance = level * (1 - level) / effective_truths(best.runs[0].metrics, metric)
-    return math.sqrt(variance * sum(1 / len(_by_seed(each, metric)) for each in (best, group))), freedom
+    return math.sqrt(variance * sum(1 / len(values) for values in pair)), freedom
 
 
 @cache
@@ -173,6 +183,8 @@ def _critical_value(group_count: int, freedom: float) -> float:
     return float(stats.studentized_range.ppf(_CONFIDENCE, group_count, freedom)) / math.sqrt(2)
 
 
-def _by_seed(group: Group, metric: str) -> list[float]:
-    """A copy or a repeat of a run is no evidence about noise."""
-    return list({run.settings.get("seed"): run.metrics[metric] for run in group.runs}.values())
+def _by_seed(runs: Sequence[Run], figure: str) -> list[float]:
+    """Give one score for each seed: a copy or a repeat of a run is no further evidence."""
+    scored = [run for run in runs if run.metrics.get(figure) is not None]
+    seeds = _grouped(scored, lambda run: run.settings.get("seed"))
+    return [float(np.mean([run.metrics[figure] for run in same])) for same in seeds]

@@ -32,8 +32,22 @@ def rests_on_few(metrics: Mapping[str, Any], name: str) -> bool:
     """Tell whether a handful of truths can sway a score: it has few, or is a mean with a rare class in it."""
     if metrics.get(name) is None:
         return False
-    is_swayed = "per_class" in metrics and is_class_mean(metrics, name) and bool(rare_classes(metrics))
-    return is_rare(metrics) or is_swayed
+    rows = averaged_rows(metrics, name)
+    return any(is_rare(each) or 0 < count_behind(each, name) < ENOUGH_TRUTHS for each in rows)
+
+
+def averaged_rows(metrics: Mapping[str, Any], name: str) -> list[Mapping[str, Any]]:
+    """Return the figures of each class that a score is the mean of or, if it is no mean, `metrics` alone."""
+    if "per_class" in metrics and is_class_mean(metrics, name):
+        return [each for each in metrics["per_class"].values() if each["truths"]]
+    return [metrics]
+
+
+def count_behind(figures: Mapping[str, Any], name: str) -> int:
+    """Return the number of boxes or images that a score is a share of."""
+    if name == "precision":
+        return figures["found"] or figures["truths"]
+    return figures.get("truths_by_size", {}).get(name, figures["truths"])
 
 
 def objective(metrics: Mapping[str, Any], monitor: str) -> float:
@@ -43,22 +57,20 @@ def objective(metrics: Mapping[str, Any], monitor: str) -> float:
     """
     if not (is_class_mean(metrics, monitor) and rare_classes(metrics)):
         return float(metrics[monitor])
-    rows = [(support_weight(c["truths"]), c[monitor]) for c in metrics["per_class"].values() if c["truths"]]
+    rows = [(support_weight(each["truths"]), each[monitor]) for each in averaged_rows(metrics, monitor)]
     return float(sum(weight * score for weight, score in rows) / sum(weight for weight, _ in rows))
 
 
 def noise_margin(metrics: Mapping[str, Any], monitor: str) -> float:
     """Estimate the objective's standard error, taking each score as a share of its truths."""
     level = abs(objective(metrics, monitor))  # kappa can be negative
-    return math.sqrt(max(0.0, level * (1 - level)) / effective_truths(metrics, monitor, weighted=True))
+    return math.sqrt(max(0.0, level * (1 - level)) / effective_truths(metrics, monitor))
 
 
-def effective_truths(metrics: Mapping[str, Any], name: str, weighted: bool = False) -> float:
-    """Return how many pooled truths would be as noisy as a score or, if `weighted`, as its objective."""
-    counts = [each["truths"] for each in metrics["per_class"].values() if each["truths"]]
-    if not (counts and is_class_mean(metrics, name)):
-        return max(1, metrics["truths"])
-    weights = [support_weight(count) if weighted else 1.0 for count in counts]
+def effective_truths(metrics: Mapping[str, Any], monitor: str) -> float:
+    """Return how many pooled truths would be as noisy as the objective."""
+    counts = [each["truths"] for each in averaged_rows(metrics, monitor)]
+    weights = [support_weight(count) for count in counts]
     return sum(weights) ** 2 / sum(weight**2 / count for weight, count in zip(weights, counts, strict=True))
 
 

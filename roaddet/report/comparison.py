@@ -1,11 +1,9 @@
 """Ranked groups of runs as a terminal table, a spreadsheet and a page."""
 
-import os
 import warnings
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from matplotlib import colormaps, rc_context
@@ -14,8 +12,8 @@ from rich import box
 from rich.table import Column, Table
 
 from roaddet.core.console import console, counted
-from roaddet.metrics.comparison import Group, figures_of
-from roaddet.metrics.support import ENOUGH_TRUTHS, objective, rests_on_few
+from roaddet.metrics.comparison import OBJECTIVE, Group, figures_of, ranking_figure
+from roaddet.metrics.support import ENOUGH_TRUTHS, rests_on_few
 from roaddet.report.pages import as_image_source, write_page
 from roaddet.report.tables import figure
 
@@ -33,7 +31,7 @@ def spreadsheet_rows(groups: Sequence[Group]) -> list[dict[str, Any]]:
             **_counts(group, groups),
             **{
                 column: value
-                for name in figures_of(groups)
+                for name in (*figures_of(groups), OBJECTIVE)
                 for column, value in ((name, group.mean(name)), (f"{name}_std", group.spread(name)))
             },
             "behind_best": group.behind,
@@ -47,27 +45,25 @@ def spreadsheet_rows(groups: Sequence[Group]) -> list[dict[str, Any]]:
 
 def summary(groups: Sequence[Group], metric: str) -> str:
     val_sets = [list(same) for _, same in groupby(groups, lambda group: group.val_set)]
-    lines = [_outcome(same, groups, metric) for same in val_sets if len(same) > 1]
+    lines = [_outcome(same, groups) for same in val_sets if len(same) > 1]
     if len(groups) == 1:
         lines.append(f"{counted(len(groups[0].runs), 'run')} of one setting: there is nothing to rank.")
     if len(val_sets) > 1:
         lines.append(f"There are {len(val_sets)} validation sets, and rows of different ones are not ranked.")
     if any(_rests_on_few(group, metric) for group in groups):
         lines.append(f"* Rests on a class with fewer than {ENOUGH_TRUTHS} validation examples.")
+    if ranking_figure(groups, metric) == OBJECTIVE:
+        lines.append(f"Ranks follow the objective: {metric} in which rare classes count for less.")
     return "\n".join(lines)
 
 
-def _outcome(same: Sequence[Group], groups: Sequence[Group], metric: str) -> str:
+def _outcome(same: Sequence[Group], groups: Sequence[Group]) -> str:
     best, *others = same
     close = sum(group.verdict.startswith("within noise") for group in others)
-    text = (
+    return (
         f"{_label(best, groups)} scores best. {close} of the {len(others)} other settings "
         f"{'is' if close == 1 else 'are'} within the noise of it."
     )
-    favourite = max(same, key=lambda group: fmean(objective(run.metrics, metric) for run in group.runs))
-    if favourite is not best and _rests_on_few(best, metric):
-        text += f" With rare classes counting for less, {_label(favourite, groups)} leads."
-    return text
 
 
 def _rests_on_few(group: Group, name: str) -> bool:
@@ -118,7 +114,7 @@ def write_comparison_page(
             rows=_readable_rows(groups, metric, figures_of(groups)),
             groups=list(zip(labels, groups, strict=True)),
             left_out=left_out,
-            scores_plot=as_image_source(_scores_plot(labelled, metric)),
+            scores_plot=as_image_source(_scores_plot(labelled, ranking_figure(groups, metric))),
             curves_plot=as_image_source(_curves_plot(labelled, metric)),
         )
 
@@ -129,12 +125,13 @@ def _readable_rows(groups: Sequence[Group], metric: str, figures: Sequence[str])
         flag = "*" if _rests_on_few(group, name) else ""
         return flag + figure(group.mean(name)) + ("" if spread is None else f" ± {spread:.3f}")
 
+    names = dict.fromkeys([ranking_figure(groups, metric), metric, *figures])
     return [
         {
             "#": str(group.rank or ""),
             **_readable_settings(group, groups),
             **{heading: str(count) for heading, count in _counts(group, groups).items()},
-            **{name: mean_and_spread(group, name) for name in dict.fromkeys([metric, *figures])},
+            **{name: mean_and_spread(group, name) for name in names},
             "behind": "" if group.noise is None else figure(group.behind),
             "noise": "" if group.noise is None else figure(group.noise),
             "verdict": group.verdict,
@@ -147,7 +144,9 @@ def _readable_settings(group: Group, groups: Sequence[Group]) -> dict[str, str]:
     def readable(key: str, value: Any) -> str:
         paths = [other.settings[key] for other in groups]
         if all(isinstance(path, str) and Path(path).is_absolute() for path in paths):
-            return os.path.relpath(value, os.path.commonpath(paths))
+            for folder in Path(value).parents:  # two drives share none
+                if all(Path(path).is_relative_to(folder) for path in paths):
+                    return str(Path(value).relative_to(folder))
         return f"{value:.4g}" if isinstance(value, float) else "-" if value is None else str(value)
 
     return {_short(key): readable(key, value) for key, value in group.settings.items()}

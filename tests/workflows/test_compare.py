@@ -1,12 +1,15 @@
 import csv
 import json
 import shutil
+from pathlib import PureWindowsPath
 
 import pytest
 import yaml
 from scipy import stats
 
 import roaddet
+from roaddet.metrics.comparison import Run, rank_groups
+from roaddet.report import comparison as report
 
 
 @pytest.fixture
@@ -123,11 +126,39 @@ def test_runs_between_which_the_labels_changed_share_no_row(add_run):
     assert [(row["rank"], row["runs"]) for row in roaddet.compare(runs="runs").rows] == [(None, 1)] * 2
 
 
-def test_one_box_makes_no_setting_worse(add_run, capsys):
-    add_run("a", 0.3, augment="v0", lucky=1)
-    add_run("b", 0.4, augment="v1", lucky=0)
-    assert roaddet.compare(runs="runs").rows[1]["verdict"] == "within noise (one seed)"
-    assert "counting for less, augment=v1 leads" in " ".join(capsys.readouterr().out.split())
+def test_one_lucky_box_does_not_choose_the_best_setting(add_run, capsys):
+    add_run("lucky", 0.3, augment="v0", lucky=1)
+    add_run("better", 0.4, augment="v1", lucky=0)
+    rows = roaddet.compare(runs="runs").rows
+    assert [(row["folders"], row["AP50"], row["verdict"]) for row in rows] == [
+        ("better", 0.2, "best"),
+        ("lucky", 0.65, "within noise (one seed)"),
+    ]
+    assert [row["objective"] for row in rows] == pytest.approx([0.4 / 1.05, 0.35 / 1.05])
+    out = capsys.readouterr().out
+    assert ("0.381" in out, "*0.650" in out, "Ranks follow the objective" in out) == (True,) * 3
+
+
+def test_a_copy_of_a_run_moves_neither_mean_nor_deviation(add_run):
+    for name, score, seed in [("a", 0.4, 0), ("copy of a", 0.4, 0), ("b", 0.6, 1)]:
+        add_run(name, score, seed)
+    (row,) = roaddet.compare(runs="runs").rows
+    assert (row["AP50"], row["AP50_std"]) == pytest.approx((0.5, 0.02**0.5))
+
+
+@pytest.mark.parametrize(
+    ("other", "shown"), [(r"D:\roads\b", r"D:\roads\b"), (r"\\nas\roads\b",) * 2, (r"C:\roads\b", "b")]
+)
+def test_paths_lose_only_the_folders_that_they_share_on_windows(other, shown, monkeypatch):
+    monkeypatch.setattr(report, "Path", PureWindowsPath)
+    runs = [
+        Run(
+            path, {"data.train": path, "data.val": "val"}, {"AP50": score, "truths": 50, "per_class": classes}
+        )
+        for path, score in [(r"C:\roads\a", 0.4), (other, 0.5)]
+        for classes in [{"D00": {"AP50": score, "truths": 50}}]
+    ]
+    assert report.summary(rank_groups(runs, "AP50"), "AP50").startswith(f"data.train={shown} scores best")
 
 
 def test_users_text_stays_text(add_run):
