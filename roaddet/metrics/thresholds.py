@@ -11,8 +11,11 @@ def fit_thresholds(matches: Matches) -> dict[str, float]:
     """Move each class from the shared threshold towards its own optimum, as far as its hits bear that out.
 
     The optimum of a class with one hit lies just under that box's score, and finds nothing on other images.
+    A high shared threshold needs hits too, or it moves down towards that of an unfitted model.
     """
     shared, thresholds = _shared_threshold(matches), {}
+    trust = support_weight(int((matches.hits & (matches.scores >= shared)).sum()))
+    shared -= (1 - trust) * max(0.0, shared - UNFITTED_THRESHOLD)
     for label, (name, own) in enumerate(optimal_thresholds(matches).items()):
         hits = matches.hits & (matches.labels == label) & (matches.scores >= min(own, shared))
         weight = support_weight(int(hits.sum()))

@@ -37,6 +37,12 @@ def test_one_sure_hit_or_false_alarm_does_not_shut_its_class_out():
     assert fit_thresholds(matches) == pytest.approx({"a": 0.3, "b": 0.33, "c": 0.3})
 
 
+def test_a_models_only_hit_does_not_set_every_threshold_just_under_it():
+    matches = matches_of([(0, 0.95, 1), (0, 0.85, 0)], missed=2)
+    shared = 0.5 + 0.4 / 20
+    assert fit_thresholds(matches) == pytest.approx({"a": shared + 0.38 / 20, "b": shared, "c": shared})
+
+
 def test_without_any_hit_nothing_is_fitted():
     assert fit_thresholds(matches_of([], missed=2)) == {"a": 0.5, "b": 0.5, "c": 0.5}
 
