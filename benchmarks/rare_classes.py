@@ -21,7 +21,6 @@ from roaddet.metrics.intervals import _RankedClass
 from roaddet.metrics.matching import Matches, match_all
 from roaddet.metrics.support import objective, replaces_best
 from roaddet.metrics.thresholds import fit_thresholds, optimal_thresholds
-from roaddet.training import tasks
 
 _TRAINING_IMAGES, _SEEDS, _DRAWS = 450, 3, 100
 _VALIDATION_SIZES = 20, 40, 120
@@ -48,6 +47,8 @@ def lay_out(czech: Path, out: Path) -> None:
 def detections_by_epoch(out: Path, seed: int) -> list[Any]:
     stored = out / f"seed{seed}.pickle"
     if not stored.exists():
+        from roaddet.training import tasks  # stored detections need no torch
+
         data = {"train": out / "train", "val": out / "held_out", "classes": list(CLASSES)}
         with mock.patch.object(tasks, "score_and_fit", wraps=tasks.score_and_fit) as scoring:
             roaddet.train(*_RUN, seed=seed, data=data, out=out / f"run{seed}", overwrite=True)

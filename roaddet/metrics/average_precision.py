@@ -1,6 +1,7 @@
 """COCO average precision. hotcoco computes it; the tests hold it equal to pycocotools."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from hotcoco import COCO, COCOeval
@@ -8,7 +9,7 @@ from hotcoco import COCO, COCOeval
 from roaddet.core.labelled import Detections, Record
 from roaddet.formats.coco import labels_document, to_xywh
 
-Figures = dict[str, float | None]
+Figures = dict[str, Any]
 
 # Positions along COCOeval's axes of IoU thresholds and of areas.
 _AXES: dict[str, tuple[int | slice, int]] = {
@@ -19,6 +20,7 @@ _AXES: dict[str, tuple[int | slice, int]] = {
     "APm": (slice(None), 2),
     "APl": (slice(None), 3),
 }
+_AREAS = {"APs": (0, 32**2), "APm": (32**2, 96**2), "APl": (96**2, np.inf)}  # COCO's, with both ends
 UNSCORED: Figures = dict.fromkeys(_AXES)
 
 
@@ -29,7 +31,9 @@ def average_precision(
     classes = records[0].classes
     if not classes:
         return UNSCORED, []
-    truth = COCO(labels_document(records, classes))
+    document = labels_document(records, classes)
+    sizes = _truths_by_size(document["annotations"], len(classes))
+    truth = COCO(document)
     results = np.column_stack(
         [
             np.repeat(np.arange(1, len(records) + 1), [len(found) for found in detections]),
@@ -43,7 +47,19 @@ def average_precision(
     evaluation.accumulate()
     assert evaluation.eval is not None
     precision = np.asarray(evaluation.eval["precision"])[..., -1]  # IoU, recall, class, area
-    return _figures(precision), [_figures(precision[:, :, [label]]) for label in range(len(classes))]
+    return _figures(precision), [
+        _figures(precision[:, :, [label]]) | {"truths_by_size": counts} for label, counts in enumerate(sizes)
+    ]
+
+
+def _truths_by_size(annotations: Sequence[dict[str, Any]], class_count: int) -> list[dict[str, int]]:
+    counts = [dict.fromkeys(_AREAS, 0) for _ in range(class_count)]
+    for each in annotations:
+        for name, (least, most) in _AREAS.items():
+            counts[each["category_id"] - 1][name] += bool(
+                least <= each["area"] <= most and not each["iscrowd"]
+            )
+    return counts
 
 
 def _figures(precision: np.ndarray) -> Figures:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from roaddet.metrics.matching import Matches
-from roaddet.metrics.support import is_class_mean
+from roaddet.metrics.support import averaged_rows, count_behind
 
 Interval = tuple[float, float] | None
 
@@ -35,16 +35,24 @@ def widened(intervals: Mapping[str, Interval], figures: Mapping[str, Any]) -> di
     """Widen the intervals of the scores in `figures` to at least Wilson's for a share of their truths.
 
     Resampling cannot invent an error: one box that was found would have a recall from 1 to 1.
-    Kappa and a mean over classes are no shares, and are left without an interval where it has no width.
+    Kappa is no share, and is left without an interval where that has no width.
     """
     result: dict[str, Interval] = {}
     for name, interval in intervals.items():
-        if interval is None or name == "kappa" or ("per_class" in figures and is_class_mean(figures, name)):
+        if interval is None or name == "kappa":
             result[name] = interval if interval and interval[0] < interval[1] else None
         else:
-            low, high = _wilson(figures[name], figures["found" if name == "precision" else "truths"])
+            low, high = _wilson_of_mean(averaged_rows(figures, name), name)
             result[name] = min(low, interval[0]), max(high, interval[1])
     return result
+
+
+def _wilson_of_mean(rows: Sequence[Mapping[str, Any]], name: str) -> tuple[float, float]:
+    """Join the rows' Wilson intervals into that of their mean. On each side, half-widths add in squares."""
+    shares = np.array([row[name] for row in rows])
+    limits = np.array([_wilson(row[name], count_behind(row, name)) for row in rows])
+    down, up = np.linalg.norm(limits - shares[:, None], axis=0) / len(rows)
+    return max(0.0, float(shares.mean() - down)), min(1.0, float(shares.mean() + up))
 
 
 def _wilson(share: float, count: int) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """Scores as terminal tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -10,6 +10,7 @@ from roaddet.core.console import console, counted, say
 from roaddet.metrics.support import ENOUGH_TRUTHS, rare_classes, rests_on_few
 
 _FIGURES = ("AP", "AP50", "AP75", "F1", "precision", "recall", "AUC")
+_SIZES = {"AP small": "APs", "medium": "APm", "large": "APl"}
 _RARE_CLASSES_NAMED = 5
 
 
@@ -20,14 +21,15 @@ def print_scores(metrics: Mapping[str, Any]) -> None:
         say(f"Accuracy {metrics['accuracy']:.4f} ({errors}), kappa {figure(metrics['kappa'])}")
     else:
         _print_countries_and_sizes(metrics)
-    if note := support_note(metrics):
+    if note := support_note(metrics, [*_FIGURES, *_SIZES.values()]):
         say(note)
 
 
-def support_note(metrics: Mapping[str, Any]) -> str:
-    """Explain the asterisks on scores that rest on a handful of truths. Empty where there are none."""
-    rare, countries = rare_classes(metrics), metrics.get("per_country", {}).values()
-    if not rare and not any(map(rare_classes, countries)):
+def support_note(metrics: Mapping[str, Any], shown: Sequence[str] = _FIGURES) -> str:
+    """Explain the asterisks on those `shown` scores that rest on a handful of truths. Empty without any."""
+    rare = rare_classes(metrics)
+    rows = metrics, *metrics["per_class"].values(), *metrics.get("per_country", {}).values()
+    if not any(rests_on_few(row, name) for row in rows for name in shown):
         return ""
     unit = "images" if "accuracy" in metrics else "boxes"
     note = f"* Rests on fewer than {ENOUGH_TRUTHS} {unit}, or is a mean with such a class in it."
@@ -43,15 +45,19 @@ def listed_counts(counts: Mapping[str, int]) -> str:
 def _print_countries_and_sizes(metrics: Mapping[str, Any]) -> None:
     if len(metrics["per_country"]) > 1:
         console.print(_table("country", metrics["per_country"], metrics, {}))
-    extras = {"AP small": "APs", "medium": "APm", "large": "APl"} if metrics["AP"] is not None else {}
+    extras = dict(_SIZES) if metrics["AP"] is not None else {}
     if "F1_top5" in metrics:
         extras["F1 as a submission"] = "F1_top5"
     if extras:
-        say(", ".join(f"{title} {figure(metrics[key])}" for title, key in extras.items()))
+        say(", ".join(f"{title} {_flagged(metrics, key)}" for title, key in extras.items()))
 
 
 def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
+
+
+def _flagged(figures: Mapping[str, Any], name: str) -> str:
+    return ("*" if rests_on_few(figures, name) else "") + figure(figures[name])
 
 
 def _table(
@@ -60,8 +66,7 @@ def _table(
     names = [name for name in _FIGURES if name in total]
 
     def cells(figures: Mapping[str, Any]) -> list[str]:
-        marked = (("*" if rests_on_few(figures, name) else "") + figure(figures[name]) for name in names)
-        return [f"{figures['truths']:,}", *marked]
+        return [f"{figures['truths']:,}", *(_flagged(figures, name) for name in names)]
 
     headings = ["images" if "accuracy" in total else "boxes", *names, *(["threshold"] if thresholds else [])]
     columns = [Column(heading, justify="right", no_wrap=True) for heading in headings]

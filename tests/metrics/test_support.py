@@ -29,11 +29,12 @@ def test_one_lucky_box_sways_ap_but_not_the_objective():
     assert objective(lucky, "AP50") == pytest.approx((51 / 101 + 0.05) / 1.05)
     assert objective(better, "AP") == pytest.approx(61 / 101 / 1.05)
     assert objective(lucky, "F1") == lucky["F1"]
-    assert (effective_truths(lucky, "AP50"), effective_truths(lucky, "F1")) == pytest.approx((4 / 1.025, 41))
+    assert effective_truths(lucky, "AP50") == pytest.approx(1.05**2 / (1 / 40 + 0.05**2))
+    assert effective_truths(lucky, "F1") == 41
 
 
 def test_without_a_rare_class_the_objective_is_the_score_and_nothing_is_flagged(capsys):
-    metrics = score(*images(20, 3, rare_truths=20))
+    metrics = score(*images(20, 20, rare_truths=20))
     assert objective(metrics, "AP50") == metrics["AP50"]
     variance = metrics["AP50"] * (1 - metrics["AP50"]) * (1 / 40 + 1 / 20) / 4
     assert noise_margin(metrics, "AP50") == pytest.approx(variance**0.5)
@@ -55,10 +56,21 @@ def test_the_table_flags_a_rare_class_and_the_means_with_it(capsys):
     assert "Too few boxes: D40 (1)." in " ".join(out.split())
 
 
+def test_a_precision_of_few_found_boxes_and_the_ap_of_a_rare_size_are_flagged(capsys):
+    records, detections = images(2, 20, rare_truths=20)
+    metrics = score([*records, record(("D00", [0, 0, 10, 10]))], [*detections, found()])
+    assert metrics["per_class"]["D00"]["truths_by_size"] == {"APs": 1, "APm": 0, "APl": 40}
+    print_scores(metrics)
+    words = capsys.readouterr().out.split()
+    assert [word for word in words if word.startswith("*")] == ["*1.000", "*0.000,", "*"]
+
+
 def test_the_report_flags_them_and_one_box_has_a_wide_interval(tmp_path, open_page):
     records, detections = images(20, 1)
     write_report(tmp_path, "", [], score(records, detections), records, detections)
-    intervals = json.loads((tmp_path / "analysis.json").read_text())["intervals"]["per_class"]
+    overall = json.loads((tmp_path / "analysis.json").read_text())["intervals"]
+    assert overall["AP50"][0] == pytest.approx(0.752 - np.hypot(0.149, 0.793) / 2, abs=0.001)
+    intervals = overall["per_class"]
     wilson = binomtest(1, 1).proportion_ci(method="wilson")
     assert [*intervals["D40"]["recall"], *intervals["D40"]["AP50"]] == pytest.approx([*wilson] * 2, abs=1e-6)
     page = open_page(tmp_path / "report.html")
@@ -72,4 +84,6 @@ def test_a_classifier_without_errors_is_not_certain(tmp_path):
     write_report(tmp_path, "", [], score_classes(np.arange(30) % 2, answers, "ab"), patches, answers)
     intervals = json.loads((tmp_path / "analysis.json").read_text())["intervals"]
     assert intervals["accuracy"] == pytest.approx(binomtest(30, 30).proportion_ci(method="wilson"), abs=1e-6)
-    assert (intervals["F1"], intervals["kappa"]) == (None, None)
+    reach = 1 - binomtest(15, 15).proportion_ci(method="wilson").low
+    assert intervals["F1"] == pytest.approx([1 - reach / 2**0.5, 1], abs=1e-6)
+    assert intervals["kappa"] is None

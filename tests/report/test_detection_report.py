@@ -27,7 +27,7 @@ def test_the_page_works_offline_on_any_screen_and_names_stay_text(report, open_p
     assert page.requests == []
     assert page.evaluate("document.documentElement.scrollWidth") == width
     assert page.locator("#x").count() == 0
-    assert page.locator(".tiles span", has_text="Recall").inner_text().split()[:2] == ["Recall", "0.500"]
+    assert page.locator(".tiles span", has_text="Recall").inner_text().split()[:2] == ["Recall", "*0.500"]
     rows = [row.split("\t") for row in page.locator(".errors tr").all_inner_texts()[1:3]]
     assert rows == [
         ["Other miss", "0.300", "1", "0", "1"],
