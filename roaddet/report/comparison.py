@@ -83,7 +83,7 @@ def print_comparison(groups: Sequence[Group], metric: str) -> None:
     if len(groups[0].settings) > _MOST_SETTINGS_PRINTED:
         settings = _readable_settings(groups[0], groups)
         rows = [
-            {"#": "", "folder": group.runs[0].name}
+            {"#": "", "folder": _label(group, groups)}
             | {k: cell for k, cell in row.items() if k not in settings}
             for group, row in zip(groups, rows, strict=True)
         ]
@@ -125,16 +125,17 @@ def _readable_rows(groups: Sequence[Group], metric: str, figures: Sequence[str])
         flag = "*" if _rests_on_few(group, name) else ""
         return flag + figure(group.mean(name)) + ("" if spread is None else f" ± {spread:.3f}")
 
-    names = dict.fromkeys([ranking_figure(groups, metric), metric, *figures])
+    leading = ranking_figure(groups, metric), metric
     return [
         {
             "#": str(group.rank or ""),
             **_readable_settings(group, groups),
             **{heading: str(count) for heading, count in _counts(group, groups).items()},
-            **{name: mean_and_spread(group, name) for name in names},
+            **{name: mean_and_spread(group, name) for name in leading},
             "behind": "" if group.noise is None else figure(group.behind),
             "noise": "" if group.noise is None else figure(group.noise),
             "verdict": group.verdict,
+            **{name: mean_and_spread(group, name) for name in figures if name not in leading},
         }
         for group in groups
     ]
@@ -158,7 +159,8 @@ def _short(key: str) -> str:
 
 def _label(group: Group, groups: Sequence[Group]) -> str:
     if len(group.settings) > _MOST_SETTINGS_PRINTED:
-        return group.runs[0].name
+        first, *others = group.runs
+        return f"{first.name} (+{len(others)})" if others else first.name
     return (
         " ".join(f"{key}={value}" for key, value in _readable_settings(group, groups).items()) or "all runs"
     )
@@ -170,6 +172,8 @@ def _scores_plot(labelled: Sequence[tuple[str, Group]], metric: str) -> Figure:
     for row, (_, group) in enumerate(labelled):
         values = group.values(metric)
         axes.plot(values, [row] * len(values), "o", color=_COLOURS(row), alpha=0.5)
+        if row and group.val_set != labelled[row - 1][1].val_set:
+            axes.axhline(row - 0.5, color="black", linewidth=0.8)  # rows across it are not ranked
         mean = sum(values) / len(values)
         axes.errorbar(mean, row, xerr=group.spread(metric), fmt="|", markersize=16, color=_COLOURS(row))
     axes.set_yticks(range(len(labelled)), [label for label, _ in labelled])

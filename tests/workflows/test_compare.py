@@ -181,11 +181,12 @@ def test_precision_counts_as_a_setting(add_run, tmp_path):
 
 def test_many_differences_are_printed_as_the_folder(add_run, capsys):
     add_run("first", 0.5)
+    add_run("rerun", 0.5, seed=1)
     add_run("second", 0.4, augment="v1", fraction=0.5, scenes=3, val_fraction=0.2)
     roaddet.compare(runs="runs")
-    assert ["2", "second", "1", "0.400"] in [
-        line.split()[:4] for line in capsys.readouterr().out.splitlines()
-    ]
+    out = capsys.readouterr().out
+    assert ["2", "second", "1", "0.400"] in [line.split()[:4] for line in out.splitlines()]
+    assert "first (+1) scores best" in out
 
 
 def test_a_folder_without_runs():
