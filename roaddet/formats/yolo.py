@@ -56,7 +56,7 @@ def has_rows(path: Path) -> bool:
     try:
         return bool(_ROW.match(read_text(path, _MAX_BYTES)))
     except UserError:
-        return False
+        return True  # labels in another encoding are labels still
 
 
 def to_text(record: Record) -> str:

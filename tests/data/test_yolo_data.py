@@ -147,11 +147,12 @@ def test_a_label_file_whose_name_a_tool_has_changed(tmp_path, picture, label):
         assert {r.path.stem: r.names for r in read_dataset(path).records} == {"other": [], picture: ["b"]}
 
 
-def test_a_picture_whose_label_file_may_be_unmatched_is_no_undamaged_road(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_picture_whose_label_file_may_be_unmatched_is_no_undamaged_road(tmp_path, encoding):
     for day in ("monday", "tuesday"):
         write_yolo(tmp_path / day, ROW)
     write_image(tmp_path / "monday/images/20240102-b.jpg")
-    write(tmp_path / "monday/labels/20240101-b.txt", ROW)
+    write(tmp_path / "monday/labels/20240101-b.txt", ROW.encode(encoding))
     write_image(tmp_path / "tuesday/images/clean.jpg")
     write(tmp_path / "tuesday/labels/notes.txt", "Drawn on Tuesday")
     dataset = read_dataset(tmp_path)
