@@ -17,7 +17,7 @@ from roaddet.formats.split_names import SPLITS, TEST, TRAIN, VAL
 
 # Two shares differ notably if they are this far apart, and too far for chance.
 _NOTABLE_GAP = 0.2
-_STANDARD_ERRORS = 3.3
+_STANDARD_ERRORS = 2.58  # p < 0.01
 _NOTABLE_SIZE_RATIO = 2
 _NAMES_SHOWN = 8
 
