@@ -10,7 +10,7 @@ import numpy as np
 
 from roaddet.core import extras
 from roaddet.core.console import say
-from roaddet.core.errors import UserError
+from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import read_bytes
 from roaddet.core.metadata import MAX_GRAPH_BYTES
 from roaddet.formats import graph_description
@@ -100,4 +100,7 @@ def save_as_openvino(graph: bytes, path: Path) -> None:
     model = _read_model(graph, path.with_suffix(".onnx"))
     import openvino
 
-    openvino.save_model(model, path, compress_to_fp16=False)
+    try:
+        openvino.save_model(model, path, compress_to_fp16=False)
+    except RuntimeError as error:  # it does not pass on the system's reason
+        raise UserError(f"Cannot write {path}: {first_line(error)}. Is the disk full?") from None

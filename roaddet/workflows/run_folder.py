@@ -74,6 +74,9 @@ class RunFolder:
                 f"{self.path / taken[0]} exists already, and is not a roaddet run's. Pass another out=."
             )
         self._output(TRAIN).check(_FILES)
+        for given in self._inputs():
+            if given.resolve().is_relative_to((self.path / MEMBERS).resolve()):
+                raise UserError(f"This run reads {given}, which it would replace. Pass another out=.")
         if not self._has_results:
             self._write_config()  # at once, so that a run killed at any later moment can be resumed
         if self._draws_scenes:
@@ -124,11 +127,13 @@ class RunFolder:
         return self._settings.data.train is None and self._settings.data.name == "demo"
 
     def _output(self, command: str, folder: Path | None = None) -> OutputFolder:
+        return OutputFolder(command, folder or self.path, overwrite=True, inputs=self._inputs())
+
+    def _inputs(self) -> list[Path]:
         settings = self._settings
         members = tuple(Path(name) for name in settings.model.members if name.endswith(".pt"))
         given = members, settings.model.pretrained_file, settings.data.train, settings.data.val
-        inputs = (path for paths in given for path in as_tuple(paths))
-        return OutputFolder(command, folder or self.path, overwrite=True, inputs=inputs)
+        return [path for paths in given for path in as_tuple(paths)]
 
     def _write_config(self) -> None:
         """Write config.yaml in place of all the files of an earlier run."""

@@ -30,7 +30,7 @@ def assert_same_run(folder, unbroken):
     assert learners[0]["updates"] == 12
     assert history(folder) == history(unbroken)
     assert (folder / "metrics.json").read_text() == (unbroken / "metrics.json").read_text()
-    assert not list(folder.glob(".*"))
+    assert sorted(path.name for path in folder.glob(".*")) == [".lock", ".roaddet-record.json"]
 
 
 @pytest.mark.parametrize(("step", "epoch"), [(7, "2.33"), (6, "2"), (12, "4")])
