@@ -16,7 +16,7 @@ RUN_HEADER = "# The settings of this roaddet run."
 # In place of a SHA-256: ours whatever it holds, and possibly the user's.
 ANY_CONTENT, UNKNOWN_CONTENT = "any", "unknown"
 
-# The first release kept no record. It left these marks, and wrote these names.
+# Earlier releases kept no record. They left these marks, and wrote these names.
 CONVERT_MARK, DRAWINGS_MARK = ".roaddet-convert", ".roaddet-drawings"
 _RELEASED_RUN = {
     TRAIN: (
@@ -54,7 +54,7 @@ def read_record(folder: Path) -> OutputRecord:
 
 
 def released_files(folder: Path, command: str, names: Iterable[str]) -> dict[str, str]:
-    """Return what the first release may have left of a command that is about to write `names`."""
+    """Return what an earlier release may have left of a command that is about to write `names`."""
     if command in _RELEASED_RUN or (command == CONVERT and not (folder / CONVERT_MARK).exists()):
         return {}
     files = dict.fromkeys(_RELEASED_OPTIONAL.get(command, ()), UNKNOWN_CONTENT)

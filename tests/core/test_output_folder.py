@@ -136,7 +136,7 @@ def test_the_next_command_clears_what_a_killed_one_staged(out):
     assert list(Path().rglob("half")) == []
 
 
-def test_folders_of_the_first_release_are_overwritten_without_loss():
+def test_folders_of_earlier_releases_are_overwritten_without_loss():
     for name in (".roaddet-convert", "images/a.jpg", "images/mine.jpg", "annotations/a.xml"):
         write(OUT / name, "old")
     publish({"images/a.jpg": "old", "annotations.json": "new"}, "convert")

@@ -20,7 +20,7 @@ BOX = (10, 10, 60, 50)
 @pytest.mark.parametrize("has_record", [True, False])
 def test_an_overwritten_run_keeps_the_users_files(tiny, tiny_run, has_record):
     run = shutil.copytree(tiny_run.out, Path("run"))
-    if not has_record:  # as the first release left it
+    if not has_record:  # as earlier releases left it
         (run / RECORD).unlink()
         (run / curves_file(0)).rename(run / "tensorboard/events.out.tfevents.1700000000.host.1.0")
         write(run / "synthetic/train/images/synthetic_train_00000.jpg", "")
