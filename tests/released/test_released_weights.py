@@ -53,8 +53,7 @@ def test_evaluate_agrees_with_the_recorded_predictions(record):
         labels = voc_xml(*((name, box) for name, box, _ in outputs["detections"]), size=(160, 144))
         folder, metric = write(Path("truth/picture.xml"), labels).parent, "AP50"
     else:
-        for name in outputs["classes"]:
-            Path("truth", name).mkdir(parents=True)
         folder, metric = Path("truth", outputs["classes"][np.argmax(outputs["probabilities"])]), "accuracy"
+        folder.mkdir(parents=True)
     shutil.copy(PICTURE, folder)
     assert roaddet.evaluate(weights=record["weights"], truth="truth", report=False).metrics[metric] > 0.85
