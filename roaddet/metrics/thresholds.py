@@ -19,7 +19,7 @@ def fit_thresholds(matches: Matches) -> dict[str, float]:
     for label, (name, own) in enumerate(optimal_thresholds(matches).items()):
         hits = matches.hits & (matches.labels == label) & (matches.scores >= min(own, shared))
         weight = support_weight(int(hits.sum()))
-        thresholds[name] = weight * own + (1 - weight) * shared
+        thresholds[name] = shared + weight * (own - shared)  # exact where both equal a box's score
     return thresholds
 
 

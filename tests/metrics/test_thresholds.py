@@ -43,6 +43,11 @@ def test_a_models_only_hit_does_not_set_every_threshold_just_under_it():
     assert fit_thresholds(matches) == pytest.approx({"a": shared + 0.38 / 20, "b": shared, "c": shared})
 
 
+@given(st.floats(0.001, 0.5), st.integers(1, 20))
+def test_rounding_never_lifts_a_threshold_above_boxes_of_equal_score(score, hits):
+    assert fit_thresholds(matches_of([(0, score, 1)] * hits))["a"] == score
+
+
 def test_without_any_hit_nothing_is_fitted():
     assert fit_thresholds(matches_of([], missed=2)) == {"a": 0.5, "b": 0.5, "c": 0.5}
 
