@@ -3,11 +3,11 @@
 import torch
 
 from benchmarks.harness import Bench, Table, in_fresh_process, metadata_for, seconds_of
+from roaddet.engine.performance.memory import measure_activations
+from roaddet.engine.performance.precision import autocast, choose_precision
 from roaddet.models.contract import Targets
 from roaddet.models.factory import build_detector
-from roaddet.models.recomputation import recompute_in_backward
-from roaddet.training.memory import measure_activations
-from roaddet.training.precision import autocast, choose_precision
+from roaddet.models.layers.gradient_checkpointing import enable_checkpointing
 
 
 def measure(bench: Bench) -> Table:
@@ -27,7 +27,7 @@ def _measure(device: torch.device) -> Table:
         sum(detector.loss(outputs, targets).terms.values()).backward()
         torch.get_device_module(device).synchronize()
 
-    estimate = measure_activations(detector, detector.segments(), images, dtype)
+    estimate = measure_activations(detector, detector.blocks(), images, dtype)
     table = Table("Gradient checkpointing", "Peak", "roaddet's estimate", "Time")
     for name, estimated in (("Off", estimate.plain), ("On", estimate.checkpointed)):
         # The first pass loads kernels and allocates the gradients, which are not activations.
@@ -37,6 +37,6 @@ def _measure(device: torch.device) -> Table:
         one_pass()
         peak = torch.cuda.max_memory_allocated() - before
         table.add(name, f"{peak / 2**30:.2f} GiB", f"{estimated / 2**30:.2f} GiB", f"{seconds:.2f} s")
-        for segment in detector.segments():
-            recompute_in_backward(segment)
+        for block in detector.blocks():
+            enable_checkpointing(block)
     return table

@@ -11,13 +11,13 @@ from scipy.spatial.distance import cdist
 from roaddet.core.camera import Camera
 from roaddet.core.labelled import Detections
 from roaddet.data.synthetic.drive import MOUNTING, SyntheticDrive
-from roaddet.surveying.calibration import calibrate
-from roaddet.surveying.drive import Look, is_due
-from roaddet.surveying.earth import to_space
-from roaddet.surveying.findings import Finding, find_defects
-from roaddet.surveying.looking import Logbook
-from roaddet.surveying.sightings import Footprints
-from roaddet.surveying.track import Pose, Track
+from roaddet.survey.calibration import calibrate
+from roaddet.survey.detection import DetectionLog
+from roaddet.survey.drive import Look, is_due
+from roaddet.survey.earth import to_space
+from roaddet.survey.findings import Finding, find_defects
+from roaddet.survey.sightings import Footprints
+from roaddet.survey.track import Pose, Track
 
 CLASSES = ("D00", "D10", "D20", "D40")
 START = 1.8e9
@@ -46,7 +46,7 @@ def survey_true_boxes(
     """`noise` scales the receiver's errors, and None is no track. Boxes jitter by 3% of their sides."""
     rng = np.random.default_rng(seed)
     fixes, errors = drive.fixes(rng, START, noise or 0)
-    track, logbook, last = None if noise is None else Track(fixes), Logbook(io.BytesIO()), None
+    track, detection_log, last = None if noise is None else Track(fixes), DetectionLog(io.BytesIO()), None
     seen = set()
     for time in np.arange(0, drive.seconds, 1 / rate).tolist():
         look = Look(START + time, track.pose_at(START + time) if track else Pose(), "", time, 0)
@@ -61,12 +61,12 @@ def survey_true_boxes(
             is_seen = rng.random(len(found)) >= missed
             found = found.select(is_seen)
             seen.update(numbers[is_seen].tolist())
-            logbook.add(look, found, _SIDE, _SIDE, [b""] * len(found))
-    sightings = logbook.sightings()
+            detection_log.add(look, found, _SIDE, _SIDE, [b""] * len(found))
+    sightings = detection_log.sightings()
     angles = calibrate(sightings, MOUNTING[0], None, None) if fits_camera else MOUNTING[1:]
     footprints = Footprints.of(sightings, Camera.pitched(MOUNTING[0], *angles))
     findings = find_defects(footprints, CLASSES, track and track.plane)
-    return Outcome(findings, angles, len(seen), float(np.median(errors)), logbook.poses, track)
+    return Outcome(findings, angles, len(seen), float(np.median(errors)), detection_log.poses, track)
 
 
 def position_errors(drive: SyntheticDrive, found: Sequence[tuple[str, Sequence[float]]]) -> np.ndarray:

@@ -14,11 +14,11 @@ from typing import Any, TypeVar
 
 from huggingface_hub.constants import HF_HOME
 
+from roaddet.config.compose import load_settings
+from roaddet.config.train import TrainSettings
 from roaddet.core.labelled import Record
 from roaddet.core.metadata import AnchorShapes, ModelMetadata
 from roaddet.data.reading import read_dataset
-from roaddet.workflows.config import load_settings
-from roaddet.workflows.train_settings import TrainSettings
 
 Result = TypeVar("Result")
 

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.harness import Bench, Table, in_fresh_process, metadata_for, seconds_of
 from roaddet.core.allocator import keep_freed_memory
 from roaddet.inference.predictor import Predictor
-from roaddet.inference.torch_runtime import TorchRuntime
+from roaddet.inference.runtimes.torch_runtime import TorchRuntime
 from roaddet.models.factory import build_detector
 from roaddet.models.weights import save_weights
 

@@ -47,7 +47,7 @@ def lay_out(czech: Path, out: Path) -> None:
 def detections_by_epoch(out: Path, seed: int) -> list[Any]:
     stored = out / f"seed{seed}.pickle"
     if not stored.exists():
-        from roaddet.training import tasks  # stored detections need no torch
+        from roaddet.tasks import image_task as tasks
 
         data = {"train": out / "train", "val": out / "held_out", "classes": list(CLASSES)}
         with mock.patch.object(tasks, "score_and_fit", wraps=tasks.score_and_fit) as scoring:

@@ -13,7 +13,7 @@ import torch
 import roaddet
 from benchmarks.harness import Bench, peak_gigabytes
 from roaddet.core.console import silenced
-from roaddet.training.tasks import ImageTask
+from roaddet.tasks.image_task import ImageTask
 
 
 @dataclass

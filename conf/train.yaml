@@ -86,7 +86,7 @@ trainer:
   batch_size: auto  # images per update, over all processes: the recipe's, or 8 to 32 for each GPU
   recipe_batch_size: null
   largest_cpu_batch: 8  # that `auto` chooses
-  accumulate: auto  # pieces to split each process's share into: as few as fit in memory
+  accumulate: auto  # micro-batches to split each process's share into: as few as fit in memory
   gradient_checkpointing: auto  # on where two images would not fit without
   precision: auto   # bf16, fp16 or fp32
   compile: auto     # torch.compile, which takes minutes to start: on in a GPU run of over half an hour

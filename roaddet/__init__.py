@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING, Any
 from roaddet.core.threads import limit_spinning
 
 if TYPE_CHECKING:
+    from roaddet.commands.anchors import anchors
+    from roaddet.commands.audit import audit
+    from roaddet.commands.compare import compare
+    from roaddet.commands.convert import convert
+    from roaddet.commands.download import download
+    from roaddet.commands.evaluate import evaluate
+    from roaddet.commands.export import export
+    from roaddet.commands.load import load
+    from roaddet.commands.predict import predict
+    from roaddet.commands.survey import survey
+    from roaddet.commands.sweep import sweep
+    from roaddet.commands.train import train
     from roaddet.core.errors import UserError
     from roaddet.core.labelled import Detections
-    from roaddet.workflows.anchors import anchors
-    from roaddet.workflows.audit import audit
-    from roaddet.workflows.compare import compare
-    from roaddet.workflows.convert import convert
-    from roaddet.workflows.download import download
-    from roaddet.workflows.evaluate import evaluate
-    from roaddet.workflows.export import export
-    from roaddet.workflows.load import load
-    from roaddet.workflows.predict import predict
-    from roaddet.workflows.survey import survey
-    from roaddet.workflows.sweep import sweep
-    from roaddet.workflows.train import train
 
 __all__ = [
     "Detections",
@@ -52,7 +52,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'roaddet' has no attribute {name!r}")
     if name not in ("load", *_TYPE_MODULES):  # which are guests in another program
         limit_spinning()
-    return getattr(import_module(f"roaddet.{_TYPE_MODULES.get(name, f'workflows.{name}')}"), name)
+    return getattr(import_module(f"roaddet.{_TYPE_MODULES.get(name, f'commands.{name}')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -13,7 +13,7 @@ from PIL import Image
 
 from roaddet.core.labelled import Detections, Record
 from roaddet.core.metadata import ModelMetadata
-from roaddet.inference.runtime import Runtime
+from roaddet.inference.runtimes.base import Runtime
 
 ROOT = Path(__file__).parents[1]
 CLASSES = ("D00", "D10", "D20", "D40")

@@ -47,7 +47,7 @@ def test_the_demo_trains_when_installed(tmp_path, origin):
     packages = Path(sysconfig.get_path("purelib", vars={"base": environment}))
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
 
-    conf = call(python, "-c", "from roaddet.workflows.config import CONF; print(CONF)")
+    conf = call(python, "-c", "from roaddet.config.compose import CONF; print(CONF)")
     assert conf.strip() == str(packages / "roaddet/conf")
     call(environment / "bin/roaddet", "train", "data=demo", "data.scenes=16", "trainer.epochs=1", "out=run")
     assert json.loads((tmp_path / "run/metrics.json").read_text())["images"] == 4

@@ -19,7 +19,8 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import write_text
 from roaddet.data import media
 from roaddet.data.synthetic import drive
-from roaddet.training import history, optimizers
+from roaddet.engine import history
+from roaddet.engine.optim import optimizers
 from tests.helpers import ROOT
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="finds open files through /proc")

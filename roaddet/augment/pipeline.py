@@ -10,7 +10,7 @@ import numpy as np
 from roaddet.augment.operations import mirror
 from roaddet.augment.policy import Policy
 from roaddet.augment.sample import Sample
-from roaddet.core.resizing import fit_scale, place, rescale
+from roaddet.core.resizing import fit_scale, letterbox, rescale
 
 _MOSAIC_CENTRE = 0.25, 0.75  # as a share of each side
 
@@ -53,7 +53,7 @@ class Augmentation:
         )
         spare = np.subtract(size, image.shape[:2])  # negative where the picture overhangs
         top, left = rng.integers(np.minimum(spare, 0), np.maximum(spare, 0), endpoint=True).tolist()
-        canvas = place(image, size, self.padding_colour, left, top)
+        canvas = letterbox(image, size, self.padding_colour, left, top)
         window = sample.moved(canvas, sample.boxes * factors + (left, top, left, top))
         return replace(window, image=relit(canvas, self.lighting, rng))
 

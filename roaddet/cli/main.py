@@ -55,7 +55,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
     elif _HELP_FLAGS.intersection(rest):
         print(COMMANDS[command])
     elif "--cfg" in rest:
-        from roaddet.workflows.config import composed_yaml
+        from roaddet.config.compose import composed_yaml
 
         print(
             composed_yaml(command, [argument for argument in rest if argument not in ("--cfg", "job")]),
@@ -71,7 +71,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def _train(arguments: Sequence[str]) -> int:
-    from roaddet.workflows.config import is_sweep
+    from roaddet.config.compose import is_sweep
 
     keys = [argument for argument in arguments if argument not in _MULTIRUN_FLAGS]
     if len(keys) < len(arguments) or is_sweep(keys):

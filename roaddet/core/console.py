@@ -12,7 +12,7 @@ from rich.console import Console
 console = Console(markup=False, highlight=False, emoji=False)
 
 
-def say(message: str) -> None:
+def log(message: str) -> None:
     console.print(message, soft_wrap=True)
 
 

@@ -92,6 +92,10 @@ def usable_path(path: Path) -> Path:
     return path
 
 
+def as_tuple(paths: Path | tuple[Path, ...] | None) -> tuple[Path, ...]:
+    return (paths,) if isinstance(paths, Path) else paths or ()
+
+
 def absolute_path(path: Path) -> Path:
     """Without following links: `resolve` would take a linked images folder away from its labels."""
     return Path(os.path.abspath(path))  # noqa: PTH100

@@ -20,7 +20,7 @@ AnchorRatios = Annotated[
 
 
 TaskName = Literal["detection", "classification"]
-Learner = Literal["forest", "bagging", "boosting"]
+TreeLearner = Literal["forest", "bagging", "boosting"]
 Combine = Literal["majority", "min", "max", "average", "stacker"]
 GreyLevels = Annotated[tuple[Annotated[int, Field(ge=0, le=254)], ...], Field(max_length=32)]
 
@@ -46,7 +46,7 @@ class ModelMetadata(Schema):
     training_scale: Positive | None = None  # the median factor from a training image to the input
     segmentation: GreyLevels = ()  # thresholds that reduce a classifier's input to flat greys
     members: tuple["ModelMetadata", ...] = ()  # of a stack or a vote
-    rule: Learner | Combine | None = None  # by which they decide
+    rule: TreeLearner | Combine | None = None  # by which they decide
     stacker: tuple[tuple[float, ...], ...] = ()  # for each class of a vote, weights and a bias
     stages: tuple[Annotated[int, Field(ge=0, le=100)], ...] = ()  # for each class of a cascade
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from roaddet.core.console import say
+from roaddet.core.console import log
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import file_digest, remove_unfinished_writes, rename, write_text, writing_to
 from roaddet.core.output_record import ANY_CONTENT, RECORD, OutputRecord, read_record, released_files
@@ -307,4 +307,4 @@ def _backup_of(path: Path) -> Path:
 def _tell_of_backups(backups: list[Path]) -> None:
     if backups:
         more = f", and {len(backups) - 1:,} more like it" if len(backups) > 1 else ""
-        say(f"Kept {backups[0]}{more}, as it may hold changes of yours.")
+        log(f"Kept {backups[0]}{more}, as it may hold changes of yours.")

@@ -7,7 +7,7 @@ from typing import Self
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from roaddet.core.console import console, say
+from roaddet.core.console import console, log
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -61,7 +61,7 @@ class ProgressBar:
             self._bar.update(self._task, completed=share, description=text)
         elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            say(f"{self._title} {share:.0%}, {text}" if self._total else f"{self._title}, {text}")
+            log(f"{self._title} {share:.0%}, {text}" if self._total else f"{self._title}, {text}")
 
 
 def clock(seconds: float) -> str:

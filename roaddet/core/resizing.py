@@ -21,7 +21,7 @@ def rescale(image: np.ndarray, scale: float, quickly: bool = False) -> tuple[np.
     return image, np.array([new_width / width, new_height / height] * 2)
 
 
-def place(
+def letterbox(
     image: np.ndarray, image_size: tuple[int, int], colour: tuple[int, ...], left: int = 0, top: int = 0
 ) -> np.ndarray:
     """A canvas of `image_size` with the picture's corner at (left, top). What overhangs is cut off."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
-from roaddet.core.console import say
+from roaddet.core.console import log
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.output_record import CONVERT, CONVERT_MARK, DRAWINGS_MARK, read_record
 
@@ -14,7 +14,7 @@ RUNS = "runs"  # where outputs go by default
 _DEEPEST_FOLDER = 64
 _NOTES = frozenset({".yaml", ".yml", ".md", ".txt"})
 
-_say_once = cache(say)  # a command may list a folder several times
+_log_once = cache(log)  # a command may list a folder several times
 
 
 class Walk:
@@ -79,7 +79,7 @@ class Walk:
 
     def _tell_of_converted(self) -> None:
         for folder in self._converted:
-            _say_once(f"What convert wrote in {folder.absolute()} is left out. To read it, give that folder.")
+            _log_once(f"What convert wrote in {folder.absolute()} is left out. To read it, give that folder.")
 
     def _recorded_in(self, folder: Path) -> frozenset[Path] | None:
         """Return the outputs that `folder` and those above it record, or None if all of it is an output."""

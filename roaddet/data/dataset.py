@@ -10,7 +10,7 @@ import numpy as np
 from roaddet.core.console import counted
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Patch, Record
-from roaddet.data.tally import Tally
+from roaddet.data.load_report import LoadReport
 from roaddet.formats.coco import CocoLabels
 
 _LABELS_SHOWN = 20
@@ -23,7 +23,7 @@ class Dataset:
     source: Path
     records: Sequence[Record]
     classes: tuple[str, ...]
-    tally: Tally = field(default_factory=Tally)
+    load_report: LoadReport = field(default_factory=LoadReport)
     left_out_labels: Counter[str] = field(default_factory=Counter)
     coco: CocoLabels | None = None  # the ids, where one COCO file holds the labels
     left_out_examples: Mapping[str, str] = field(default_factory=dict)  # an image for each of those labels
@@ -61,7 +61,7 @@ class Dataset:
         for old, count in self.box_counts().items():
             if old in new_names:
                 example = next(record.name for record in self.records if old in record.names)
-                self.tally.add(renaming_reason(old, new_names[old]), example, count)
+                self.load_report.add(renaming_reason(old, new_names[old]), example, count)
         names = tuple(new_names.get(name, name) for name in self.classes)
         classes = in_order(names)
         records = [record.renamed(new_names).with_classes(classes) for record in self.records]
@@ -80,7 +80,7 @@ class Dataset:
             )
         for record in self.records:
             if record.path is None:
-                self.tally.add("labelled images left out, picture not found", record.name)
+                self.load_report.add("labelled images left out, picture not found", record.name)
         splits = [own for record, own in self.record_splits().items() if record.path and self.splits]
         return replace(self, records=present, splits=splits)
 
@@ -105,7 +105,9 @@ class Dataset:
             for name, count in sorted(self.left_out_labels.items())
         ]
         shown = ", ".join(labels[:_LABELS_SHOWN]) + ", and more" * (len(labels) > _LABELS_SHOWN)
-        return ([f"boxes left out, not among the classes: {shown}"] if labels else []) + self.tally.lines()
+        return (
+            [f"boxes left out, not among the classes: {shown}"] if labels else []
+        ) + self.load_report.lines()
 
 
 def _with_classes(record: Record, classes: Sequence[str]) -> Record:

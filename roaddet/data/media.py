@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from itertools import filterfalse
 from pathlib import Path, PurePath
 
-from roaddet.core.console import say, shell_quoted
+from roaddet.core.console import log, shell_quoted
 from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path, read_text
 from roaddet.core.walking import Walk, walk_files
-from roaddet.data.mask_layout import find_masks
+from roaddet.data.loaders.mask_layout import find_masks
 from roaddet.formats.images import is_image
 
 _VIDEO_SUFFIXES = frozenset(
@@ -48,12 +48,12 @@ def _media_in(source: Path, prefer_videos: bool) -> Media:
     if source.is_dir():
         media = _sorted_out(source, walk_files(source), source)
         if media.images and media.videos and prefer_videos:
-            say(f"Images beside videos are left out: {len(media.images):,}")
+            log(f"Images beside videos are left out: {len(media.images):,}")
             return Media(source, [], media.videos)
         if media.images and media.videos:
             pattern = Path(glob.escape(str(source)), f"**/*{PurePath(media.videos[0]).suffix}")
             argument = shell_quoted(f"source={pattern}")
-            say(f"Videos beside images are left out: {len(media.videos):,}. For those: {argument}")
+            log(f"Videos beside images are left out: {len(media.videos):,}. For those: {argument}")
             return Media(source, media.images, [])
         return media
     if source.exists():
@@ -89,14 +89,14 @@ def _sorted_out(root: Path, files: Iterable[Path], source: Path) -> Media:
         else:
             (images if is_image(path) else videos)[name.as_posix()] = None
     if source.is_dir() and (masks := find_masks([root / name for name in images])):
-        say(f"Masks beside the photographs are left out: {len(masks):,} ({masks[0].path.name})")
+        log(f"Masks beside the photographs are left out: {len(masks):,} ({masks[0].path.name})")
         for mask in masks:
             del images[mask.path.relative_to(root).as_posix()]
     if not images and not videos:
         raise UserError(f"source={source} gives no video, and no JPEG, PNG, BMP, TIFF, WebP or HEIC image.")
     if skipped:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in skipped.most_common(5))
-        say(f"Files that are not read as images: {kinds}")
+        log(f"Files that are not read as images: {kinds}")
     if any(".." in name.split("/") for name in (*images, *videos)):
         return _below_common_folder([root / name for name in (*images, *videos)], [root])
     return Media(root, list(images), list(videos))

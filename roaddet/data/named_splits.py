@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from roaddet.core.errors import UserError
-from roaddet.data.tally import Tally
+from roaddet.data.load_report import LoadReport
 from roaddet.formats.split_names import SPLITS, TEST, TRAIN, TRAINVAL, VAL
 
 Splits = frozenset[str]  # of one image; several if it is listed more than once
@@ -18,7 +18,7 @@ def main_split(splits: Splits) -> str | None:
     return next((split for split in (VAL, TEST, TRAIN) if split in splits), None)
 
 
-def settle(names: Sequence[str], stated: Sequence[Splits], tally: Tally) -> list[Splits | None]:
+def settle(names: Sequence[str], stated: Sequence[Splits], load_report: LoadReport) -> list[Splits | None]:
     """Return each image's splits in terms of train, val and test. None stands for an image to leave out."""
     stated = list(stated)
     for held_out in (VAL, TEST):
@@ -36,7 +36,7 @@ def settle(names: Sequence[str], stated: Sequence[Splits], tally: Tally) -> list
         if splits != {TRAINVAL}:
             settled.append(splits - {TRAINVAL})
         elif {TRAIN, VAL} <= present or name.rpartition("/")[2] in originals:
-            tally.add("images of trainval left out, as train and val take its place", name)
+            load_report.add("images of trainval left out, as train and val take its place", name)
             settled.append(None)
         else:
             settled.append(frozenset({TRAIN}))
@@ -44,7 +44,11 @@ def settle(names: Sequence[str], stated: Sequence[Splits], tally: Tally) -> list
 
 
 def choose(
-    path: Path, splits: Sequence[Splits], parts: Sequence[str], tally: Tally, is_whole: bool = False
+    path: Path,
+    splits: Sequence[Splits],
+    parts: Sequence[str],
+    load_report: LoadReport,
+    is_whole: bool = False,
 ) -> list[bool]:
     """Return for each image whether `parts` take it, and note the choice. Without `parts`, all are taken.
 
@@ -69,7 +73,7 @@ def choose(
         remark += f", counting the {unassigned:,} in no split as train"
     if others := counts.keys() - taken:
         remark += f"; left out {_listed(others, counts)}"
-    tally.remarks.append(remark)
+    load_report.remarks.append(remark)
     return [(split or TRAIN) in taken for split in used_in]
 
 

@@ -10,24 +10,30 @@ from pathlib import Path
 from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path
 from roaddet.core.labelled import Record
-from roaddet.data import index_cache
-from roaddet.data.checking import checked_records
 from roaddet.data.dataset import Dataset, in_order
-from roaddet.data.layout import Listing, list_dataset
-from roaddet.data.named_splits import Splits, choose
-from roaddet.data.pairing import pair_by_stem
-from roaddet.data.pseudo_labels import read_pseudo_labels
-from roaddet.data.sources import COLOUR_NAMES, Candidate, LabelFinder
-from roaddet.data.split_assignment import assign_splits
-from roaddet.data.split_lists import (
+from roaddet.data.load_report import LoadReport
+from roaddet.data.loaders import index_cache
+from roaddet.data.loaders.checking import checked_records
+from roaddet.data.loaders.layout import Listing, list_dataset
+from roaddet.data.loaders.pairing import pair_by_stem
+from roaddet.data.loaders.pseudo_labels import read_pseudo_labels
+from roaddet.data.loaders.sources import COLOUR_NAMES, Candidate, LabelFinder
+from roaddet.data.loaders.split_assignment import assign_splits
+from roaddet.data.loaders.split_lists import (
     SplitLists,
     files_in_list,
     home_of_list,
     listed_by_manifest,
     read_split_lists,
 )
-from roaddet.data.tally import Tally
-from roaddet.data.yolo_layout import label_files, list_places, names_files_above, places_of, row_meaning
+from roaddet.data.loaders.yolo_layout import (
+    label_files,
+    list_places,
+    names_files_above,
+    places_of,
+    row_meaning,
+)
+from roaddet.data.named_splits import Splits, choose
 from roaddet.formats import yolo_manifest
 from roaddet.formats.split_names import SPLITS, TRAINVAL, parse_split_name
 
@@ -53,9 +59,9 @@ def read_dataset(
     if cached := entry.load():
         return cached
 
-    tally = Tally(broken=[] if lenient else None)
+    load_report = LoadReport(broken=[] if lenient else None)
     id_names = None if any(name.isdecimal() for name in rename) else classes
-    dataset = _read(path, parts, id_names, tally, entry).renamed(rename)
+    dataset = _read(path, parts, id_names, load_report, entry).renamed(rename)
     if classes is None:
         found = dataset.box_counts()
         classes = [name for name in dataset.classes if name in found and not _is_negative_id(name)]
@@ -81,7 +87,7 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
     # As few folders as tell the data sets apart.
     depth = next(n for n in itertools.count(1) if len({home.parts[-n:] for home in homes}) == len(set(homes)))
     broken: list[str] = []
-    root, tally = Path(os.path.commonpath(homes)), Tally(broken=broken)
+    root, load_report = Path(os.path.commonpath(homes)), LoadReport(broken=broken)
     records: dict[object, Record] = {}
     splits, other_splits = [], []
     labelled = {r.path for dataset in datasets for r in dataset.records if not r.is_model_labelled}
@@ -91,47 +97,53 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
         for record, own in dataset.with_classes(classes).record_splits().items():
             renamed = replace(record, name=f"{prefix}/{record.name}")
             if record.is_model_labelled and record.path in labelled:
-                tally.add("model-labelled images left out, as another data set labels them", renamed.name)
+                load_report.add(
+                    "model-labelled images left out, as another data set labels them", renamed.name
+                )
             elif records.setdefault(record.path or renamed.name, renamed) is not renamed:
-                tally.add("images left out, as an earlier data set has them", renamed.name)
+                load_report.add("images left out, as an earlier data set has them", renamed.name)
             else:
                 splits.append(own)
-        tally.remarks += dataset.tally.remarks
-        tally.changes += dataset.tally.changes
-        broken += dataset.tally.broken or []
+        load_report.remarks += dataset.load_report.remarks
+        load_report.changes += dataset.load_report.changes
+        broken += dataset.load_report.broken or []
     left_out = sum((dataset.left_out_labels for dataset in datasets), Counter[str]())
     examples = {name: image for dataset in datasets for name, image in dataset.left_out_examples.items()}
-    merged = Dataset(root, list(records.values()), classes, tally, left_out, left_out_examples=examples)
+    merged = Dataset(root, list(records.values()), classes, load_report, left_out, left_out_examples=examples)
     return replace(merged, splits=splits if any(splits) else (), other_splits=other_splits)
 
 
 def _read(
-    path: Path, parts: Sequence[str], id_names: Sequence[str] | None, tally: Tally, entry: index_cache.Entry
+    path: Path,
+    parts: Sequence[str],
+    id_names: Sequence[str] | None,
+    load_report: LoadReport,
+    entry: index_cache.Entry,
 ) -> Dataset:
     if _is_predictions(path):
-        listing, found = read_pseudo_labels(path, tally)
-        finder, lists = LabelFinder(listing, None, tally), SplitLists()
+        listing, found = read_pseudo_labels(path, load_report)
+        finder, lists = LabelFinder(listing, None, load_report), SplitLists()
     else:
-        listing, finder, found, lists = _find(path, parts, id_names, tally, entry)
+        listing, finder, found, lists = _find(path, parts, id_names, load_report, entry)
     # The folders of its pictures do not divide a file such as val.json.
     is_label_file = not path.is_dir() and not _is_manifest(path)
     is_one_split = is_label_file and parse_split_name(path.stem)[0] in SPLITS
-    assigned = assign_splits(listing, found, lists, tally, by_folders=not is_one_split)
+    assigned = assign_splits(listing, found, lists, load_report, by_folders=not is_one_split)
     is_whole = is_label_file or (path.is_dir() and len(assigned) >= len(listing.images))
-    are_taken = choose(path, [splits for _, splits in assigned], parts, tally, is_whole)
+    are_taken = choose(path, [splits for _, splits in assigned], parts, load_report, is_whole)
 
     images, other_splits = [], []
     taken: list[tuple[Candidate, Splits]] = []
     for (candidate, splits), is_taken in zip(assigned, are_taken, strict=True):
         if is_taken:
-            with tally.reading():
+            with load_report.reading():
                 images.append(candidate.load())
                 taken.append((candidate, splits))
         else:
             other_splits.append(listing.name_of(candidate.file))
     if not images:
-        raise UserError(tally.broken[0] if tally.broken else f"{path} lists no images.")
-    records = checked_records(images, tally)
+        raise UserError(load_report.broken[0] if load_report.broken else f"{path} lists no images.")
+    records = checked_records(images, load_report)
     _refuse_repeats(records, path)
     if _is_predictions(path):
         records = [replace(record, is_model_labelled=True) for record in records]
@@ -141,7 +153,7 @@ def _read(
         path,
         records,
         records[0].classes,
-        tally,
+        load_report,
         coco=finder.coco_files[entries[0][0]] if is_one_coco_file else None,
         coco_ids=[key for _, key in entries],
         declared=finder.declared,
@@ -151,7 +163,11 @@ def _read(
 
 
 def _find(
-    path: Path, parts: Sequence[str], id_names: Sequence[str] | None, tally: Tally, entry: index_cache.Entry
+    path: Path,
+    parts: Sequence[str],
+    id_names: Sequence[str] | None,
+    load_report: LoadReport,
+    entry: index_cache.Entry,
 ) -> tuple[Listing, LabelFinder, list[Candidate], SplitLists]:
     absolute = absolute_path(path)
     if path.is_dir():
@@ -159,28 +175,28 @@ def _find(
         files = [*listing.images, *listing.others, *names_files_above(listing.root)]
         files += [listing.root / COLOUR_NAMES, *(mask.path for mask in listing.masks)]
         entry.watch([listing.root, *listing.folders, *files])
-        found = (finder := LabelFinder(listing, id_names, tally)).find()
+        found = (finder := LabelFinder(listing, id_names, load_report)).find()
         return listing, finder, found, read_split_lists(listing, [each.file for each in found])
     if _is_manifest(path):
         manifest = yolo_manifest.read(absolute)
-        places = places_of(manifest, absolute, [*(parts or SPLITS), TRAINVAL], tally)
+        places = places_of(manifest, absolute, [*(parts or SPLITS), TRAINVAL], load_report)
         if not any(places.values()):
             raise UserError(f"{path} names no `train` images. Give the folder that holds them.")
         listing = list_places(places, absolute)
-        pairs = pair_by_stem(listing, label_files(listing), tally)
+        pairs = pair_by_stem(listing, label_files(listing), load_report)
         if not any(pairs.values()):
             raise UserError(f"Found no YOLO labels for the images that {path} names.")
-        finder = LabelFinder(listing, None, tally)
+        finder = LabelFinder(listing, None, load_report)
         found = finder.yolo(pairs, row_meaning(listing, id_names, absolute))
         return listing, finder, found, SplitLists(listed_by_manifest(places, listing.images), {listing.root})
     if path.suffix.lower() == ".txt":
-        finder = LabelFinder(listing := list_dataset(home_of_list(absolute)), id_names, tally)
+        finder = LabelFinder(listing := list_dataset(home_of_list(absolute)), id_names, load_report)
         found = finder.find()
         listed = files_in_list(absolute, [each.file for each in found])
         return listing, finder, [each for each in found if each.file in listed], SplitLists()
     if path.suffix.lower() in (".json", ".xml"):
         listing = _listing_around(absolute)
-        finder = LabelFinder(listing, None, tally)
+        finder = LabelFinder(listing, None, load_report)
         return listing, finder, finder.whole_file(path), SplitLists()
     raise UserError(
         f"{path} is not a data set. Give a folder of images and labels, a COCO or CVAT file, a data.yaml, "

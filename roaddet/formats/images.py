@@ -1,4 +1,4 @@
-"""Picture files. Whatever is stored, the rest of the package sees upright 8-bit RGB."""
+"""DecodedImage files. Whatever is stored, the rest of the package sees upright 8-bit RGB."""
 
 import io
 import math

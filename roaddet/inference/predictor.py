@@ -13,12 +13,12 @@ import numpy as np
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Detections, Record
 from roaddet.core.metadata import ModelMetadata
-from roaddet.inference.fusion import fuse
-from roaddet.inference.pictures import ImageSource, open_picture
-from roaddet.inference.runtime import Outputs, Runtime
+from roaddet.inference.box_fusion import weighted_box_fusion
+from roaddet.inference.images import ImageSource, load_image
+from roaddet.inference.nms import LOWEST_SCORE, nms
+from roaddet.inference.runtimes.base import Outputs, Runtime
 from roaddet.inference.streaming import Prediction, Streaming, job_length, stream
-from roaddet.inference.suppression import LOWEST_SCORE, suppress
-from roaddet.inference.views import Sheet, View, Viewing
+from roaddet.inference.views import TileGrid, View, ViewOptions
 
 _TYPICAL_TILES = 12
 
@@ -34,11 +34,14 @@ class Predictor(Streaming[Detections]):
     """Trained detectors, ready for images: files, PIL images, or (H, W, 3) uint8 RGB arrays."""
 
     def __init__(
-        self, *runtimes: Runtime, viewing: Viewing | None = None, fitted: Mapping[str, float] | None = None
+        self,
+        *runtimes: Runtime,
+        view_options: ViewOptions | None = None,
+        fitted: Mapping[str, float] | None = None,
     ) -> None:
         """`fitted` are thresholds for this very combination."""
         self.runtimes = runtimes
-        self.viewing = viewing or Viewing()
+        self.view_options = view_options or ViewOptions()
         self.classes = tuple(dict.fromkeys(name for each in runtimes for name in each.metadata.classes))
         stored = [runtime.metadata.all_thresholds for runtime in runtimes]
         means = {name: fmean(each[name] for each in stored if name in each) for name in self.classes}
@@ -47,7 +50,7 @@ class Predictor(Streaming[Detections]):
     @property
     def is_plain(self) -> bool:
         """Whether one model looks once."""
-        return len(self.runtimes) == 1 and self.viewing == Viewing()
+        return len(self.runtimes) == 1 and self.view_options == ViewOptions()
 
     def thresholds(self, threshold: float | None = None) -> Mapping[str, float]:
         """The stored per-class thresholds, or `threshold` for every class."""
@@ -60,8 +63,8 @@ class Predictor(Streaming[Detections]):
     def predict(self, image: ImageSource, threshold: float | None = None) -> Detections:
         """The detections in one image, best first."""
         thresholds, prepared = self.thresholds(threshold), self._prepare(image)
-        passes = [sum(len(s.corners) for view in views for s in view.sheets) for views in prepared.views]
-        runtimes = [each.suited_to(n, lanes=1) for each, n in zip(self.runtimes, passes, strict=True)]
+        passes = [sum(len(s.corners) for view in views for s in view.grids) for views in prepared.views]
+        runtimes = [each.suited_to(n, streams=1) for each, n in zip(self.runtimes, passes, strict=True)]
         return self._run(runtimes, thresholds, [prepared])[0].found
 
     def predict_records(
@@ -78,43 +81,54 @@ class Predictor(Streaming[Detections]):
         self, images: Iterable[ImageSource], threshold: float | None = None, count: int | None = None
     ) -> Iterator[Prediction[Detections] | UserError]:
         thresholds = self.thresholds(threshold)
-        passes_each = len(self.viewing.variants) * (_TYPICAL_TILES if self.viewing.tile else 1)
+        passes_each = len(self.view_options.variants) * (_TYPICAL_TILES if self.view_options.tile else 1)
         count = job_length(images) if count is None else count
         runtimes = [runtime.suited_to(count * passes_each) for runtime in self.runtimes]
         batch_size = max(1, max(runtime.batch_size for runtime in runtimes) // passes_each)
-        lanes = min(runtime.lanes for runtime in runtimes)
-        return stream(images, self._prepare, partial(self._run, runtimes, thresholds), batch_size, lanes)
+        streams = min(runtime.streams for runtime in runtimes)
+        return stream(images, self._prepare, partial(self._run, runtimes, thresholds), batch_size, streams)
 
     def _prepare(self, image: ImageSource) -> _Input:
         models = [runtime.metadata for runtime in self.runtimes]
-        picture = open_picture(image, lambda w, h: max(self.viewing.largest_scale(w, h, m) for m in models))
-        return _Input([self.viewing.views(picture, model) for model in models], picture.width, picture.height)
+        picture = load_image(
+            image, lambda w, h: max(self.view_options.largest_scale(w, h, m) for m in models)
+        )
+        return _Input(
+            [self.view_options.views(picture, model) for model in models], picture.width, picture.height
+        )
 
     def _run(
         self, runtimes: Sequence[Runtime], thresholds: Mapping[str, float], inputs: list[_Input]
     ) -> list[Prediction[Detections]]:
         # Weak boxes cannot change a surer one, unless they are fused or joined with it.
         lowest = max(LOWEST_SCORE, min(thresholds.values())) if self.is_plain else LOWEST_SCORE
-        opinions: list[list[Detections]] = [[] for _ in inputs]
+        per_view: list[list[Detections]] = [[] for _ in inputs]
         for member, runtime in enumerate(runtimes):
-            outputs = _outputs(runtime, [s for item in inputs for v in item.views[member] for s in v.sheets])
-            for item, own in zip(inputs, opinions, strict=True):
-                own += [_opinion(v, outputs, runtime.metadata, item, lowest) for v in item.views[member]]
+            outputs = _outputs(runtime, [s for item in inputs for v in item.views[member] for s in v.grids])
+            for item, own in zip(inputs, per_view, strict=True):
+                own += [
+                    _detections_of_view(v, outputs, runtime.metadata, item, lowest)
+                    for v in item.views[member]
+                ]
         predictions = []
-        for item, own in zip(inputs, opinions, strict=True):
-            found = own[0] if len(own) == 1 else suppress(fuse(own, self.classes), item.width, item.height)
+        for item, own in zip(inputs, per_view, strict=True):
+            found = (
+                own[0]
+                if len(own) == 1
+                else nms(weighted_box_fusion(own, self.classes), item.width, item.height)
+            )
             predictions.append(Prediction(found.above(thresholds), item.width, item.height))
         return predictions
 
 
-def _outputs(runtime: Runtime, sheets: Sequence[Sheet]) -> Iterator[Outputs]:
+def _outputs(runtime: Runtime, grids: Sequence[TileGrid]) -> Iterator[Outputs]:
     """The candidates of each window of each sheet."""
-    windows = (window for sheet in sheets for window in sheet.inputs(runtime.metadata))
+    windows = (window for grid in grids for window in grid.inputs(runtime.metadata))
     while batch := list(islice(windows, runtime.batch_size)):
         yield from zip(*runtime(np.stack(batch)), strict=True)
 
 
-def _opinion(
+def _detections_of_view(
     view: View, outputs: Iterator[Outputs], metadata: ModelMetadata, image: _Input, lowest: float
 ) -> Detections:
     boxes, scores, labels = next(outputs)
@@ -123,17 +137,17 @@ def _opinion(
         found = Detections.joined([found, _joined_tiles(view.tiled, outputs, metadata)])
     if view.is_mirrored:
         found = replace(found, boxes=found.boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (image.width, 0) * 2)
-    return suppress(found, image.width, image.height, lowest)
+    return nms(found, image.width, image.height, lowest)
 
 
-def _joined_tiles(sheet: Sheet, outputs: Iterator[Outputs], metadata: ModelMetadata) -> Detections:
-    from roaddet.inference.seams import join_across_seams  # scipy is slow to load
+def _joined_tiles(grid: TileGrid, outputs: Iterator[Outputs], metadata: ModelMetadata) -> Detections:
+    from roaddet.inference.tile_merging import merge_tiles  # scipy is slow to load
 
     height, width = metadata.image_size
-    windows = np.tile(sheet.corners, 2) + np.array([0, 0, width, height])
+    windows = np.tile(grid.corners, 2) + np.array([0, 0, width, height])
     pieces = []
     for window, (boxes, scores, labels) in zip(windows, outputs, strict=False):
-        piece = suppress(Detections(boxes, labels, metadata.classes, scores), width, height)
+        piece = nms(Detections(boxes, labels, metadata.classes, scores), width, height)
         pieces.append(replace(piece, boxes=piece.boxes + np.tile(window[:2], 2)))
-    joined = join_across_seams(pieces, windows)
-    return replace(joined, boxes=joined.boxes / sheet.factors)
+    joined = merge_tiles(pieces, windows)
+    return replace(joined, boxes=joined.boxes / grid.factors)

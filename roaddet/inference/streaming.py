@@ -15,8 +15,8 @@ from PIL import Image
 from roaddet.core.errors import UserError
 from roaddet.core.metadata import ModelMetadata
 from roaddet.core.parallel import fork, map_ahead
-from roaddet.inference.pictures import ImageSource, open_picture
-from roaddet.inference.runtime import Runtime
+from roaddet.inference.images import ImageSource, load_image
+from roaddet.inference.runtimes.base import Runtime
 
 if TYPE_CHECKING:
     from roaddet.formats.video import Frame
@@ -94,7 +94,7 @@ def stream(
     prepare: Callable[[ImageSource], Prepared],
     run: Callable[[list[Prepared]], list[Result]],
     batch_size: int,
-    lanes: int,
+    streams: int,
 ) -> Iterator[Result | UserError]:
     """An image that cannot be prepared gives its error in its place, and the rest go on."""
 
@@ -109,10 +109,10 @@ def stream(
         results = iter(run(readable) if readable else [])
         return [item if isinstance(item, UserError) else next(results) for item in batch]
 
-    prepared = map_ahead(prepare_or_explain, map(_snapshot, images), ahead=2 * batch_size * lanes)
+    prepared = map_ahead(prepare_or_explain, map(_snapshot, images), ahead=2 * batch_size * streams)
     batches = iter(lambda: list(islice(prepared, batch_size)), [])
     for results in (
-        map_ahead(run_readable, batches, 2 * lanes, lanes) if lanes > 1 else map(run_readable, batches)
+        map_ahead(run_readable, batches, 2 * streams, streams) if streams > 1 else map(run_readable, batches)
     ):
         yield from results
 
@@ -121,7 +121,7 @@ def _snapshot(image: ImageSource) -> "ImageSource | UserError":
     """A caller may refill an array, or seek in or close a PIL image, while it still waits its turn here."""
     if isinstance(image, Image.Image):
         try:
-            return open_picture(image, lambda *_: 1).pixels
+            return load_image(image, lambda *_: 1).pixels
         except UserError as error:
             return error
     return image.copy() if isinstance(image, np.ndarray) else image

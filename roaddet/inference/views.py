@@ -9,9 +9,9 @@ import numpy as np
 
 from roaddet.core.errors import UserError
 from roaddet.core.metadata import ModelMetadata
-from roaddet.core.resizing import fit_scale, place
+from roaddet.core.resizing import fit_scale, letterbox
 from roaddet.core.schema import Tile, Tta
-from roaddet.inference.pictures import Picture
+from roaddet.inference.images import DecodedImage
 
 MAX_TILES = 1024
 
@@ -27,7 +27,7 @@ _LEAST_GAIN_OF_OWN_TILES = 1.5
 
 
 @dataclass(frozen=True)
-class Sheet:
+class TileGrid:
     """A picture at one scale, and the model's windows on it."""
 
     pixels: np.ndarray
@@ -36,24 +36,24 @@ class Sheet:
 
     def inputs(self, metadata: ModelMetadata) -> Iterator[np.ndarray]:
         for left, top in self.corners:
-            yield place(self.pixels, metadata.image_size, metadata.padding_colour, -left, -top)
+            yield letterbox(self.pixels, metadata.image_size, metadata.padding_colour, -left, -top)
 
 
 @dataclass(frozen=True)
 class View:
     """What one model's one opinion is made from. Mirrored sheets give mirrored boxes."""
 
-    whole: Sheet
-    tiled: Sheet | None
+    whole: TileGrid
+    tiled: TileGrid | None
     is_mirrored: bool
 
     @property
-    def sheets(self) -> list[Sheet]:
+    def grids(self) -> list[TileGrid]:
         return [self.whole, self.tiled] if self.tiled else [self.whole]
 
 
 @dataclass(frozen=True)
-class Viewing:
+class ViewOptions:
     tta: Tta = False
     tile: Tile = False  # a tile's longer side in the image's pixels; True for the model's own choice
 
@@ -64,24 +64,24 @@ class Viewing:
     def largest_scale(self, width: int, height: int, metadata: ModelMetadata) -> float:
         return self._tile_scale(width, height, metadata) or fit_scale(width, height, metadata.image_size)
 
-    def views(self, picture: Picture, metadata: ModelMetadata) -> list[View]:
+    def views(self, picture: DecodedImage, metadata: ModelMetadata) -> list[View]:
         whole_scale = fit_scale(picture.width, picture.height, metadata.image_size)
         tile_scale = self._tile_scale(picture.width, picture.height, metadata)
         scaled: dict[float, tuple[np.ndarray, np.ndarray]] = {}
 
-        def sheet(scale: float, is_mirrored: bool, is_tiled: bool) -> Sheet:
+        def grid(scale: float, is_mirrored: bool, is_tiled: bool) -> TileGrid:
             if scale not in scaled:
                 scaled[scale] = picture.at(scale)
             pixels, factors = scaled[scale]
             corners = (
                 _corners(pixels.shape[0], pixels.shape[1], metadata.image_size) if is_tiled else [(0, 0)]
             )
-            return Sheet(cv2.flip(pixels, 1) if is_mirrored else pixels, factors, corners)
+            return TileGrid(cv2.flip(pixels, 1) if is_mirrored else pixels, factors, corners)
 
         return [
             View(
-                sheet(zoom * whole_scale, is_mirrored, False),
-                sheet(zoom * tile_scale, is_mirrored, True) if tile_scale else None,
+                grid(zoom * whole_scale, is_mirrored, False),
+                grid(zoom * tile_scale, is_mirrored, True) if tile_scale else None,
                 is_mirrored,
             )
             for zoom, is_mirrored in self.variants

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from roaddet.core.metadata import ModelMetadata
-from roaddet.models.norms import batch_norms
+from roaddet.models.layers.norms import batch_norms
 
 
 class Targets(NamedTuple):
@@ -21,7 +21,7 @@ class Targets(NamedTuple):
 class Loss(NamedTuple):
     """A loss before its division by `normaliser`.
 
-    Both parts add up over the pieces of a batch, so a split batch gives the gradient of a whole one.
+    Both parts add up over the micro-batches of a batch, so a split batch gives the gradient of a whole one.
     """
 
     terms: dict[str, Tensor]
@@ -96,7 +96,7 @@ class Trainable(Model):
         """The backbone's layers up to stride 4, which cost much and have little left to learn."""
 
     @abstractmethod
-    def segments(self) -> list[nn.Module]:
+    def blocks(self) -> list[nn.Module]:
         """The parts that are compiled, and that gradient checkpointing runs again. None holds another."""
 
     @abstractmethod

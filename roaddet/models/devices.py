@@ -6,7 +6,7 @@ from typing import Literal
 
 import torch
 
-from roaddet.core.console import counted, say
+from roaddet.core.console import counted, log
 from roaddet.core.errors import UserError
 from roaddet.core.gpus import is_cpu_job
 from roaddet.core.schema import DEVICE_CHOICES, DEVICE_NAMES
@@ -80,7 +80,7 @@ def memory_limit(device: torch.device) -> float:
 
 def _best_device() -> torch.device:
     if problem := cuda_problem([0]):
-        _say_once(f"Running on the CPU. {problem}")
+        _log_once(f"Running on the CPU. {problem}")
         return torch.device("cpu")
     if torch.cuda.is_available():
         return torch.device("cuda")
@@ -88,5 +88,5 @@ def _best_device() -> torch.device:
 
 
 @cache
-def _say_once(message: str) -> None:
-    say(message)
+def _log_once(message: str) -> None:
+    log(message)

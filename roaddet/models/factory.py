@@ -7,14 +7,14 @@ import torch
 from roaddet.core.errors import UserError
 from roaddet.core.metadata import ModelMetadata
 from roaddet.models.contract import Model
-from roaddet.models.dense_detector import DenseDetector
+from roaddet.models.detection.dense_detector import DenseDetector
+from roaddet.models.detection.losses import AlignedLoss
+from roaddet.models.detection.network import DenseNetwork
 from roaddet.models.families import family_of
-from roaddet.models.losses import AlignedLoss
-from roaddet.models.network import DenseNetwork
 
 
 @torch.random.fork_rng(devices=[])  # random first weights would use up the caller's random numbers
-def build_model(metadata: ModelMetadata) -> Model:
+def create_model(metadata: ModelMetadata) -> Model:
     """Return a model that is ready for the tensors of a weights file."""
     model_class = family_of(metadata).model_class()
     return build_detector(metadata) if issubclass(model_class, DenseNetwork) else model_class(metadata)

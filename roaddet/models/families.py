@@ -37,7 +37,7 @@ class Family:
 # Its architectures are timm's names and a few plain CNNs, so it takes every classifier that no row names.
 CLASSIFIER = Family(
     ("classifier",),
-    "roaddet.models.classifier:Classifier",
+    "roaddet.models.classification.classifier:Classifier",
     (*NETWORK_KEYS, "network", "label_smoothing", "segmentation"),
     "classification",
     long_run_drop_path=0.2,
@@ -45,40 +45,40 @@ CLASSIFIER = Family(
 FAMILIES = [
     Family(
         ("roadnet_n", "roadnet_s", "roadnet_m", "roadnet_l"),
-        "roaddet.models.roadnet:RoadNet",
+        "roaddet.models.detection.roadnet:RoadNet",
         long_run_drop_path=0.2,
     ),
     Family(
         tuple(f"d{size}" for size in range(8)),
-        "roaddet.models.efficientdet:EfficientDetNetwork",
+        "roaddet.models.detection.efficientdet:EfficientDetNetwork",
         NETWORK_KEYS + _ANCHOR_KEYS,
         has_coco_weights=True,
         long_run_drop_path=0.2,
     ),
     Family(
         ("retinanet_resnet50",),
-        "roaddet.models.retinanet:RetinaNetResNet50",
+        "roaddet.models.detection.retinanet:RetinaNetResNet50",
         NETWORK_KEYS + _ANCHOR_KEYS,
         has_coco_weights=True,
     ),
     Family(
         ("retinanet_vgg19",),
-        "roaddet.models.retinanet:RetinaNetVgg19",
+        "roaddet.models.detection.retinanet:RetinaNetVgg19",
         ("pretrained", "lr_factor", "freeze_stem", *_ANCHOR_KEYS),  # VGG has no residual branch or batch norm
     ),
-    Family(("ssd_mobilenet",), "roaddet.models.ssd:Ssd"),
-    Family(("lbp_cascade",), "roaddet.models.cascade:Cascade", ("stages",), is_fitted=True),
+    Family(("ssd_mobilenet",), "roaddet.models.detection.ssd:Ssd"),
+    Family(("lbp_cascade",), "roaddet.models.detection.cascade:Cascade", ("stages",), is_fitted=True),
     CLASSIFIER,
     Family(
         ("stack",),
-        "roaddet.models.assemblies:Stack",
+        "roaddet.models.classification.ensembles:Stack",
         ("pretrained", "segmentation", "members", "learner", "trees", "folds"),
         "classification",
         is_fitted=True,
     ),
     Family(
         ("vote",),
-        "roaddet.models.assemblies:Vote",
+        "roaddet.models.classification.ensembles:Vote",
         ("pretrained", "segmentation", "members", "combine"),
         "classification",
         is_fitted=True,

@@ -7,11 +7,11 @@ from typing import Any
 
 from torch import Tensor
 
-from roaddet.core.console import say
+from roaddet.core.console import log
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.metadata import ModelMetadata
-from roaddet.models.classifier import Classifier, head_parameters
-from roaddet.models.dense_detector import DenseDetector
+from roaddet.models.classification.classifier import Classifier, head_parameters
+from roaddet.models.detection.dense_detector import DenseDetector
 from roaddet.models.downloads import fetch_state_dict
 from roaddet.models.weights import is_ours, metadata_of, read_tensor_file
 
@@ -83,7 +83,7 @@ def _load_file(detector: DenseDetector, path: Path) -> None:
         else "the prediction layers start afresh, as its classes or anchors differ"
     )
     height, width = earlier.image_size
-    say(f"Starting from {path}, which was trained at {height} x {width}; {kept}")
+    log(f"Starting from {path}, which was trained at {height} x {width}; {kept}")
 
 
 def _class_layer_by_name(

@@ -11,7 +11,7 @@ from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import atomic_write
 from roaddet.core.metadata import FORMAT_VERSION, ModelMetadata, stored_metadata
 from roaddet.models.contract import Model
-from roaddet.models.factory import build_model
+from roaddet.models.factory import create_model
 
 FORMAT = "roaddet"
 
@@ -63,7 +63,7 @@ def metadata_of(contents: dict[str, Any], path: Path) -> ModelMetadata:
 def load_model(path: Path) -> Model:
     """The model in `path`, on the CPU and in eval mode."""
     contents = read_tensor_file(path)
-    model = build_model(metadata_of(contents, path))
+    model = create_model(metadata_of(contents, path))
     try:
         model.load_state_dict(contents.get("state_dict", {}))
     except RuntimeError:

@@ -12,8 +12,8 @@ from roaddet.core.boxes import sides
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import LabelledBoxes, Record
 from roaddet.core.resizing import rescale
+from roaddet.data.audit.findings import Findings
 from roaddet.data.dataset import Dataset
-from roaddet.data.findings import Findings
 from roaddet.data.quality import Restoration
 from roaddet.formats.images import read_image
 from roaddet.report.drawing import colour_of, draw_boxes
@@ -53,7 +53,7 @@ def write_audit_page(
         pictures = _pictures([(record, None, None), (record, None, restorations[record.name])])
         return Card(pictures, f"{record.name}: {' and '.join(poor['faults'])}; {outcome}")
 
-    bad = [change for change in dataset.tally.changes if change.box and change.picture]
+    bad = [change for change in dataset.load_report.changes if change.box and change.picture]
     galleries = {
         "bad_boxes": [with_mark(by_path[c.picture], c.box or [], "?", c.reason) for c in bad[:_CARDS]],
         "duplicate_boxes": [
@@ -80,7 +80,7 @@ def write_audit_page(
         "audit.html",
         name=dataset.source.absolute().name or "several data sets",
         audit=findings,
-        remarks=dataset.tally.remarks,
+        remarks=dataset.load_report.remarks,
         galleries=galleries,
         examples={name: _examples(dataset, name) for name in commonest},
         shapes_plot=as_image_source(_shapes_plot(dataset, commonest)),

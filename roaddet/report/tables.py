@@ -6,7 +6,7 @@ from typing import Any
 from rich import box
 from rich.table import Column, Table
 
-from roaddet.core.console import console, counted, say
+from roaddet.core.console import console, counted, log
 from roaddet.metrics.support import ENOUGH_TRUTHS, rare_classes, rests_on_few
 
 _FIGURES = ("AP", "AP50", "AP75", "F1", "precision", "recall", "AUC")
@@ -18,11 +18,11 @@ def print_scores(metrics: Mapping[str, Any]) -> None:
     console.print(_table("class", metrics["per_class"], metrics, metrics.get("thresholds", {})))
     if "accuracy" in metrics:
         errors = f"{counted(metrics['errors'], 'error')} in {counted(metrics['images'], 'image')}"
-        say(f"Accuracy {metrics['accuracy']:.4f} ({errors}), kappa {figure(metrics['kappa'])}")
+        log(f"Accuracy {metrics['accuracy']:.4f} ({errors}), kappa {figure(metrics['kappa'])}")
     else:
         _print_countries_and_sizes(metrics)
     if note := support_note(metrics, [*_FIGURES, *_SIZES.values()]):
-        say(note)
+        log(note)
 
 
 def support_note(metrics: Mapping[str, Any], shown: Sequence[str] = _FIGURES) -> str:
@@ -49,7 +49,7 @@ def _print_countries_and_sizes(metrics: Mapping[str, Any]) -> None:
     if "F1_top5" in metrics:
         extras["F1 as a submission"] = "F1_top5"
     if extras:
-        say(", ".join(f"{title} {_flagged(metrics, key)}" for title, key in extras.items()))
+        log(", ".join(f"{title} {_flagged(metrics, key)}" for title, key in extras.items()))
 
 
 def figure(value: float | None) -> str:

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from roaddet.augment.pipeline import Augmentation
 from roaddet.augment.policy import Policy
 from roaddet.augment.sample import Sample
+from roaddet.config.compose import CONF
 from roaddet.core.errors import UserError
-from roaddet.workflows.config import CONF
 from tests.helpers import bright_box_in
 
 TABLES = {

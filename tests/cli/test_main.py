@@ -8,8 +8,9 @@ import yaml
 
 from roaddet.cli.help import COMMANDS, OVERVIEW
 from roaddet.cli.main import run
-from roaddet.workflows import settings, train_settings
-from roaddet.workflows.config import load_settings, to_overrides
+from roaddet.config import commands as settings
+from roaddet.config import train as train_settings
+from roaddet.config.compose import load_settings, to_overrides
 from tests.helpers import ROOT, start, write, write_voc
 
 

@@ -10,25 +10,25 @@ from torch import distributed as dist
 
 import roaddet
 from roaddet.core.errors import JobFailed
-from roaddet.core.placement import Placement
+from roaddet.core.launch_env import LaunchEnv
+from roaddet.engine.distributed import context
 from roaddet.models import devices
-from roaddet.training import team
-from roaddet.workflows import training_run
+from roaddet.tasks import training_run
 
 
 @pytest.mark.parametrize("address", ["file://{folder}/store", "tcp://127.0.0.1:0"])
 def test_once_all_have_met_the_store_outwaits_a_download(tmp_path, monkeypatch, address):
-    """NCCL's first collective reads its id from this store, while the leader may be fetching weights."""
+    """NCCL's first collective reads its id from this store, while the main rank may be fetching weights."""
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
-    with team.join_team(Placement(0, 1, 0, address.format(folder=tmp_path)), "cpu"):
+    with context.init_distributed(LaunchEnv(0, 1, 0, address.format(folder=tmp_path)), "cpu"):
         assert dist.new_group().get_group_store().timeout == timedelta(hours=2)
 
 
 def test_a_rank_that_nobody_joins_says_so(monkeypatch):
-    monkeypatch.setattr(team, "_TIME_TO_MEET", timedelta(seconds=0.1))
+    monkeypatch.setattr(context, "_TIME_TO_MEET", timedelta(seconds=0.1))
     with (
         pytest.raises(JobFailed, match=r"Rank 0 of 8 did not meet the others at tcp://127\.0\.0\.1"),
-        team.join_team(Placement(0, 8, 0, "tcp://127.0.0.1:0"), "cpu"),
+        context.init_distributed(LaunchEnv(0, 8, 0, "tcp://127.0.0.1:0"), "cpu"),
     ):
         pass
 
@@ -59,6 +59,10 @@ def test_a_batch_script_without_srun_is_told_of_its_idle_nodes(start_training, m
 def test_one_task_a_node_is_told_of_its_idle_gpus(start_training, monkeypatch, visible, is_told):
     monkeypatch.setenv("RANK", "0")
     monkeypatch.setenv("WORLD_SIZE", "4")
-    monkeypatch.setattr(training_run, "join_team", lambda *_: nullcontext(team.Team(torch.device("cpu"))))
+    monkeypatch.setattr(
+        training_run,
+        "init_distributed",
+        lambda *_: nullcontext(context.DistributedContext(torch.device("cpu"))),
+    )
     monkeypatch.setattr(devices, "process_count", lambda *_: visible)
     assert (f"Only 1 of this node's {visible} GPUs will train" in start_training()) == is_told

@@ -62,13 +62,13 @@ def sabotage(folder, code):
         f"""
 import os, sys
 if os.environ.get("RANK") == "1" or sys.orig_argv[-2:] == ["1", "2"]:
-    from roaddet.training.learner import Learner
-    update = Learner.update
+    from roaddet.engine.train_step import TrainStep
+    update = TrainStep.update
     def fail(self, *arguments):
         if self._updates == 4:
             {code}
         return update(self, *arguments)
-    Learner.update = fail
+    TrainStep.update = fail
 """,
     )
 
@@ -157,7 +157,7 @@ def test_ctrl_c_arrives_once_and_a_further_signal_does_not_cut_the_saving_short(
         """
 import pathlib, sys, time
 if sys.orig_argv[-2:] == ["0", "2"]:
-    from roaddet.training.trainer import Trainer
+    from roaddet.engine.trainer import Trainer
     save = Trainer._save
     def save_slowly(self):
         if pathlib.Path("stopping").exists():
@@ -282,17 +282,17 @@ def test_no_rank_starts_the_schedule_while_another_prepares_its_kernels(tiny, tm
         """
 import pathlib, sys, time
 if sys.orig_argv[-2:] in (["0", "2"], ["1", "2"]):
-    from roaddet.training.learner import Learner
-    from roaddet.training.trainer import Trainer
-    from roaddet.workflows.first_learner import Execution
+    from roaddet.engine.train_step import TrainStep
+    from roaddet.engine.trainer import Trainer
+    from roaddet.engine.build import Execution
     Execution.starts_slowly, rank, fit = True, sys.orig_argv[-2], Trainer.fit
-    def rehearse(*_):
+    def warm_up(*_):
         time.sleep(3 * int(rank))
         pathlib.Path(f"ready-{rank}").touch()
     def note_and_fit(self):
         pathlib.Path(f"saw-{rank}").write_text(str(len(list(pathlib.Path().glob("ready-*")))))
         fit(self)
-    Learner.rehearse, Trainer.fit = rehearse, note_and_fit
+    TrainStep.rehearse, Trainer.fit = rehearse, note_and_fit
 """,
     )
     with start("train", *tiny, "trainer.devices=2", "trainer.epochs=1", env=environment) as run:

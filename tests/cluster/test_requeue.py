@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 import roaddet
+from roaddet.commands import sweep as sweeping
 from roaddet.core.errors import Interrupted
-from roaddet.workflows import sweep as sweeping
 from tests.helpers import ROOT, write
 
 # What `scontrol show job` says when the signal arrives, on Slurm 22.05 and 24.11.

@@ -9,8 +9,8 @@ import yaml
 
 import roaddet
 from roaddet.cli.main import run
-from roaddet.workflows import sweep as sweeping
-from roaddet.workflows.train import TrainResult
+from roaddet.commands import sweep as sweeping
+from roaddet.commands.train import TrainResult
 from tests.helpers import start, wait_for, write
 
 

@@ -5,14 +5,14 @@ import json
 import pytest
 
 import roaddet
+from roaddet.config.compose import load_settings, to_overrides
+from roaddet.config.train import TrainSettings
 from roaddet.core.errors import UserError
-from roaddet.data.class_folders import read_class_folders
+from roaddet.data.loaders.class_folders import read_class_folders
 from roaddet.data.named_splits import FOR_SCORING
 from roaddet.data.reading import read_dataset
 from roaddet.formats.split_names import split_named, splits_among
-from roaddet.workflows.config import load_settings, to_overrides
-from roaddet.workflows.train_settings import TrainSettings
-from roaddet.workflows.training_data import load_training_data
+from roaddet.tasks.training_data import load_training_data
 from tests.helpers import voc_xml, write, write_image, write_voc
 
 BOX, ROW = [40, 10, 60, 30], "0 0.5 0.25 0.2 0.25\n"

@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 
 import roaddet
+from roaddet.config.compose import load_settings, to_overrides
+from roaddet.config.train import TrainSettings
 from roaddet.core.boxes import pairwise_iou
 from roaddet.data.balance import inverse_frequencies, resampled
-from roaddet.data.class_folders import read_class_folders
+from roaddet.data.loaders.class_folders import read_class_folders
 from roaddet.data.patches import as_patches, read_patch
 from roaddet.data.reading import read_dataset
 from roaddet.data.synthetic.scene import draw_scene
 from roaddet.formats.images import write_jpeg
-from roaddet.workflows.config import load_settings, to_overrides
-from roaddet.workflows.train_settings import TrainSettings
-from roaddet.workflows.training_data import load_training_data, patch_groups
+from roaddet.tasks.training_data import load_training_data, patch_groups
 from tests.helpers import CLASSES, bright_box_in, record, voc_xml, write, write_clip, write_image
 
 

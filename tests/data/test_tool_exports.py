@@ -148,7 +148,7 @@ def test_darknet_lists_its_parts_within_one_folder(tmp_path):
     keys = "classes = 2\ntrain = data/train.txt\nvalid = data/test.txt\nnames = data/roads.names\n"
     manifest = write(tmp_path / "obj.data", keys)
     assert contents(manifest, parts=["val"]) == {"b": [("y", BOX)]}
-    assert read_dataset(manifest, parts=["val"]).tally.changes == []
+    assert read_dataset(manifest, parts=["val"]).load_report.changes == []
     assert contents(tmp_path) == {"a": [("y", BOX)], "b": [("y", BOX)]}
 
 
@@ -238,7 +238,7 @@ def test_a_manifest_may_name_another_data_set_and_counts_what_it_leaves_out(tmp_
     text = f"train: [{tmp_path}/a/images/train, {tmp_path}/b/images/train]\nval: val.txt\nnames: [x, y]"
     dataset = read_dataset(write(tmp_path / "a/data.yaml", text))
     assert [record.path.stem for record in dataset.records] == ["1", "2"]
-    assert [change.file for change in dataset.tally.changes] == ["images/train/gone.jpg", "3.jpg"]
+    assert [change.file for change in dataset.load_report.changes] == ["images/train/gone.jpg", "3.jpg"]
     write_yolo(tmp_path / "a", "more/4")
     manifest = write(tmp_path / "a/x.yaml", "train: images\ntest: val.txt\nnames: [x, y]")
     with pytest.raises(UserError, match="no `val` images"):
@@ -272,7 +272,7 @@ def test_cvat_for_video_with_skeletons_in_both_forms(tmp_path):
     )
     write_image(tmp_path / "images/frame_000000.PNG")
     assert contents(tmp_path) == {"frame_000000": [("a", BOX)]}
-    assert [change.count for change in read_dataset(tmp_path).tally.changes] == [1, 1]
+    assert [change.count for change in read_dataset(tmp_path).load_report.changes] == [1, 1]
 
 
 @pytest.mark.parametrize(

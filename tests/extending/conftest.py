@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from roaddet.workflows import config
+from roaddet.config import compose as config
 
 
 @pytest.fixture

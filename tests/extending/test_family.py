@@ -5,9 +5,9 @@ import pytest
 import yaml
 
 import roaddet
+from roaddet.config.compose import CONF
+from roaddet.config.train import ModelSettings
 from roaddet.models.families import COMMON_KEYS, FAMILIES, Family
-from roaddet.workflows.config import CONF
-from roaddet.workflows.train_settings import ModelSettings
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from roaddet.models.network import DenseNetwork
+from roaddet.models.detection.network import DenseNetwork
 
 
 class ToyNetwork(DenseNetwork):

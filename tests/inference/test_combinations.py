@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roaddet.core.errors import UserError
-from roaddet.inference.fusion import fuse
+from roaddet.inference.box_fusion import weighted_box_fusion
 from roaddet.inference.predictor import Predictor
-from roaddet.inference.seams import join_across_seams
-from roaddet.inference.views import Viewing
+from roaddet.inference.tile_merging import merge_tiles
+from roaddet.inference.views import ViewOptions
 from tests.helpers import WhiteShapeFinder, bright_box_in, dark_picture, found, objects_of
 
 
@@ -19,7 +19,7 @@ def test_fusion_by_hand_across_different_class_lists():
     second = found(
         ("D00", [20, 0, 120, 10], 0.3), ("D40", [0, 0, 100, 10], 0.6), classes=("D40", "D10", "D00")
     )
-    fused = fuse([first, second], ("D00", "D10", "D40")).best()
+    fused = weighted_box_fusion([first, second], ("D00", "D10", "D40")).best()
     assert dict(zip(fused.names, fused.scores, strict=True)) == pytest.approx(
         {"D00": 0.6, "D40": 0.6, "D10": 0.4}
     )
@@ -29,7 +29,7 @@ def test_fusion_by_hand_across_different_class_lists():
 def test_an_opinion_votes_once_for_a_box():
     leader = found(("D00", [0, 0, 100, 10], 0.8))
     halves = found(("D00", [0, 0, 60, 10], 0.6), ("D00", [40, 0, 100, 10], 0.4))
-    assert fuse([leader, halves], leader.classes).scores == pytest.approx([0.7])
+    assert weighted_box_fusion([leader, halves], leader.classes).scores == pytest.approx([0.7])
 
 
 def test_an_ensemble_crosses_input_sizes_and_classes_by_name():
@@ -49,7 +49,7 @@ def test_an_ensemble_crosses_input_sizes_and_classes_by_name():
 @pytest.mark.parametrize("tta", ["flip", True])
 @pytest.mark.parametrize("size", [(300, 400), (1000, 300)])
 def test_every_augmented_view_lands_on_the_same_box(tta, size):
-    predictor = Predictor(WhiteShapeFinder({"D00": 0.9}), viewing=Viewing(tta))
+    predictor = Predictor(WhiteShapeFinder({"D00": 0.9}), view_options=ViewOptions(tta))
     detections = predictor.predict(dark_picture(size, (20, 40, 120, 200)))
     assert detections.scores.tolist() == [0.9]
     np.testing.assert_allclose(detections.boxes, [[20, 40, 120, 200]], atol=2)
@@ -61,8 +61,10 @@ def test_a_thin_crack_at_any_angle_is_one_box_across_all_seams(seed):
     picture = dark_picture((1010, 510))
     start, end = rng.integers(5, (1005, 505), (2, 2)).tolist()
     cv2.line(picture, start, end, (255, 255, 255), 1)  # too thin to show in the whole view
-    viewing = Viewing(tta=["flip", False][seed % 2], tile=128)
-    detections = Predictor(WhiteShapeFinder({"D00": 0.9}, (128, 128)), viewing=viewing).predict(picture)
+    view_options = ViewOptions(tta=["flip", False][seed % 2], tile=128)
+    detections = Predictor(WhiteShapeFinder({"D00": 0.9}, (128, 128)), view_options=view_options).predict(
+        picture
+    )
     assert objects_of(detections) == [("D00", bright_box_in(picture))]
 
 
@@ -76,20 +78,20 @@ def test_tiles_keep_neighbouring_cracks_apart_on_a_norwegian_frame():
     picture = dark_picture((4040, 2035), *cracks)
     model = WhiteShapeFinder({"D00": 0.9}, (384, 384), training_scale=0.5)
     assert len(Predictor(model).predict(picture)) == 0
-    boxes = Predictor(model, viewing=Viewing(tile=True)).predict(picture).boxes
+    boxes = Predictor(model, view_options=ViewOptions(tile=True)).predict(picture).boxes
     np.testing.assert_allclose(sorted(boxes.tolist()), sorted(cracks), atol=2)
 
 
 def test_a_sure_box_is_not_joined_to_a_weak_one_or_another_class():
     left = found(("D00", [10, 10, 100, 20], 0.9), ("D10", [10, 50, 100, 60], 0.9))
     right = found(("D00", [80, 10, 170, 20], 0.1), ("D20", [80, 50, 170, 60], 0.9))
-    joined = join_across_seams([left, right], np.array([[0, 0, 100, 100], [80, 0, 180, 100]]))
+    joined = merge_tiles([left, right], np.array([[0, 0, 100, 100], [80, 0, 180, 100]]))
     assert objects_of(joined) == objects_of(left) + objects_of(right)
 
 
 def test_small_pictures_are_not_tiled_and_too_many_tiles_are_refused():
     model = WhiteShapeFinder({"D00": 0.9}, (384, 384), training_scale=0.75)
-    assert Viewing(tile=True).largest_scale(600, 600, model.metadata) == 384 / 600
-    assert Viewing(tile=True).largest_scale(4040, 2035, model.metadata) == 0.75
+    assert ViewOptions(tile=True).largest_scale(600, 600, model.metadata) == 384 / 600
+    assert ViewOptions(tile=True).largest_scale(4040, 2035, model.metadata) == 0.75
     with pytest.raises(UserError, match="3,160 tiles"):
-        Viewing(tile=64).largest_scale(4040, 2035, model.metadata)
+        ViewOptions(tile=64).largest_scale(4040, 2035, model.metadata)

@@ -8,8 +8,8 @@ from torchvision.ops import batched_nms
 
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Detections
+from roaddet.inference.nms import nms
 from roaddet.inference.predictor import Predictor
-from roaddet.inference.suppression import suppress
 from roaddet.report.drawing import draw_boxes
 from tests.helpers import CLASSES, WhiteShapeFinder, dark_picture, found, objects_of, write, write_image
 
@@ -94,7 +94,7 @@ def test_candidates_in_the_padding_or_not_finite_are_dropped():
         ("D20", [0, 0, 9, 9], np.nan),
         ("D40", [0, 0, 9, 9], 0.0009),
     )
-    assert objects_of(suppress(candidates, 100, 100)) == [("D00", [0, 90, 20, 100])]
+    assert objects_of(nms(candidates, 100, 100)) == [("D00", [0, 90, 20, 100])]
 
 
 @given(st.integers(0, 2**32), st.integers(0, 400))
@@ -105,8 +105,7 @@ def test_suppression_equals_torchvisions(seed, count):
     scores, labels = (1 + rng.permutation(count)) / 500, rng.integers(4, size=count)
     expected = batched_nms(*map(torch.from_numpy, (boxes, scores, labels)), 0.5)[:100].numpy()
     assert (
-        suppress(Detections(boxes, labels, CLASSES, scores), 100, 100).boxes.tolist()
-        == boxes[expected].tolist()
+        nms(Detections(boxes, labels, CLASSES, scores), 100, 100).boxes.tolist() == boxes[expected].tolist()
     )
 
 

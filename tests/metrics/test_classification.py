@@ -48,8 +48,8 @@ def test_the_interval_of_an_accuracy_is_the_binomials():
     ],
 )
 def test_each_rule_by_hand(rule, expected):
-    opinions = np.array([[0.5, 0.2, 0.3], [0.5, 0.2, 0.3], [0, 0.8, 0.2]])[:, None]
-    assert combine(opinions, rule)[0] == pytest.approx(expected, abs=0.003)
+    member_probabilities = np.array([[0.5, 0.2, 0.3], [0.5, 0.2, 0.3], [0, 0.8, 0.2]])[:, None]
+    assert combine(member_probabilities, rule)[0] == pytest.approx(expected, abs=0.003)
 
 
 def test_a_tied_vote_goes_to_the_surer_side():
@@ -60,10 +60,13 @@ def test_a_tied_vote_goes_to_the_surer_side():
 def test_a_stacker_learns_whom_to_trust(seen):
     truths = np.resize(seen, 60)
     right, noise = np.eye(3)[truths] * 0.7 + 0.1, np.random.default_rng(0).dirichlet([0.3] * 3, (2, 60))
-    opinions = np.stack([right, *noise])
-    assert (combine(opinions, "majority").argmax(axis=1) != truths).any()
+    member_probabilities = np.stack([right, *noise])
+    assert (combine(member_probabilities, "majority").argmax(axis=1) != truths).any()
     assert (
-        combine(opinions, "stacker", fit_stacker(opinions, truths)).argmax(axis=1).tolist() == truths.tolist()
+        combine(member_probabilities, "stacker", fit_stacker(member_probabilities, truths))
+        .argmax(axis=1)
+        .tolist()
+        == truths.tolist()
     )
 
 

@@ -9,7 +9,7 @@ from roaddet.metrics.classification import score_classes
 from roaddet.metrics.scoring import score
 from roaddet.metrics.support import effective_truths, noise_margin, objective
 from roaddet.report.tables import print_scores
-from roaddet.workflows.reporting import write_report
+from roaddet.tasks.reporting import write_report
 from tests.helpers import found, record, write_image
 
 BOX = [0, 0, 100, 100]

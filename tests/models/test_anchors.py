@@ -3,7 +3,7 @@ import pytest
 
 from roaddet.core.metadata import AnchorShapes
 from roaddet.formats.box_table import read_sides
-from roaddet.models.anchors import STOCK, fit_anchors, measure_fit, sides_at_input
+from roaddet.models.detection.anchors import STOCK, fit_anchors, measure_fit, sides_at_input
 from tests.helpers import record
 
 PAPER_D0 = ((0.6, 1.6), (0.8, 1.2), (1, 1), (1.2, 0.8), (1.5, 0.7), (1.9, 0.5), (2.5, 0.4))

@@ -7,17 +7,17 @@ from roaddet.augment.patches import PatchAugmentation, evidently_lack_direction
 from roaddet.augment.policy import Policy
 from roaddet.augment.sample import Sample
 from roaddet.core.errors import UserError
-from roaddet.inference.explaining import explain
-from roaddet.models import cascade
-from roaddet.models.classifier import Classifier, describe_classifier
+from roaddet.inference.grad_cam import explain
+from roaddet.models.classification.classifier import Classifier, classifier_metadata
+from roaddet.models.classification.trees import Trees, new_estimator
 from roaddet.models.contract import Targets
+from roaddet.models.detection import cascade
 from roaddet.models.factory import build_detector
-from roaddet.models.trees import Trees, new_estimator
 from tests.helpers import dark_picture, metadata
 
 
 def classifier(network, side=64, segmentation=(), classes=("a", "b", "c")):
-    return Classifier(describe_classifier(network, classes, (side, side), segmentation))
+    return Classifier(classifier_metadata(network, classes, (side, side), segmentation))
 
 
 def test_the_plain_networks_have_the_papers_sizes():
@@ -136,6 +136,6 @@ def test_a_crack_keeps_its_direction_without_quarter_turns(turns):
     "name", ["swin_tiny_patch4_window7_224", "deit_tiny_distilled_patch16_224", "coat_tiny"]
 )
 def test_networks_with_tokens_two_heads_or_several_features_train_and_are_explained_if_they_can_be(name):
-    model = Classifier(describe_classifier(name, ("a", "b"), (64, 64), ()), drop_path=0.1 * (name[0] != "c"))
+    model = Classifier(classifier_metadata(name, ("a", "b"), (64, 64), ()), drop_path=0.1 * (name[0] != "c"))
     assert model(torch.zeros(2, 64, 64, 3))[0].shape == (2, 2)
     assert (explain(model.eval(), dark_picture((64, 64))) is not None) == name.startswith("swin")

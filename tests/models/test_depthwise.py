@@ -4,7 +4,7 @@ import pytest
 import torch
 from timm.layers import create_conv2d
 
-from roaddet.models.depthwise import DepthwiseConv2d
+from roaddet.models.layers.depthwise import DepthwiseConv2d
 from tests.helpers import output_and_gradients
 
 

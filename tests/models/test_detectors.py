@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from roaddet.core.boxes import pairwise_iou
+from roaddet.engine.performance.precision import autocast, choose_precision
 from roaddet.inference.predictor import Predictor
-from roaddet.inference.torch_runtime import TorchRuntime
+from roaddet.inference.runtimes.torch_runtime import TorchRuntime
 from roaddet.models.contract import Targets
 from roaddet.models.factory import build_detector
 from roaddet.models.weights import load_model, save_weights
-from roaddet.training.precision import autocast, choose_precision
 from tests.helpers import assert_same_tensors, metadata
 
 CPU = torch.device("cpu")

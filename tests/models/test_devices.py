@@ -8,11 +8,11 @@ import torch
 import roaddet
 from roaddet.cli.main import run
 from roaddet.core.errors import UserError
-from roaddet.inference.runtime_choice import Choice, open_runtime
+from roaddet.engine.performance.memory import room_for_activations
+from roaddet.engine.performance.precision import choose_precision
+from roaddet.inference.runtimes.choice import Choice, open_runtime
 from roaddet.models import devices
 from roaddet.models.devices import choose_device, process_count
-from roaddet.training.memory import room_for_activations
-from roaddet.training.precision import choose_precision
 from tests.helpers import write
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stand-in is a shell script")
@@ -46,7 +46,7 @@ def machine(tmp_path, monkeypatch):
         monkeypatch.setattr(torch.cuda, "init", no_driver)
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
 
-    devices._say_once.cache_clear()
+    devices._log_once.cache_clear()
     return set_up
 
 

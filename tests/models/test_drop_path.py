@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from roaddet.models.factory import build_detector
-from roaddet.models.norms import batch_norms, freeze_norms
-from roaddet.models.twins import StochasticDepth
+from roaddet.models.layers.fast_layers import StochasticDepth
+from roaddet.models.layers.norms import batch_norms, freeze_norms
 from tests.helpers import metadata
 
 

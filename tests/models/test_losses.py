@@ -8,11 +8,11 @@ from effdet.loss import DetectionLoss
 from torchvision.models.detection._utils import Matcher
 from torchvision.ops import box_iou, distance_box_iou_loss
 
-from roaddet.models import assignment, box_coding
-from roaddet.models.anchors import STOCK, anchor_grid
 from roaddet.models.contract import Targets
-from roaddet.models.efficientdet import EfficientDetNetwork
-from roaddet.models.losses import AlignedLoss
+from roaddet.models.detection import assignment, box_coding
+from roaddet.models.detection.anchors import STOCK, anchor_grid
+from roaddet.models.detection.efficientdet import EfficientDetNetwork
+from roaddet.models.detection.losses import AlignedLoss
 
 ANCHORS = torch.from_numpy(anchor_grid(STOCK, (128, 256))).float()
 BOXES = torch.tensor(
@@ -52,7 +52,7 @@ def test_the_focal_loss_equals_effdets():
 @pytest.mark.parametrize("truths_at_once", [1, 3, 4])
 def test_overlap_matching_equals_torchvisions_in_chunks_of_any_size(monkeypatch, truths_at_once):
     monkeypatch.setattr(assignment, "_PAIRS_AT_ONCE", truths_at_once * len(ANCHORS))
-    matches = assignment.match_by_overlap(ANCHORS, TARGETS, 3, 0.5, 0.4)
+    matches = assignment.iou_assignment(ANCHORS, TARGETS, 3, 0.5, 0.4)
     first_image = torch.tensor([0, 1, 3])
     expected = Matcher(0.5, 0.4)(box_iou(BOXES[first_image], ANCHORS))
     assert torch.equal(matches[0], torch.where(expected >= 0, first_image[expected], expected))
@@ -62,8 +62,8 @@ def test_overlap_matching_equals_torchvisions_in_chunks_of_any_size(monkeypatch,
 
 def test_a_hairline_box_still_gets_anchors_at_its_centre():
     targets = Targets(torch.tensor([[99.0, 60, 100, 61]]), torch.tensor([0]), torch.tensor([0]))
-    assert (assignment.match_by_overlap(ANCHORS, targets, 1, 0.5, 0.5) == 0).sum() == 1
-    chosen, quality = assignment.match_by_alignment(ANCHORS, targets, *random_outputs())
+    assert (assignment.iou_assignment(ANCHORS, targets, 1, 0.5, 0.5) == 0).sum() == 1
+    chosen, quality = assignment.task_aligned_assignment(ANCHORS, targets, *random_outputs())
     centres = (ANCHORS[chosen[0], :2] + ANCHORS[chosen[0], 2:]) / 2
     assert (centres - torch.tensor([99.5, 60.5])).abs().max() < 24
     assert quality.max() > 0
@@ -73,7 +73,7 @@ def test_alignment_prefers_the_anchor_that_predicts_well_and_gives_none_to_two_t
     logits, offsets = random_outputs()
     runner_up = box_coding.iou(BOXES[2], ANCHORS).topk(20).indices[-1]
     offsets[2, runner_up], logits[2, runner_up, 2] = box_coding.encode(BOXES[2], ANCHORS[runner_up]), 5
-    chosen, quality = assignment.match_by_alignment(ANCHORS, TARGETS, logits, offsets)
+    chosen, quality = assignment.task_aligned_assignment(ANCHORS, TARGETS, logits, offsets)
     assert (chosen[2, 0], quality[2, 0]) == (runner_up, pytest.approx(1))
     assert set(chosen[0].tolist()) & set(chosen[3].tolist())
     assert not set(chosen[0][quality[0] > 0].tolist()) & set(chosen[3][quality[3] > 0].tolist())

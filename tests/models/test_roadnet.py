@@ -3,8 +3,8 @@ import pytest
 import torch
 
 import roaddet
+from roaddet.models.detection.roadnet import SIZES
 from roaddet.models.factory import build_detector
-from roaddet.models.roadnet import SIZES
 from roaddet.models.weights import save_weights
 from tests.helpers import assert_same_tensors, metadata, tensors_in
 

@@ -104,7 +104,10 @@ def open_model(path):
 
 
 def write_new_model(path, name, network=None, segmentation=()):
-    """Save a patterned model, and return the scale of each tensor. `network` makes it a classifier."""
+    """Save a patterned model, and return the scale of each tensor. `network` makes it a classifier.
+
+    It imports from the checkout that is being frozen, by the names that 89d914a and 8d61877 had.
+    """
     from roaddet.core.metadata import ModelMetadata
     from roaddet.models import factory
     from roaddet.models.weights import save_weights

@@ -1,0 +1,1 @@
+"""Composing and validating the settings of each command."""

@@ -1,0 +1,32 @@
+"""What a run takes over from the roaddet file that it starts from."""
+
+from collections.abc import Collection
+from typing import Any
+
+from roaddet.config.train import ModelSettings
+from roaddet.core.metadata import ModelMetadata
+
+INHERITED_KEYS = ("model.image_size", "model.segmentation", "model.anchors.count")
+
+
+def inherited_values(model: ModelSettings, given_keys: Collection[str]) -> dict[str, Any]:
+    """Return the file's values for those of `INHERITED_KEYS` that the user did not give."""
+    earlier = earlier_model(model)
+    if earlier is None or earlier.architecture != (model.network or model.name):
+        return {}  # loading another model's file says so
+    has_own_ratios = model.anchors.ratios != "auto"
+    count = model.anchors.count if has_own_ratios or not earlier.anchors else len(earlier.anchors.ratios)
+    values = zip(INHERITED_KEYS, (earlier.image_size, earlier.segmentation, count), strict=True)
+    return {key: value for key, value in values if key not in given_keys}
+
+
+def earlier_model(model: ModelSettings) -> ModelMetadata | None:
+    """Return the description in `model.pretrained`, if that is a file which roaddet wrote."""
+    path = model.pretrained_file
+    if path is None or not path.is_file():
+        return None
+    # Only now, so that mistakes do not wait for torch to load.
+    from roaddet.models.weights import is_ours, metadata_of, read_tensor_file
+
+    contents = read_tensor_file(path)
+    return metadata_of(contents, path) if is_ours(contents) else None

@@ -1,0 +1,1 @@
+"""Inspecting a data set for duplicates, leaks and bad images."""

@@ -1,0 +1,126 @@
+"""How the splits of a data set compare, as the plain values of audit.json."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+import numpy as np
+
+from roaddet.core.boxes import areas
+from roaddet.core.challenge import country_of
+from roaddet.core.console import counted
+from roaddet.core.labelled import Record
+from roaddet.data.audit.findings import Findings
+from roaddet.data.dataset import Dataset
+from roaddet.data.named_splits import Splits, main_split
+from roaddet.formats.split_names import SPLITS, TEST, TRAIN, VAL
+
+# Two shares differ notably if they are this far apart, and too far for chance.
+_NOTABLE_GAP = 0.2
+_STANDARD_ERRORS = 2.58  # p < 0.01
+_NOTABLE_SIZE_RATIO = 2
+_NAMES_SHOWN = 8
+
+
+def compare_splits(dataset: Dataset, splits: Mapping[Record, Splits], enough_boxes: int) -> Findings:
+    """Describe each split, and warn of what would spoil scores. A class needs `enough_boxes` to be scored."""
+    used_in = {record: main_split(own) or TRAIN for record, own in splits.items()}
+    parts = {
+        name: dataset.with_records([r for r in dataset.records if used_in[r] == name]) for name in SPLITS
+    }
+    parts = {name: part for name, part in parts.items() if part.records}
+    return {
+        "splits": {name: _describe(part) for name, part in parts.items()} if any(splits.values()) else {},
+        "split_warnings": [
+            {"kind": kind, "split": split, "message": message}
+            for kind, split, message in _warnings(parts, enough_boxes, any(splits.values()))
+        ],
+    }
+
+
+def _describe(part: Dataset) -> Findings:
+    counts, undamaged = part.box_counts(), sum(not len(record) for record in part.records)
+    return {
+        "images": len(part.records),
+        "undamaged_images": undamaged,
+        "undamaged_share": undamaged / len(part.records),
+        "boxes": counts.total(),
+        "classes": {name: counts[name] for name in part.classes},
+    }
+
+
+def _warnings(
+    parts: Mapping[str, Dataset], enough_boxes: int, is_split: bool
+) -> Iterator[tuple[str, str | None, str]]:
+    labelled = {name: part for name, part in parts.items() if part.box_counts()}
+    for name in (name for name in parts if name not in labelled):
+        images, where = counted(len(parts[name].records), "image"), name if is_split else "The data set"
+        yield (
+            "unlabelled",
+            name if is_split else None,
+            f"{where} has no box in its {images}, so it may be unlabelled.",
+        )
+    for name in (name for name in (VAL, TEST) if name in labelled and TRAIN in labelled):
+        for difference in _differences(labelled[TRAIN], labelled[name], enough_boxes):
+            yield "unlike", name, f"{name} is unlike train: {difference}."
+    for name in [name for name in (VAL, TEST) if name in labelled] or labelled:
+        counts, where = labelled[name].box_counts(), name if is_split else "all"
+        if rare := [
+            f"{label} ({counts[label]})" for label in labelled[name].classes if counts[label] < enough_boxes
+        ]:
+            yield (
+                "rare",
+                name if is_split else None,
+                f"Too rare to score, with under {enough_boxes} boxes in {where}: {_listed(rare)}.",
+            )
+
+
+def _differences(train: Dataset, other: Dataset, enough_boxes: int) -> Iterator[str]:
+    if unseen := [name for name in other.box_counts() if name not in train.box_counts()]:
+        yield f"train has no box of {_listed(unseen)}"
+    damaged = [[record for record in part.records if len(record)] for part in (train, other)]
+    for trait in (_lack_of_damage, _size, _country):
+        usual, own = (Counter(map(trait, part.records)) for part in (train, other))
+        yield from islice(_unlike_shares(usual, own, "images", len(train.records), len(other.records)), 1)
+    # An image's boxes are not independent draws, so each class counts once an image.
+    usual, own = (Counter(f"have {name}" for r in records for name in set(r.names)) for records in damaged)
+    yield from _unlike_shares(usual, own, "damaged images", len(damaged[0]), len(damaged[1]))
+    sizes = [
+        np.concatenate([np.sqrt(areas(r.boxes) / (r.width * r.height)) for r in records])
+        for records in damaged
+    ]
+    in_train, in_other = map(np.median, sizes)
+    if (
+        min(map(len, sizes)) >= enough_boxes
+        and max(in_train / in_other, in_other / in_train) >= _NOTABLE_SIZE_RATIO
+    ):
+        yield f"its median box spans {in_other:.0%} of the picture, against {in_train:.0%}"
+
+
+def _lack_of_damage(record: Record) -> str:
+    return "" if len(record) else "have no damage"
+
+
+def _size(record: Record) -> str:
+    return f"are {record.width} x {record.height} px"
+
+
+def _country(record: Record) -> str:
+    return f"are from {country}" if (country := country_of(record.name)) else ""
+
+
+def _unlike_shares(
+    train: Counter[str], other: Counter[str], of: str, in_train: int, in_other: int
+) -> Iterator[str]:
+    """Test the two proportions of each trait, starting with those that `other` has most of."""
+    for key in filter(None, sorted(train.keys() | other.keys(), key=lambda key: (-other[key], key))):
+        usual, own = train[key] / in_train, other[key] / in_other
+        pooled = (train[key] + other[key]) / (in_train + in_other)
+        error = np.sqrt(pooled * (1 - pooled) * (1 / in_train + 1 / in_other))
+        if abs(own - usual) >= max(_NOTABLE_GAP, _STANDARD_ERRORS * error):
+            yield f"{own:.0%} of its {of} {key}, against {usual:.0%}"
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more

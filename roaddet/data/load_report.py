@@ -1,0 +1,62 @@
+"""Everything that was changed or left out while a data set was read."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from roaddet.core.errors import UserError
+
+_EXAMPLES_SHOWN = 2
+
+
+@dataclass(frozen=True)
+class Change:
+    reason: str
+    file: str
+    count: int = 1
+    picture: Path | None = None
+    box: list[float] | None = None  # as it was written
+
+
+@dataclass
+class LoadReport:
+    """With `broken`, a list, files that cannot be read are collected there instead of stopping the work."""
+
+    remarks: list[str] = field(default_factory=list)  # on choices that were made
+    changes: list[Change] = field(default_factory=list)
+    broken: list[str] | None = None
+
+    def add(
+        self,
+        reason: str,
+        file: str,
+        count: int = 1,
+        picture: Path | None = None,
+        box: list[float] | None = None,
+    ) -> None:
+        if count:
+            self.changes.append(Change(reason, file, count, picture, box))
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            if self.broken is None:
+                raise
+            self.broken.append(str(error))
+
+    def by_reason(self) -> dict[str, Counter[str]]:
+        """The count in each file."""
+        files: dict[str, Counter[str]] = {}
+        for change in self.changes:
+            files.setdefault(change.reason, Counter())[change.file] += change.count
+        return files
+
+    def lines(self) -> list[str]:
+        return self.remarks + [
+            f"{reason}: {files.total():,} ({', '.join(list(files)[:_EXAMPLES_SHOWN])})"
+            for reason, files in self.by_reason().items()
+        ]

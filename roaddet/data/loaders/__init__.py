@@ -1,0 +1,1 @@
+"""Finding and reading the labels of a data set in each format."""

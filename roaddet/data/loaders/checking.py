@@ -1,0 +1,118 @@
+"""From what label files say to records that can be trained on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from roaddet.core import boxes as box_math
+from roaddet.core.errors import UserError
+from roaddet.core.labelled import Annotation, Record
+from roaddet.data.dataset import in_order
+from roaddet.data.load_report import LoadReport
+from roaddet.formats.images import ImageHeader
+
+# YOLO's rounded fractions overhang by a hair, which is not worth a mention.
+_NOTABLE_OVERHANG_PIXELS = 0.5
+# Boxes that pass an edge by less than this share may just be drawn loosely.
+_LOOSE_SHARE = 0.05
+_SAME_SHAPE_SHARE = 0.02  # by which a resized picture's aspect ratio may be rounded
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """An image's labels, and its picture if that was found."""
+
+    annotation: Annotation
+    name: str
+    picture: Path | None
+    header: ImageHeader | None
+
+    @property
+    def size(self) -> tuple[int, int]:
+        if size := self.header.upright_size if self.header else self.annotation.stated_size:
+            return size
+        raise UserError(
+            f"{self.annotation.source} gives no size for {self.name}, whose picture was not found."
+        )
+
+    @property
+    def example(self) -> str:
+        """The file that a user would open to see these labels."""
+        source = self.annotation.source
+        return source.name if source.stem == Path(self.name).stem else self.name
+
+
+def checked_records(images: Sequence[Labelled], load_report: LoadReport) -> list[Record]:
+    """Boxes upright, inside the picture and with an area. Each change is counted in `load_report`."""
+    if not images:
+        return []
+    sizes, counts = [image.size for image in images], [len(image.annotation) for image in images]
+    boxes = np.concatenate(_in_their_pictures_frames(images, load_report))
+    has_area = box_math.has_area(np.concatenate([image.annotation.boxes for image in images]))
+    clipped = boxes.clip(0, np.tile(np.repeat(sizes, counts, axis=0), 2))
+    kept = has_area & box_math.has_area(clipped)
+    overhangs = (abs(clipped - boxes) > _NOTABLE_OVERHANG_PIXELS).any(axis=1)
+
+    owners = np.repeat(np.arange(len(images)), counts)
+    for reason, is_meant in (
+        ("boxes dropped, reversed or without area", ~has_area),
+        ("boxes dropped, outside their image", has_area & ~kept),
+        ("boxes clipped to their image", kept & overhangs),
+    ):
+        for row in np.flatnonzero(is_meant):
+            image = images[owners[row]]
+            load_report.add(reason, image.example, picture=image.picture, box=boxes[row].tolist())
+
+    names = [name for image in images for name in image.annotation.names]
+    classes = in_order(names)
+    label_of = {name: label for label, name in enumerate(classes)}
+    labels = np.array([label_of[name] for name in names], np.int64)[kept]
+    clipped, ends = clipped[kept], np.bincount(owners[kept], minlength=len(images)).cumsum().tolist()
+    records = [
+        Record(clipped[start:end], labels[start:end], classes, image.name, image.picture, *size)
+        for image, size, start, end in zip(images, sizes, [0, *ends], ends, strict=False)
+    ]
+    return [
+        image.annotation.completed(record, boxes[end - count : end], kept[end - count : end])
+        for image, record, count, end in zip(images, records, counts, np.cumsum(counts), strict=True)
+    ]
+
+
+def _in_their_pictures_frames(images: Sequence[Labelled], load_report: LoadReport) -> list[np.ndarray]:
+    """Each image's boxes, moved where the labels state another size than the picture has."""
+    boxes = [image.annotation.boxes for image in images]
+    for index, image in enumerate(images):
+        stated = image.annotation.stated_size
+        if image.header and stated and stated != image.size:
+            is_stretched, is_stored = image.annotation.is_stretched, stated == image.header.stored_size
+            scale = np.tile(np.divide(image.size, stated), 2)
+            if is_stored and is_stretched is not None:
+                boxes[index] = np.where(is_stretched[:, None], boxes[index] * scale, boxes[index])
+            elif is_stored and (_fit(boxes[index], stated) or not _fit(boxes[index], image.size)):
+                boxes[index] = image.header.turn_upright(boxes[index])
+                load_report.add(
+                    "images labelled without their EXIF rotation, boxes turned upright", image.example
+                )
+            else:
+                was_resized = _were_drawn_at(stated, image.size, boxes[index])
+                if was_resized:
+                    boxes[index] = boxes[index] * scale
+                outcome = "scaled to the picture" if was_resized else "taken as written"
+                load_report.add(
+                    f"images of another size than their labels state, boxes {outcome}", image.example
+                )
+    return boxes
+
+
+def _were_drawn_at(stated: tuple[int, int], actual: tuple[int, int], boxes: np.ndarray) -> bool:
+    """Tell a picture that was resized after labelling from a wrong stated size, by this image alone."""
+    if stated == actual[::-1] or not _fit(boxes, stated):
+        return False
+    across, down = np.divide(actual, stated)
+    return bool(abs(across / down - 1) < _SAME_SHAPE_SHARE or not _fit(boxes, actual))
+
+
+def _fit(boxes: np.ndarray, size: tuple[int, int]) -> bool:
+    return bool((boxes[:, 2:] / (1 + _LOOSE_SHARE) <= size).all())

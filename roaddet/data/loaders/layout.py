@@ -1,0 +1,128 @@
+"""Where a data set keeps its files, and which label file belongs to which picture."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Generic, TypeVar
+
+from roaddet.core.files import absolute_path
+from roaddet.core.walking import list_files
+from roaddet.data.loaders.mask_layout import MASK_WORDS, Mask, find_masks
+from roaddet.formats.images import is_image
+
+_IMAGE_FOLDERS = frozenset({"images", "image", "jpegimages", "imgs", "img"})
+_LABEL_FOLDERS = frozenset({"annotations", "annotation", "xmls", "xml", "labels", "label", "txts", "jsons"})
+_KIND_FOLDERS = _IMAGE_FOLDERS | _LABEL_FOLDERS
+
+_MASK_FOLDERS = MASK_WORDS | {"ground_truth", "segmentationclass"}
+IMAGE_SETS = "imagesets"  # VOC's lists of splits
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The files of a data set. All are absolute and below `root`."""
+
+    root: Path
+    images: list[Path]
+    others: list[Path]
+    folders: Sequence[Path] = ()  # those that were searched
+    masks: Sequence[Mask] = ()  # which are not among `images`
+
+    def name_of(self, path: Path) -> str:
+        return path.as_posix().removeprefix(self.root.as_posix()).lstrip("/")
+
+    @cached_property
+    def images_by_folder(self) -> dict[Path, list[Path]]:
+        images = defaultdict(list)
+        for image in self.images:
+            images[image.parent].append(image)
+        return dict(images)
+
+    def with_suffix(self, suffix: str) -> list[Path]:
+        return [path for path in self.others if path.suffix.lower() == suffix]
+
+
+def list_dataset(folder: Path) -> Listing:
+    """The files in `folder`. Given only the pictures or only the labels, it finds the other half beside."""
+    folder = absolute_path(folder)
+    folders: list[Path] = []
+    root, files = folder, list_files(folder, folders)
+    stems = {path.stem for path in files if is_image(path)}
+    has_images = bool(stems)
+    has_labels = any(
+        p.suffix.lower() in (".xml", ".txt", ".json") and (p.stem in stems or not stems) for p in files
+    )
+    maybe_masks: list[Path] = []
+    if has_images != has_labels:
+        own, other = (_IMAGE_FOLDERS, _LABEL_FOLDERS) if has_images else (_LABEL_FOLDERS, _IMAGE_FOLDERS)
+        counterparts = _counterparts(folder, own, other)
+        for counterpart in counterparts or (_counterparts(folder, own, _MASK_FOLDERS) if has_images else []):
+            root = Path(os.path.commonpath([root, counterpart]))
+            beside = list_files(counterpart, folders)
+            files += [path for path in beside if is_image(path) != has_images]
+            maybe_masks += filter(is_image, beside if has_images else [])
+    if root != folder:
+        for lists in (path for path in root.iterdir() if path.name.lower() == IMAGE_SETS and path.is_dir()):
+            files += list_files(lists, folders)
+    images = list(filter(is_image, files))
+    if masks := find_masks(images + maybe_masks):
+        mask_paths = {mask.path for mask in masks}
+        images = [image for image in images if image not in mask_paths]
+    return Listing(root, images, [path for path in files if not is_image(path)], folders, masks)
+
+
+class PathIndex(Generic[Value]):
+    """Looks things up by a path that may start at another folder than their own."""
+
+    def __init__(self, entries: Iterable[tuple[str, Value]]) -> None:
+        self._by_path: dict[tuple[str, ...], list[Value]] = defaultdict(list)
+        self._by_ending: dict[tuple[str, ...], list[Value]] = defaultdict(list)
+        for name, value in entries:
+            path, *shorter = _endings(name)
+            self._by_path[path].append(value)
+            for ending in shorter:
+                self._by_ending[ending].append(value)
+
+    def find(self, name: str) -> list[Value]:
+        """The entries with this path; else those whose path ends in it; else those that it ends in."""
+        path, *shorter = _endings(name)
+        choices = (self._by_path.get(path), self._by_ending.get(path), *map(self._by_path.get, shorter))
+        return next(filter(None, choices), [])
+
+
+def _endings(name: str) -> list[tuple[str, ...]]:
+    """Longest first, without the folders that only say "images"."""
+    path = PurePosixPath(name.replace("\\", "/"))
+    parts = (*(part for part in path.parts[:-1] if part.lower() not in _IMAGE_FOLDERS), path.name)
+    return [parts[start:] for start in range(len(parts))]
+
+
+def is_in_label_folder(name: str) -> bool:
+    return not _LABEL_FOLDERS.isdisjoint(name.lower().split("/")[:-1])
+
+
+def without_kind_folders(name: str) -> PurePosixPath:
+    """A file's name without the folders that only say "images" or "labels"."""
+    return PurePosixPath(*plain_folders(name), name.rpartition("/")[2])
+
+
+def plain_folders(name: str) -> list[str]:
+    return [folder for folder in name.split("/")[:-1] if folder.lower() not in _KIND_FOLDERS]
+
+
+def _counterparts(folder: Path, own: frozenset[str], other: frozenset[str]) -> list[Path]:
+    """For `images`, the `labels` beside it; for `images/train`, `labels/train`; and the reverse."""
+    for half in (folder, folder.parent):
+        if half.name.lower() in own:
+            subfolder = [part for part in folder.relative_to(half).parts if part.lower() not in own]
+            beside = [
+                p.joinpath(*subfolder) for p in sorted(half.parent.iterdir()) if p.name.lower() in other
+            ]
+            if found := [path for path in beside if path.is_dir()]:
+                return found
+    return []

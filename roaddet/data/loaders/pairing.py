@@ -1,0 +1,192 @@
+"""Which labels belong to which picture, also where a tool has changed the name on the way."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from urllib.parse import unquote
+
+from roaddet.core.errors import UserError
+from roaddet.data.load_report import LoadReport
+from roaddet.data.loaders.layout import Listing, PathIndex, plain_folders
+from roaddet.formats.images import is_image
+from roaddet.formats.split_names import split_named
+
+# Label Studio puts eight hexadecimal digits before the name of an upload.
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}_(?=.)")
+
+_ACCENTS = frozenset(map(chr, range(0x300, 0x370)))
+
+Place = Callable[[Path], Hashable]
+
+
+def pair_by_stem(
+    listing: Listing, label_files: Sequence[Path], load_report: LoadReport
+) -> dict[Path, Path | None]:
+    """The picture of each label file: the one of its stem in the matching folder.
+
+    Only where no folders match does the stem alone decide. Otherwise a label whose picture is missing would
+    land on a namesake from another split.
+    """
+    if not label_files or not listing.images:
+        return dict.fromkeys(label_files)
+    matches: dict[Path, list[Path]] = {}
+    for exact, loose in ((_exact_place(listing), _loose_place(listing)), (_anywhere, _anywhere)):
+        if not any(matches.values()):
+            matches = _matches(listing.images, label_files, exact, loose)
+
+    pairs: dict[Path, Path | None] = {}
+    label_of: dict[Path, Path] = {}
+    for label, images in matches.items():
+        with load_report.reading():
+            if len(images) > 1:
+                raise UserError(f"{label} could belong to {images[0]} or {images[1]}. Rename or remove one.")
+            if images and label_of.setdefault(images[0], label) != label:
+                raise UserError(
+                    f"{images[0]} has two label files: {label_of[images[0]]} and {label}. Remove one."
+                )
+            pairs[label] = images[0] if images else None
+    return pairs
+
+
+def pictures_in_doubt(
+    listing: Listing, pictures: Sequence[Path], unmatched: Sequence[Path]
+) -> dict[Path, None]:
+    """Return those `pictures` that have an `unmatched` label file in their folder or of their name."""
+    if not unmatched:
+        return {}
+    place = _loose_place(listing)
+    places, stems = (
+        {place(label.parent) for label in unmatched},
+        {_loose_stem(label.stem) for label in unmatched},
+    )
+    # A label file in a folder that has no pictures, such as labels/train/old, casts doubt on the one above.
+    known = set(map(place, listing.images_by_folder))
+    places |= {next((own[:n] for n in range(len(own), -1, -1) if own[:n] in known), own) for own in places}
+    return dict.fromkeys(p for p in pictures if place(p.parent) in places or _loose_stem(p.stem) in stems)
+
+
+def pictures_named(listing: Listing, names: Sequence[str], source: Path) -> list[Path | None]:
+    """Return the picture for each of the `names` in `source`, a label file for many images."""
+    # annotations/instances_val.json means val/0001.jpg, never train/0001.jpg
+    split = split_named(source.stem)
+
+    def is_own(folder: Path, by_split: bool) -> bool:
+        parts = filter(None, listing.name_of(folder).split("/"))
+        return any(
+            split_named(p) == split if by_split else f"_{source.stem}".endswith(f"_{p}") for p in parts
+        )
+
+    folders = listing.images_by_folder
+    own = [f for f in folders if is_own(f, False)] or [f for f in folders if split and is_own(f, True)]
+    label_folder = listing.name_of(source.parent)
+    by_name = {listing.name_of(image): image for image in listing.images} if own else {}
+    found = [by_name.get(name) if "/" in name else None for name in names]  # a whole path may lead anywhere
+
+    def look_among(
+        pictures: Sequence[Path], spell: Callable[[str], str], spell_name: Callable[[str], str]
+    ) -> None:
+        """Fill in what is still missing, from the pictures that are still free."""
+        taken = set(found) if spell is not str else set()
+        if all(found) or taken.issuperset(pictures):
+            return
+        index = PathIndex((spell(listing.name_of(p)), p) for p in pictures if p not in taken)
+        for row, name in ((row, spell_name(name)) for row, name in enumerate(names) if not found[row]):
+            if PureWindowsPath(name).anchor or ".." in name.split("/"):  # a path on the labeller's computer
+                name = name if index.find(name) else PureWindowsPath(name).name
+            images = index.find(f"{label_folder and spell(label_folder + '/_')[:-1]}{name}") or index.find(
+                name
+            )
+            if len(images) > 1 and spell is str:
+                raise UserError(f"{name} in {source} could be {images[0]} or {images[1]}. Rename one.")
+            if len(images) == 1:
+                found[row] = images[0]
+
+    pictures = [picture for folder in own or folders for picture in folders[folder]]
+    look_among(pictures, str, str)
+    exact = list(found)
+    for spell, spell_name in (
+        (_loose_path, _loose_path),
+        (_loose_path, _unprefixed),
+        (_unprefixed, _loose_path),
+    ):
+        look_among(pictures, spell, spell_name)
+    claims = Counter(found)
+    return [
+        picture if sure or claims[picture] == 1 else None for picture, sure in zip(found, exact, strict=True)
+    ]
+
+
+def _matches(
+    images: Sequence[Path], labels: Sequence[Path], exact: Place, loose: Place
+) -> dict[Path, list[Path]]:
+    by_key = defaultdict(list)
+    for image in images:
+        by_key[exact(image.parent), image.stem].append(image)
+    matches = {label: by_key.get((exact(label.parent), label.stem), []) for label in labels}
+
+    def bare(stem: str) -> str:
+        return _UPLOAD_PREFIX.sub("", _loose_stem(stem))
+
+    # Never without the prefix on both sides: a date has eight digits too.
+    for of_label, of_image in ((_loose_stem, _loose_stem), (bare, _loose_stem), (_loose_stem, bare)):
+        if not (unmatched := [label for label, own in matches.items() if not own]):
+            break
+        taken = {image for own in matches.values() for image in own}
+        free, claims = defaultdict(list), defaultdict(list)
+        for image in (image for image in images if image not in taken):
+            free[loose(image.parent), of_image(image.stem)].append(image)
+        for label in unmatched:
+            claims[loose(label.parent), of_label(label.stem)].append(label)
+        matches |= {own[0]: free[key] for key, own in claims.items() if len(own) == len(free[key]) == 1}
+    return matches
+
+
+def _anywhere(folder: Path) -> None:
+    return None
+
+
+def _exact_place(listing: Listing) -> Callable[[Path], tuple[str, ...]]:
+    return cache(lambda folder: tuple(plain_folders(listing.name_of(folder / "_"))))
+
+
+def _loose_place(listing: Listing) -> Callable[[Path], tuple[str, ...]]:
+    """`images/Valid` and `labels/val` are one place, and `test1` and `test2` are two."""
+    exact = _exact_place(listing)
+
+    def plain(name: str) -> str:
+        return split + re.sub(r"\D", "", name) if (split := split_named(name)) else _simplified(name)
+
+    return cache(lambda folder: tuple(map(plain, exact(folder))))
+
+
+def _simplified(name: str) -> str:
+    """Without what tools and file systems change: case, the form of accents, spaces and punctuation."""
+    name = (
+        "".join(c for c in unicodedata.normalize("NFKD", name) if c not in _ACCENTS)
+        if not name.isascii()
+        else name
+    )
+    return re.sub(r"[\W_]+", "_", re.sub(r"['\u2019]", "", name.casefold())).strip("_") or name
+
+
+def _loose_path(name: str) -> str:
+    """A picture's name with its folders, simplified and without percent-encoding or the extension."""
+    name = unquote(unquote(name)).replace("\\", "/").rpartition("?d=")[2]  # as Label Studio names local files
+    *folders, last = name.split("/")
+    while is_image(PurePosixPath(last)):
+        last = last.rpartition(".")[0]
+    return "/".join(
+        [*(f if f in ("", ".", "..") else _simplified(f) for f in folders), _simplified(last) or "_"]
+    )
+
+
+def _unprefixed(name: str) -> str:
+    folders, slash, last = _loose_path(name).rpartition("/")
+    return folders + slash + _UPLOAD_PREFIX.sub("", last)
+
+
+def _loose_stem(stem: str) -> str:
+    return _loose_path(stem).rpartition("/")[2]

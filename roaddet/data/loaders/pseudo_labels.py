@@ -1,0 +1,54 @@
+"""What `predict` found, as labels to train on."""
+
+from functools import partial
+from pathlib import Path
+
+from roaddet.core.errors import UserError
+from roaddet.core.files import absolute_path, read_json, read_text
+from roaddet.core.labelled import Annotation, Detections
+from roaddet.data.load_report import LoadReport
+from roaddet.data.loaders.checking import Labelled
+from roaddet.data.loaders.layout import Listing
+from roaddet.data.loaders.sources import Candidate
+from roaddet.formats import detections_jsonl
+from roaddet.formats.images import read_header
+
+
+def read_pseudo_labels(path: Path, load_report: LoadReport) -> tuple[Listing, list[Candidate]]:
+    """An image in which nothing was found counts as undamaged; one that could not be read is left out."""
+    lines = list(detections_jsonl.parse_as(Detections, read_text(path), path))
+    root, images = _folder_of_images(path, [line.image for line, _ in lines]), []
+    for line, found in lines:
+        picture = root / line.image
+        if line.width is None and not len(found):
+            load_report.add("images left out, as predict could not read them", line.image)
+        elif not picture.is_file():
+            load_report.add("labelled images left out, picture not found", line.image)
+        else:
+            size = (line.width, line.height) if line.width and line.height else None
+            annotation = Annotation(found.boxes, found.labels, found.classes, path, line.image, size)
+            images.append(Candidate(picture, True, partial(_labelled, annotation, line.image, picture)))
+    lowest = min((found.scores.min(initial=1) for _, found in lines), default=1)
+    load_report.remarks.append(
+        f"model-labelled: every box in {path.name} is taken as true, down to {lowest:.3f}"
+    )
+    return Listing(root, [each.file for each in images], []), images
+
+
+def _labelled(annotation: Annotation, name: str, picture: Path) -> Labelled:
+    return Labelled(annotation, name, picture, read_header(picture))
+
+
+def _folder_of_images(path: Path, names: list[str]) -> Path:
+    folders = [absolute_path(path.parent)]
+    if (file := path.with_name(detections_jsonl.ORIGIN_FILE)).is_file():
+        origin = read_json(file)
+        if isinstance(origin, dict) and isinstance(origin.get("root"), str):
+            folders.insert(0, folders[0] / origin["root"])
+    for folder in folders:
+        if not names or any((folder / name).is_file() for name in names):
+            return folder
+    raise UserError(
+        f"{path} names images such as {names[0]}, which are not in {folders[0]}. Put the file in the folder "
+        f"that was its source, or correct `root` in {file}."
+    )

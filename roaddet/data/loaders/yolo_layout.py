@@ -1,0 +1,240 @@
+"""Where a YOLO data set keeps its class names and its parts."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+from roaddet.core.errors import UserError
+from roaddet.core.files import absolute_path, read_text
+from roaddet.data.load_report import LoadReport
+from roaddet.data.loaders.layout import Listing, list_dataset, without_kind_folders
+from roaddet.formats import yolo, yolo_manifest
+from roaddet.formats.images import is_image
+from roaddet.formats.split_names import TEST, split_named
+from roaddet.formats.yolo_manifest import Manifest
+
+_NAMES_FILES = (
+    "data.yaml",
+    "data.yml",
+    "dataset.yaml",
+    "dataset.yml",
+    "classes.txt",
+    "obj.names",
+    "classes.names",
+    "_darknet.labels",
+)
+_LEVELS_UP = 2
+_MOST_MANIFESTS = 16  # in one folder; more are a file for each picture
+
+
+@dataclass(frozen=True)
+class RowMeaning:
+    """What other files say about the rows of YOLO's label files."""
+
+    names: Sequence[str]
+    names_file: Path | None
+    keypoint_numbers: int
+
+
+def label_files(listing: Listing) -> list[Path]:
+    return [path for path in listing.with_suffix(".txt") if path.name.lower() not in _NAMES_FILES]
+
+
+def names_files_above(folder: Path) -> list[Path]:
+    """Where a file could name the classes of a data set in `folder`, nearest first."""
+    spellings = [
+        spelling
+        for name in _NAMES_FILES
+        for spelling in dict.fromkeys([name, name.capitalize(), name.upper(), _with_upper_stem(name)])
+    ]
+    return [place / name for place in (folder, *folder.parents[:_LEVELS_UP]) for name in spellings]
+
+
+def _with_upper_stem(name: str) -> str:
+    return Path(name).stem.upper() + Path(name).suffix
+
+
+def manifests_in(listing: Listing) -> dict[Path, Manifest]:
+    """Return each folder's manifest: the one with a usual name, or else its only one."""
+    by_folder = defaultdict(list)
+    for path in listing.others:
+        if path.suffix.lower() in yolo_manifest.SUFFIXES:
+            by_folder[path.parent].append(path)
+    manifests: dict[Path, Manifest] = {}
+    for paths in by_folder.values():
+        own = {}
+        for path in [path for path in paths if path.name.lower() in _NAMES_FILES][:1] or paths[
+            :_MOST_MANIFESTS
+        ]:
+            with suppress(UserError):  # any other program's YAML
+                if (manifest := yolo_manifest.read(path)).parts or manifest.keypoint_numbers:
+                    own[path] = manifest
+        manifests |= own if len(own) == 1 else {}
+    return manifests
+
+
+def row_meaning(listing: Listing, classes: Sequence[str] | None, given: Path | None = None) -> RowMeaning:
+    """`given` is the manifest that the user named. Without names in it, they are found as for a folder."""
+    if given:
+        manifest = yolo_manifest.read(given)
+        if names := _names_in(manifest, given):
+            return RowMeaning(names, given, manifest.keypoint_numbers)
+        beside = [path for path in names_files_above(given.parent) if path.parent == given.parent]
+        return RowMeaning(*_names_of_ids(listing, classes, beside), manifest.keypoint_numbers)
+    above = [path for path in names_files_above(listing.root) if path.is_file()]
+    manifests = (
+        list(manifests_in(listing).values()) or manifests_in(Listing(listing.root, [], above)).values()
+    )
+    keypoint_numbers = next((manifest.keypoint_numbers for manifest in manifests), 0)
+    return RowMeaning(*_names_of_ids(listing, classes, above), keypoint_numbers)
+
+
+def _names_of_ids(
+    listing: Listing, classes: Sequence[str] | None, above: Sequence[Path]
+) -> tuple[Sequence[str], Path | None]:
+    """The names of the ids, and the file that gave them."""
+    inside = [p for p in listing.others if p.name.lower() in _NAMES_FILES or p.suffix.lower() == ".names"]
+    names_by_file = {path: names for path in inside if (names := _read_names(path))}
+    inside = list(names_by_file)
+    for path in [*(() if inside else manifests_in(listing)), *above]:
+        if not names_by_file and path.is_file() and (names := _read_names(path)):
+            names_by_file[path] = names
+    if not names_by_file:
+        # Numbers as classes pick ids; they do not rename them.
+        return classes if classes and not all(name.isdecimal() for name in classes) else [], None
+    # LabelImg adds to a folder's list as classes turn up, so a shorter one may be the start of a longer.
+    longest = max(names_by_file, key=lambda path: len(names_by_file[path]))
+    names = names_by_file[longest]
+    for path, others in names_by_file.items():
+        if others != names[: len(others)]:
+            raise UserError(
+                f"{longest} and {path} name the classes differently. Remove the one that is wrong."
+            )
+    if not inside:
+        return names, longest
+    stems = {image.stem for image in listing.images}
+    labelled = {_collection(listing, path) for path in label_files(listing) if path.stem in stems}
+    named = {_collection(listing, path) for path in inside}
+    if named <= labelled and None not in named and (unnamed := labelled - named - {None}):
+        raise UserError(
+            f"{longest} names its own folder's ids, and nothing names those of {min(map(str, unnamed))}. "
+            f"If they are the same, move it to {listing.root}. If not, list the folders: [A,B]."
+        )
+    return names, longest
+
+
+def _collection(listing: Listing, path: Path) -> str | None:
+    """The file's top folder, unless that only says `labels` or `train`."""
+    folders = without_kind_folders(listing.name_of(path)).parts[:-1]
+    return folders[0] if folders and not split_named(folders[0]) else None
+
+
+def _names_in(manifest: Manifest, path: Path) -> list[str]:
+    if isinstance(manifest.names, list):
+        return manifest.names
+    return yolo.read_names(_located(manifest.names, path.parent, manifest, path))
+
+
+def places_of(
+    manifest: Manifest, path: Path, needed: Sequence[str], load_report: LoadReport
+) -> dict[str, list[Path]]:
+    """Return the folders and pictures of each split of the manifest at `path`.
+
+    A path that leads nowhere is an error only in a `needed` split. Exports name a test split whether they
+    have one or not.
+    """
+    places: dict[str, list[Path]] = defaultdict(list)
+    written_as: dict[Path, str] = {}
+    for split, entries in manifest.parts.items():
+        with nullcontext() if split in needed and split != TEST else suppress(UserError):
+            pictures = [entry for entry in entries if is_image(Path(entry))]
+            places[split] += _pictures(pictures, path, manifest, path, load_report) if pictures else []
+            for written in (entry for entry in entries if not is_image(Path(entry))):
+                place = _located(written, path.parent, manifest, path)
+                if written_as.setdefault(place, written) != written and not _is_same(
+                    written_as[place], written
+                ):
+                    raise UserError(
+                        f"In {path}, both {written_as[place]} and {written} lead to {place}. Mend them."
+                    )
+                places[split] += (
+                    [place] if place.is_dir() else _listed_pictures(place, manifest, path, load_report)
+                )
+    return places
+
+
+def list_places(places: Mapping[str, Sequence[Path]], path: Path) -> Listing:
+    """List the folders that the manifest at `path` leads to, with the labels beside them."""
+    folders = dict.fromkeys(
+        place.parent if is_image(place) else place for own in places.values() for place in own
+    )
+    images: dict[Path, None] = {}
+    others: dict[Path, None] = {}
+    for folder in folders:
+        listing = list_dataset(folder)
+        images |= dict.fromkeys(listing.images)
+        others |= dict.fromkeys(listing.others)
+    root = Path(os.path.commonpath([path.parent, *{file.parent for file in images | others}]))
+    return Listing(root, list(images), list(others))
+
+
+def _is_same(written: str, other: str) -> bool:
+    return PureWindowsPath(written) == PureWindowsPath(other)
+
+
+def _read_names(path: Path) -> list[str]:
+    if path.suffix.lower() in yolo_manifest.SUFFIXES:
+        return _names_in(yolo_manifest.read(path), path)
+    return yolo.read_names(path)
+
+
+def _listed_pictures(list_file: Path, manifest: Manifest, path: Path, load_report: LoadReport) -> list[Path]:
+    lines = [line.strip().strip('"') for line in read_text(list_file).splitlines()]
+    lines = [line for line in lines if line and (is_image(Path(line)) or not line.startswith("#"))]
+    if not all(is_image(Path(line)) for line in lines):
+        raise UserError(f"{list_file}, named in {path}, should list pictures, one a line.")
+    return _pictures(lines, list_file, manifest, path, load_report) if lines else []
+
+
+def _pictures(
+    lines: Sequence[str], source: Path, manifest: Manifest, path: Path, load_report: LoadReport
+) -> list[Path]:
+    pictures = {line: _find(line, source.parent, manifest, path) for line in lines}
+    for line, picture in pictures.items():
+        load_report.add("listed images left out, picture not found", line, picture is None)
+    if not any(pictures.values()):
+        raise UserError(f"None of the pictures that {source} lists is there, or below {path.parent}.")
+    return list(filter(None, pictures.values()))
+
+
+def _located(written: str, beside: Path, manifest: Manifest, path: Path) -> Path:
+    if found := _find(written, beside, manifest, path):
+        return found
+    raise UserError(f"{path} leads to {written}, which is neither there nor anywhere below {path.parent}.")
+
+
+def _find(written: str, beside: Path, manifest: Manifest, path: Path) -> Path | None:
+    """What a path means here, though it may be written for another computer or working directory."""
+    written, root = (text.replace("\\", "/") for text in (written, manifest.root))
+    found = next(filter(os.path.exists, _candidates(written, beside, root, path.parent)), None)
+    return found and absolute_path(found)
+
+
+def _candidates(written: str, beside: Path, root: str, home: Path) -> Iterator[Path]:
+    is_absolute = bool(PureWindowsPath(written).anchor)
+    parts = [part for part in PureWindowsPath(written).parts[is_absolute:] if part != ".."]
+    if is_absolute:
+        yield Path(written)
+    else:
+        # Roboflow writes ../train/images for a folder that lies beside its data.yaml.
+        yield from (folder.joinpath(*parts) for folder in (beside, home))
+        yield home / root / written
+        yield from (home.joinpath(*PureWindowsPath(root).parts[-1:], *parts), home.parent.joinpath(*parts))
+    # A last name alone, such as `images`, could be another part's.
+    yield from (home.joinpath(*parts[start:]) for start in range(len(parts) - 1))
+    yield beside / written
+    if parts and (len(parts) == 1 or not split_named(parts[-2])):
+        yield home / parts[-1]

@@ -1,0 +1,130 @@
+"""Reading a data set for a command, and telling the user what that changed."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from roaddet.core.console import log
+from roaddet.core.errors import UserError, did_you_mean
+from roaddet.core.files import as_tuple
+from roaddet.data.dataset import Dataset, renaming_reason
+from roaddet.data.loaders.class_folders import has_class_folders, read_class_folders
+from roaddet.data.named_splits import main_split
+from roaddet.data.patches import UNDAMAGED
+from roaddet.data.reading import merge, read_dataset
+from roaddet.formats.split_names import TRAIN, VAL
+
+
+def load_dataset(
+    paths: Path | tuple[Path, ...],
+    classes: tuple[str, ...] | None,
+    key: str,
+    need_pictures: bool,
+    default: tuple[str, ...] | None = None,
+    rename: tuple[tuple[str, str], ...] = (),
+    parts: tuple[str, ...] = (),
+    lenient: bool = False,
+) -> Dataset:
+    """`key` is the setting that gave `paths`. Unlike `classes`, `default` classes never name YOLO ids."""
+    require_existing(paths, key)
+    dataset = _merge(
+        [read_dataset(path, classes, dict(rename), parts, lenient) for path in as_tuple(paths)], parts
+    )
+    path, labels = dataset.source, [*dataset.box_counts(), *dataset.left_out_labels]
+    for old, new in rename:
+        if not any(change.reason == renaming_reason(old, new) for change in dataset.load_report.changes):
+            log(f"{key}: no label is called {old}, so none is renamed.{did_you_mean(old, labels)}")
+    if classes is None and default is not None:
+        dataset = dataset.with_classes(default)
+    if need_pictures:
+        dataset = dataset.with_pictures()
+
+    counts, others = dataset.box_counts(), sorted(dataset.left_out_labels)
+    notes = dataset.notes()
+    for name in dataset.classes:
+        if name not in counts:
+            if meant := [label for label in others if _as_it_looks(label) == _as_it_looks(name)]:
+                raise UserError(f"{path} has no class {name}. Did you mean {meant[0]}?")
+            notes.append(f"no box has the class {name}.{did_you_mean(name, others)}")
+    if others and not counts:
+        advice = (
+            " Name these ids in order with classes=[...], or with rename={0:D00}."
+            if any(map(str.isdecimal, others))
+            else ""
+        )
+        raise UserError(
+            f"{path} has no box of {', '.join(dataset.classes) or 'any class'}. "
+            f"Its labels are {', '.join(others[:20])}.{advice}"
+        )
+    for note in notes:
+        log(f"{key}: {note}")
+    return dataset
+
+
+def load_classification_dataset(
+    paths: Path | tuple[Path, ...],
+    classes: tuple[str, ...] | None,
+    key: str,
+    need_pictures: bool = True,
+    default: tuple[str, ...] | None = None,
+    rename: tuple[tuple[str, str], ...] = (),
+    parts: tuple[str, ...] = (),
+) -> Dataset:
+    """`load_dataset` for a classifier: folders of classes, or boxes that are yet to be cut out."""
+    require_existing(paths, key)
+    kinds = set(map(has_class_folders, as_tuple(paths)))
+    if len(kinds) > 1:
+        raise UserError(
+            f"{key} mixes class folders and boxes. `roaddet convert format=crops` cuts the boxes out."
+        )
+    if not kinds.pop():
+        classes, default = (
+            names and tuple(n for n in names if n != UNDAMAGED) for names in (classes, default)
+        )
+        return load_dataset(paths, classes, key, need_pictures, default, rename, parts)
+    dataset = _merge([read_class_folders(path, parts) for path in as_tuple(paths)], parts)
+    for old in (old for old, _ in rename if old not in dataset.classes):
+        log(f"{key}: no folder is called {old}, so none is renamed.{did_you_mean(old, dataset.classes)}")
+    dataset = dataset.renamed(dict(rename))
+    if missing := [name for name in classes or () if name not in dataset.classes]:
+        raise UserError(
+            f"{dataset.source} has no folder {missing[0]}.{did_you_mean(missing[0], dataset.classes)}"
+        )
+    for note in dataset.notes():
+        log(f"{key}: {note}")
+    dataset = dataset.with_classes(classes or dataset.classes)
+    kept = {patch: splits for patch, splits in dataset.record_splits().items() if len(patch)}
+    chosen = dataset.with_records(list(kept))
+    return replace(chosen, splits=list(kept.values()), other_splits=dataset.other_splits)
+
+
+def _merge(datasets: list[Dataset], parts: tuple[str, ...]) -> Dataset:
+    """For training, only a data set with both train and val keeps its splits. Others are split later."""
+
+    def for_training(dataset: Dataset) -> Dataset:
+        splits = [main_split(own) or TRAIN for own in dataset.splits]
+        if dataset.records[0].is_model_labelled and len(set(splits)) > 1:
+            dataset.load_report.add(
+                "model-labelled images of val left out", dataset.source.name, splits.count(VAL)
+            )
+            records = [r for r, split in zip(dataset.records, splits, strict=True) if split == TRAIN]
+            return replace(dataset, records=records, splits=())
+        return replace(
+            dataset, splits=[frozenset([split]) for split in splits] if len(set(splits)) > 1 else ()
+        )
+
+    return merge(list(map(for_training, datasets)) if TRAIN in parts else datasets)
+
+
+def require_existing(paths: Path | tuple[Path, ...] | None, key: str) -> None:
+    if missing := [path for path in as_tuple(paths) if not path.exists()]:
+        raise UserError(f"{key}={missing[0]} does not exist.")
+
+
+def require_boxes(dataset: Dataset, key: str) -> Dataset:
+    if not any(len(record) for record in dataset.records):
+        raise UserError(f"{key}={dataset.source} has no usable box.")
+    return dataset
+
+
+def _as_it_looks(name: str) -> str:
+    return name.casefold().replace("o", "0")

@@ -1,0 +1,206 @@
+"""The model of a run, on its device and set up to train as fast as its memory allows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from roaddet.config.train import TrainSettings
+from roaddet.core.console import log
+from roaddet.core.errors import UserError
+from roaddet.core.labelled import Record
+from roaddet.core.metadata import ModelMetadata
+from roaddet.data.balance import inverse_frequencies
+from roaddet.engine.distributed.context import DistributedContext
+from roaddet.engine.optim.optimizers import build_optimizer
+from roaddet.engine.performance import memory
+from roaddet.engine.performance.compilation import compile_blocks, compiler_problem
+from roaddet.engine.performance.cuda_graphs import capture_cuda_graphs
+from roaddet.engine.train_step import TrainStep
+from roaddet.models.classification.classifier import Classifier
+from roaddet.models.contract import Trainable
+from roaddet.models.factory import build_detector
+from roaddet.models.layers.gradient_checkpointing import enable_checkpointing
+from roaddet.models.layers.norms import freeze_norms, trains_on_one_image
+from roaddet.models.layers.sync_norm import synchronise_norms
+from roaddet.models.pretrained import load_pretrained, load_pretrained_classifier
+
+# With fewer images, a GPU's own batch-norm statistics are too noisy.
+_FEWEST_IMAGES_UNSYNCHRONISED = 8
+# An H100 trains D0 and D7 alike through about so many bytes of activations a second.
+_BYTES_A_SECOND = 1.5e11
+_MINUTES_TO_REPAY = 30
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How a step runs. Beyond rounding and what batch norm sees at once, it changes no result."""
+
+    micro_batches: int
+    checkpointing: bool
+    compiled: bool
+    graphs: bool
+    autotuned: bool = False
+    sync_bn: bool = False
+
+    @property
+    def starts_slowly(self) -> bool:
+        return self.compiled or self.autotuned
+
+    def __str__(self) -> str:
+        means = {
+            "synchronised batch norm": self.sync_bn,
+            "gradient checkpointing": self.checkpointing,
+            "torch.compile": self.compiled,
+            "CUDA graphs": self.graphs,
+            "cuDNN autotuning": self.autotuned,
+        }
+        used = " and ".join(name for name, is_used in means.items() if is_used)
+        return (f" in {self.micro_batches} micro-batches" if self.micro_batches > 1 else "") + (
+            f" with {used}" if used else ""
+        )
+
+
+def build_model(
+    settings: TrainSettings,
+    metadata: ModelMetadata,
+    records: Sequence[Record],
+    dist_ctx: DistributedContext,
+    pretrained: bool,
+) -> Trainable:
+    torch.manual_seed(settings.seed)
+    source = settings.model.pretrained if pretrained and dist_ctx.is_main else "none"
+    model: Trainable
+    if metadata.task == "classification":
+        model = classifier = Classifier(metadata, settings.drop_path, settings.model.label_smoothing)
+        classifier.check_input_size()
+        load_pretrained_classifier(classifier, source)
+        if settings.data.balance == "weights":
+            classifier.class_weights = torch.from_numpy(inverse_frequencies(records)).float()
+    else:
+        model = detector = build_detector(metadata, settings.model.loss, settings.drop_path)
+        load_pretrained(detector, source)
+    model.place_on(dist_ctx.device)
+    dist_ctx.broadcast_tensors([*model.parameters(), *model.buffers()])
+    if settings.freezes_stem:
+        for layer in model.stem():
+            layer.requires_grad_(False)
+    return model
+
+
+def plan_execution(
+    settings: TrainSettings,
+    model: Trainable,
+    dtype: torch.dtype,
+    batch_size: int,
+    image_count: int,
+    dist_ctx: DistributedContext,
+) -> Execution:
+    trainer = settings.trainer
+    if batch_size < dist_ctx.world_size:
+        raise UserError(
+            f"A batch of {batch_size} cannot be shared by {dist_ctx.world_size} processes. Use fewer."
+        )
+    image = torch.zeros(1, *model.metadata.image_size, 3, device=model.device)
+    share = batch_size / dist_ctx.world_size
+    needs = memory.measure_activations(model, model.blocks(), image, dtype)
+    room = min(
+        dist_ctx.all_gather(memory.room_for_activations(model, dist_ctx.device, dist_ctx.ranks_on_device))
+    )
+    micro_batches, checkpointing = memory.fit_batch(
+        math.ceil(share), needs, room, trainer.accumulate, trainer.gradient_checkpointing
+    )
+    # Synchronised norms need every rank to take as many micro-batches, so none can be empty.
+    if micro_batches > batch_size // dist_ctx.world_size and batch_size % dist_ctx.world_size:
+        log(
+            "Some ranks must take two images at once. "
+            f"For less memory, use a batch that {dist_ctx.world_size} divides."
+        )
+    micro_batches = min(micro_batches, batch_size // dist_ctx.world_size)
+    smallest_micro_batch = batch_size // (micro_batches * dist_ctx.world_size)
+    wants_sync = (
+        smallest_micro_batch < _FEWEST_IMAGES_UNSYNCHRONISED if trainer.sync_bn == "auto" else trainer.sync_bn
+    )
+    is_cuda = dist_ctx.device.type == "cuda"
+    sync_bn = wants_sync and is_cuda and dist_ctx.is_distributed and not settings.model.freeze_norms
+    has_own_statistics = not (settings.model.freeze_norms or sync_bn)
+    # Where a detector's maps get that small, it has `SmallBatchNorm`.
+    can_fail = model.metadata.task == "classification" and smallest_micro_batch == 1 and has_own_statistics
+    if can_fail and not trains_on_one_image(model, image):
+        raise UserError(
+            f"A batch norm of {model.metadata.architecture} would get a single value from a single image. "
+            "Raise trainer.batch_size, lower trainer.accumulate, or pass model.freeze_norms=true."
+        )
+
+    has_equal_micro_batches = batch_size % (micro_batches * dist_ctx.world_size) == 0
+    repays = (
+        is_cuda
+        and _minutes_on_a_gpu(settings, needs.plain * image_count / dist_ctx.world_size) > _MINUTES_TO_REPAY
+    )
+    wants_compile = repays if trainer.compile == "auto" else trainer.compile
+    # Ranks that compile other shapes might exchange their statistics in another order.
+    compiled = wants_compile and _can_compile(
+        trainer.compile is True, has_equal_micro_batches or not sync_bn, dist_ctx
+    )
+    # A graph keeps its activations for good, and validation needs room beside them.
+    fits = not checkpointing and memory.leaves_room_to_validate(math.ceil(share / micro_batches), needs, room)
+    # Synchronised norms talk to the other ranks in mid-pass, and a graph has one shape.
+    graphs = (
+        trainer.cuda_graphs
+        and is_cuda
+        and not sync_bn
+        and fits
+        and (has_equal_micro_batches or micro_batches == 1)
+    )
+    # Trying each convolution's kernels can take a minute, and has not been run together with graphs.
+    autotunes = settings.is_long_run and not graphs if trainer.autotune == "auto" else trainer.autotune
+    return Execution(micro_batches, checkpointing, compiled, graphs, autotunes and is_cuda, sync_bn)
+
+
+def _minutes_on_a_gpu(settings: TrainSettings, bytes_an_epoch: float) -> float:
+    """Roughly how long the run takes on a fast card."""
+    epochs, minutes = settings.length
+    return min(minutes or math.inf, (epochs or math.inf) * bytes_an_epoch / _BYTES_A_SECOND / 60)
+
+
+def _can_compile(is_demanded: bool, has_one_shape: bool, dist_ctx: DistributedContext) -> bool:
+    problem = (
+        None
+        if has_one_shape
+        else "synchronised batch norm needs a batch that splits into equal micro-batches"
+    )
+    problem = problem or next(filter(None, dist_ctx.all_gather(compiler_problem(dist_ctx.device))), None)
+    if problem and is_demanded:
+        raise UserError(f"trainer.compile=true, but torch.compile does not work here: {problem}.")
+    if problem:
+        log(f"Training without torch.compile, which would be faster: {problem}.")
+    return not problem
+
+
+def build_train_step(
+    settings: TrainSettings,
+    model: Trainable,
+    dtype: torch.dtype,
+    execution: Execution,
+    dist_ctx: DistributedContext,
+) -> TrainStep:
+    trainer = settings.trainer
+    backbone_factor = 1.0 if settings.model.pretrained == "none" else settings.optim.backbone_lr_factor
+    optimizer = build_optimizer(model, settings.optim, model.backbone, backbone_factor)
+    train_step = TrainStep(
+        model, optimizer, trainer.ema_decay, trainer.clip_norm, dist_ctx, dtype == torch.float16
+    )
+    # After the learner has made its copy for the average, which is only ever scored and saved.
+    if execution.sync_bn:
+        synchronise_norms(model, dist_ctx.device_group, execution.compiled)
+    for part in [model] if settings.model.freeze_norms else model.stem() * settings.freezes_stem:
+        freeze_norms(part)
+    if execution.compiled:
+        compile_blocks(model.blocks())
+    if execution.checkpointing:
+        for block in model.blocks():
+            enable_checkpointing(block)
+    if execution.graphs:
+        capture_cuda_graphs(model, dtype)
+    return train_step

@@ -1,0 +1,16 @@
+"""Everything that the processes of a training run are handed."""
+
+from dataclasses import dataclass
+
+from roaddet.config.train import TrainSettings
+from roaddet.data.dataset import Dataset
+from roaddet.engine.run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: TrainSettings
+    folder: RunFolder
+    train: Dataset
+    val: Dataset
+    started: float  # when the command began, by `time.monotonic` on the leader's machine

@@ -1,0 +1,1 @@
+"""Precision, memory planning, compilation, CUDA graphs and the image cache."""

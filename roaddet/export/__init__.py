@@ -1,0 +1,1 @@
+"""Quantising an exported model, and checking it against its source."""

@@ -1,0 +1,1 @@
+"""Detectors, with their anchors, assignment and losses."""

@@ -1,0 +1,1 @@
+"""From detections along a drive to defects on a map."""

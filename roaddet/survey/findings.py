@@ -1,0 +1,133 @@
+"""One defect as one drive saw it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from roaddet.survey.earth import Plane, along, to_space
+from roaddet.survey.reidentification import FAR_APART, same_defects
+from roaddet.survey.sightings import Footprints
+from roaddet.survey.tracking import join
+
+# The classes that have a length. All others have an area.
+LINEAR_CLASSES = frozenset({"D00", "D01", "D10", "D11"})
+
+_METRES_TO_COME_BACK, _SECONDS_TO_COME_BACK = 40.0, 60.0
+_LEAST_CONTINUATION = 2.0
+_CONFIDENT = 1 / 3  # of the way from the threshold to 1
+_SAME_VIEW_METRES = 4.0
+
+LaunchEnv = Literal["ground", "camera", "none"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    confidence: float
+    sightings: int
+    position: tuple[float, float] | None  # longitude, latitude
+    launch_env: LaunchEnv
+    heading: float | None  # of the car, in degrees from north
+    length: float | None  # estimates, in metres and square metres
+    area: float | None
+    best: int = -1  # the row of the sighting that shows it best
+
+
+def find_defects(sightings: Footprints, classes: Sequence[str], plane: Plane | None) -> list[Finding]:
+    """Each defect once, even where the drive passed it again."""
+    findings = [_finding(sightings[rows], rows, classes, plane) for rows in join(sightings)]
+    placed = [finding for finding in findings if finding.position]
+    kept: list[Finding] = []
+    for lap in _laps(placed, sightings):
+        same = {new: old for old, new in same_defects(kept, lap)}
+        for new, finding in enumerate(lap):
+            if new in same:
+                best = max(
+                    kept[same[new]], finding, key=lambda each: (each.launch_env == "ground", each.confidence)
+                )
+                kept[same[new]] = replace(best, sightings=kept[same[new]].sightings + finding.sightings)
+        kept += [finding for new, finding in enumerate(lap) if new not in same]
+    return sorted(kept + [each for each in findings if not each.position], key=lambda each: each.best)
+
+
+def is_confirmed(finding: Finding, look: int, poses: np.ndarray, threshold: float) -> bool:
+    """Not a weak box in one frame that the frames on both sides, of nearly the same view, lack.
+
+    False alarms add up with every frame, and true damage does not.
+    """
+    if finding.sightings > 1 or finding.confidence >= threshold + _CONFIDENT * (1 - threshold):
+        return True
+    around = poses[max(0, look - 1) : look + 2, :2]
+    return not (len(around) == 3 and (np.diff(along(around)) <= _SAME_VIEW_METRES).all())
+
+
+def _laps(findings: Sequence[Finding], sightings: Footprints) -> list[list[Finding]]:
+    """A new lap begins where the drive finds something beside what it found a while before."""
+    if not findings:
+        return []
+    seen = sightings[np.array([finding.best for finding in findings])]
+    points = to_space(np.array([finding.position for finding in findings]))
+    first, second = KDTree(points).query_pairs(FAR_APART, output_type="ndarray").T
+    is_return = np.where(
+        seen.stretches[first] == seen.stretches[second],
+        abs(seen.driven[second] - seen.driven[first]) > _METRES_TO_COME_BACK,
+        abs(seen.times[second] - seen.times[first]) >= _SECONDS_TO_COME_BACK,
+    )
+    latest_earlier = np.full(len(findings), -1)
+    np.maximum.at(latest_earlier, second[is_return], first[is_return])
+    laps: list[list[Finding]] = []
+    began = -1
+    for index, finding in enumerate(findings):
+        if latest_earlier[index] >= began:
+            laps.append([])
+            began = index
+        laps[-1].append(finding)
+    return laps
+
+
+def _finding(own: Footprints, rows: np.ndarray, classes: Sequence[str], plane: Plane | None) -> Finding:
+    label = int(np.bincount(own.labels, own.scores).argmax())
+    on_road = np.isfinite(own.centres[:, 0])
+    # Near and whole sightings count most.
+    weights = np.where(on_road, own.scores / own.range_errors**2 * np.where(own.is_cut, 0.01, 1), 0)
+    widths = own.boxes[:, 2] - own.boxes[:, 0]
+    best = int((np.where(own.is_cut, 0.2, 1) * own.scores * np.sqrt(widths) * (own.labels == label)).argmax())
+    across, depth = (_weighted_median(side[on_road], weights[on_road]) for side in own.sizes.T)
+
+    points = own.to_world(own.centres)
+    known, cameras = np.isfinite(points[:, 0]), np.flatnonzero(np.isfinite(own.places[:, 0]))
+    launch_env: LaunchEnv = "ground" if known.any() else "camera" if len(cameras) else "none"
+    point = own.places[cameras[-1]] if len(cameras) else None
+    if known.any():
+        point = np.average(points[known], axis=0, weights=weights[known])
+        # A crack longer than the view is cut in every frame, and reaches from the first to the last.
+        reach = (own.driven + own.centres[:, 1])[:, None] + own.sizes[:, 1:] * (-0.5, 0.5)
+        ends = np.flatnonzero(known & (own.range_errors < 2 * own.range_errors[known].min()))
+        extent = reach[ends[-1], 1] - reach[ends[0], 0]
+        if own.is_cut[ends].sum() > 1 and extent > (depth or 0) + _LEAST_CONTINUATION:
+            depth, point = float(extent), points[ends[[0, -1]]].mean(axis=0)
+    name, heading = classes[label], own.headings[best]
+    is_linear = name in LINEAR_CLASSES
+    return Finding(
+        name=name,
+        confidence=float(own.scores.max()),
+        sightings=len(own),
+        position=None
+        if plane is None or point is None
+        else tuple(plane.to_degrees(point[None])[0].round(7).tolist()),
+        launch_env=launch_env,
+        heading=round(float(np.degrees(heading) % 360), 1) if np.isfinite(heading) else None,
+        length=round(float(np.hypot(across, depth)), 2) if across and depth and is_linear else None,
+        area=round(across * depth, 2) if across and depth and not is_linear else None,
+        best=int(rows[best]),
+    )
+
+
+def _weighted_median(values: np.ndarray, weights: np.ndarray) -> float | None:
+    if not len(values):
+        return None
+    order = values.argsort()
+    return float(values[order][weights[order].cumsum().searchsorted(weights.sum() / 2)])

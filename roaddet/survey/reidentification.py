@@ -1,0 +1,93 @@
+"""Which findings of two passes along a road are the same defect.
+
+Two tracks of one road lie metres apart, and a clock that is a second off moves all by a second's drive.
+But neighbouring defects all move alike, so their pattern shows by how much.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from roaddet.survey.earth import level_axes, to_space
+
+if TYPE_CHECKING:
+    from roaddet.survey.findings import Finding
+
+FAR_APART = 10.0  # metres
+
+_NEAR, _NEAR_FOR_OTHER_CLASS = 4.0, 1.0  # once the shift is taken out
+_LARGEST_SHIFT, _SAME_SHIFT = 60.0, 2.5
+_NEIGHBOURS, _NEIGHBOURHOOD = 11, 400.0
+_CANDIDATES = 10
+_FEWEST_AGREEING = 3
+
+
+def same_defects(earlier: Sequence["Finding"], later: Sequence["Finding"]) -> list[tuple[int, int]]:
+    """Pairs of indices, each at most once. All findings must have a position."""
+    if not earlier or not later:
+        return []
+    old, new = (to_space(np.array([each.position for each in part])) for part in (earlier, later))
+    shifts = _shifts(earlier, later, old, new)
+    found = KDTree(old).query(new - np.nan_to_num(shifts), _CANDIDATES, distance_upper_bound=3 * FAR_APART)
+    candidates = []
+    for column, (finding, distances, rows) in enumerate(zip(later, *found, strict=True)):
+        is_shift_known = not np.isnan(shifts[column, 0])
+        for row, distance in zip(rows[rows < len(old)].tolist(), distances.tolist(), strict=False):
+            if distance < _reach(earlier[row], finding, is_shift_known):
+                candidates.append((earlier[row].name != finding.name, distance, row, column))
+    partners: dict[int, int] = {}
+    taken = set()
+    for *_, row, column in sorted(candidates):
+        if row not in partners and column not in taken:
+            partners[row] = column
+            taken.add(column)
+    return list(partners.items())
+
+
+def _reach(earlier: "Finding", later: "Finding", is_shift_known: bool) -> float:
+    if earlier.name != later.name:
+        return _NEAR_FOR_OTHER_CLASS * is_shift_known
+    # The middle of a long crack moves as it grows, and a camera's place is not its subject's.
+    growth = abs((earlier.length or 0) - (later.length or 0))
+    return (
+        (_NEAR if is_shift_known else FAR_APART)
+        + growth / 2
+        + _NEAR * (earlier.launch_env != later.launch_env)
+    )
+
+
+def _shifts(
+    earlier: Sequence["Finding"], later: Sequence["Finding"], old: np.ndarray, new: np.ndarray
+) -> np.ndarray:
+    """(later, 3): the shift that lays most of each one's neighbours on earlier ones. NaN where few agree."""
+    axes = level_axes(
+        np.array([each.position for each in later]), np.radians([each.heading or 0 for each in later])
+    )
+    offsets = np.full(
+        (len(later), _CANDIDATES, 2), np.nan
+    )  # ahead and to the right, so that they follow bends
+    old_names, new_names = (np.array([each.name for each in part]) for part in (earlier, later))
+    for name in set(old_names).intersection(new_names):
+        points, own = old[old_names == name], new_names == name
+        nearest = KDTree(points).query(new[own], _CANDIDATES, distance_upper_bound=_LARGEST_SHIFT)[1]
+        offsets[own] = (new[own, None] - np.vstack([points, [np.nan] * 3])[nearest]) @ axes[own].swapaxes(
+            1, 2
+        )
+
+    shifts = np.full((len(later), 3), np.nan)
+    for index, neighbours in enumerate(
+        KDTree(new).query(new, _NEIGHBOURS, distance_upper_bound=_NEIGHBOURHOOD)[1]
+    ):
+        theirs = offsets[neighbours[neighbours < len(new)]]
+        if not len(proposals := theirs[np.isfinite(theirs[..., 0])]):
+            continue
+        agrees = np.linalg.norm(proposals[:, None, None] - theirs, axis=-1) < _SAME_SHIFT
+        support, lengths = agrees.any(axis=2).sum(axis=1), np.linalg.norm(proposals, axis=1)
+        # Among the many large shifts, some fit a few defects by chance.
+        needed = np.where(lengths < FAR_APART, _FEWEST_AGREEING, max(_FEWEST_AGREEING + 1, 0.6 * len(theirs)))
+        best = ((support - lengths / FAR_APART / 2) * (support >= needed)).argmax()
+        if support[best] >= needed[best]:
+            shifts[index] = np.median(theirs[agrees[best]], axis=0) @ axes[index]
+    return shifts

@@ -1,0 +1,117 @@
+"""Which sightings show the same defect. They are compared on the road, so the frame rate matters little."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import median_filter
+from scipy.optimize import linear_sum_assignment
+
+from roaddet.core.boxes import pairwise_iou
+from roaddet.survey.sightings import FARTHEST, Footprints
+
+_GATE = 2.5**2  # in squared standard deviations
+_OTHER_CLASS = 4.0
+_SAME_PLACE_IN_PICTURE = 3.0
+_NEVER = 1e6
+_TOP_SPEED, _CRAWLING_SPEED = 40.0, 2.5  # metres a second
+_SECONDS_REMEMBERED = 2.0  # where distance cannot tell
+_METRES_BEHIND = 5.0
+_SPEEDS_IN_A_MEDIAN = 7
+_BY_SIGHT = -1  # in place of a stretch's number
+
+
+def join(sightings: Footprints) -> list[np.ndarray]:
+    """The rows of each defect, in the order of their first sightings. No two are from one frame."""
+    defects = _join(sightings)
+    unplaced = np.isnan(sightings.places[:, 0])
+    if unplaced.any() and (driven := _distance_by_sight(sightings, defects)) is not None:
+        straight_on = np.column_stack([0 * driven, driven, 0 * driven, driven, 0 * driven + _BY_SIGHT])
+        return _join(replace(sightings, poses=np.where(unplaced[:, None], straight_on, sightings.poses)))
+    return defects
+
+
+def _distance_by_sight(sightings: Footprints, defects: list[np.ndarray]) -> np.ndarray | None:
+    """An odometer for where there is no track, from how fast defects come nearer from frame to frame."""
+    links = np.concatenate([np.column_stack([rows[:-1], rows[1:]]) for rows in defects])
+    earlier, later = (sightings[rows] for rows in links[links[:, 1].argsort()].T)
+    speeds = (earlier.centres[:, 1] - later.centres[:, 1]) / (later.times - earlier.times).clip(min=1e-3)
+    is_usable = (later.looks - earlier.looks == 1) & ~(earlier.is_cut | later.is_cut) & np.isfinite(speeds)
+    if is_usable.sum() < _SPEEDS_IN_A_MEDIAN:
+        return None
+    steady = median_filter(speeds[is_usable], _SPEEDS_IN_A_MEDIAN, mode="mirror")
+    times = np.maximum.accumulate(sightings.times)
+    steps = np.diff(times) * np.interp((times[1:] + times[:-1]) / 2, later.times[is_usable], steady)
+    return np.r_[0, steps.cumsum()]
+
+
+def _join(sightings: Footprints) -> list[np.ndarray]:
+    defects: list[list[int]] = []
+    in_view: list[list[int]] = []
+    for rows in sightings.by_look():
+        now = sightings[rows]
+        latest = sightings[np.array([own[-1] for own in in_view], int)[:, None]]
+        costs, may_return = _costs(latest, now)
+        chosen = {
+            column: row
+            for row, column in zip(*linear_sum_assignment(costs), strict=True)
+            if costs[row, column] < _NEVER
+        }
+        for column, row in chosen.items():
+            in_view[row].append(rows[column])
+        new = [[row] for column, row in enumerate(rows) if column not in chosen]
+        in_view = [own for row, own in enumerate(in_view) if may_return[row] or row in chosen.values()] + new
+        defects += new
+    return list(map(np.array, defects))
+
+
+def _costs(latest: Footprints, now: Footprints) -> tuple[np.ndarray, np.ndarray]:
+    """(M, N) of joining each defect, as last seen, with each sighting; and which may yet be seen again."""
+    seconds = abs(now.times - latest.times)
+    is_placed = np.isfinite(now.places[..., 0] + latest.places[..., 0])
+    moved = np.linalg.norm(now.places - latest.places, axis=-1)
+    has_odometer = (now.stretches == latest.stretches) & np.isfinite(now.driven + now.headings)
+    is_standing = (moved < 1) | (
+        (moved < _CRAWLING_SPEED * seconds) & has_odometer & (moved < _METRES_BEHIND)
+    )
+    is_remembered = np.where(
+        has_odometer,
+        abs(now.driven - latest.driven)
+        < np.nan_to_num(latest.centres[..., 1] + latest.sizes[..., 1] / 2, nan=FARTHEST / 2) + _METRES_BEHIND,
+        (seconds <= _SECONDS_REMEMBERED) | ((moved < 1) & (now.stretches == latest.stretches)),
+    )
+
+    # Without an odometer, the car may have gone any distance straight ahead that a car can.
+    offsets = latest.centres - now.centres
+    guessed = offsets[..., 1].clip(0, np.where(is_placed, 2 * moved, _TOP_SPEED * seconds))
+    offsets[..., 1] -= guessed
+    offsets = np.where(
+        has_odometer[..., None], now.from_world(latest.to_world(latest.centres)) - now.centres, offsets
+    )
+    travel = np.where(has_odometer, moved, guessed)
+
+    slip = np.where(now.stretches == _BY_SIGHT, 0.2, 0.1)
+    across = 0.2 + 0.02 * latest.centres[..., 1] + 0.06 * travel
+    along = np.sqrt(
+        latest.range_errors**2 + now.range_errors**2 + (slip * travel) ** 2 + (0.4 * seconds.clip(max=4)) ** 2
+    )
+    errors = np.stack(np.broadcast_arrays(across, along), axis=-1)
+    # One's centre should lie within the other. Parts that the picture's edge cut off need only touch.
+    is_cut = (latest.is_cut | now.is_cut)[..., None]
+    slack = np.where(is_cut, latest.sizes + now.sizes, np.maximum(latest.sizes, now.sizes)) / 2
+    is_other_class = latest.labels != now.labels
+    penalty = _OTHER_CLASS * is_other_class
+    # What a model calls now this and now that, it still draws in one place and at one width.
+    slack *= ~is_other_class[..., None]
+    widths = np.log((latest.sizes[..., 0] + 0.2) / (now.sizes[..., 0] + 0.2)) * ~is_cut[..., 0]
+    gaps = (((abs(offsets) - slack).clip(min=0) / errors) ** 2).sum(axis=-1) + penalty + (widths / 0.4) ** 2
+    costs = np.where(
+        gaps < _GATE, gaps + np.log1p(((offsets / errors) ** 2).sum(axis=-1)) + 0.02 * travel, _NEVER
+    )
+
+    overlaps = pairwise_iou(latest.boxes[:, 0], now.boxes)
+    is_off_road = np.isnan(latest.centres[..., 0] + now.centres[..., 0])
+    stays = (is_standing & (overlaps >= 0.5)) | (is_off_road & (overlaps >= 0.2) & (penalty == 0))
+    # A reflection on the bonnet, or a date stamp, rides along.
+    stays |= (overlaps >= 0.8) & ~is_other_class & (seconds <= _SECONDS_REMEMBERED)
+    costs = np.minimum(costs, np.where(stays, _SAME_PLACE_IN_PICTURE - overlaps + penalty, _NEVER))
+    return np.where(is_remembered, costs, _NEVER), is_remembered[:, 0]

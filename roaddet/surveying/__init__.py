@@ -1,1 +1,0 @@
-"""Detections along a drive become defects on a map."""

@@ -1,0 +1,55 @@
+"""The description of a new run's model, fitted to its training data."""
+
+from statistics import median
+from typing import Any
+
+from roaddet.config.fine_tuning import earlier_model
+from roaddet.config.train import TrainSettings
+from roaddet.core.console import counted, log
+from roaddet.core.metadata import AnchorShapes, ModelMetadata
+from roaddet.core.resizing import fit_scale
+from roaddet.data.dataset import Dataset
+from roaddet.models.classification.classifier import classifier_metadata
+from roaddet.models.detection import anchors
+
+
+def build_metadata(settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:
+    model = settings.model
+    if model.network:
+        return classifier_metadata(model.network, train.classes, model.image_size, model.segmentation)
+    earlier = earlier_model(model)
+    if earlier and set(earlier.classes) & set(train.classes):
+        # Its prediction layers stay of use only with its own anchors and normalisation.
+        known_anchors, mean, std = earlier.anchors, earlier.mean, earlier.std
+    else:
+        known_anchors = None
+    return ModelMetadata(
+        architecture=model.name,
+        classes=train.classes,
+        image_size=model.image_size,
+        mean=mean,
+        std=std,
+        training_scale=round(
+            median(fit_scale(r.width, r.height, model.image_size) for r in train.records), 4
+        ),
+        anchors=_anchors(settings, train, known_anchors) if model.family.has_anchors else None,
+    )
+
+
+def _anchors(settings: TrainSettings, train: Dataset, known: AnchorShapes | None) -> AnchorShapes:
+    box_sides = anchors.sides_at_input(train.records, settings.model.image_size)
+    wanted = settings.model.anchors
+    ratios, scale = wanted.ratios, wanted.scale
+    if known and ratios == "auto" and len(known.ratios) != wanted.count:
+        log(f"model.anchors.count={wanted.count} replaces the file's {counted(len(known.ratios), 'ratio')}.")
+        known = None
+    fitted = known or anchors.fit_anchors(box_sides, wanted.count, settings.data.seed)
+    shapes = AnchorShapes(
+        ratios=fitted.ratios if ratios == "auto" else ratios, scale=fitted.scale if scale == "auto" else scale
+    )
+    stock, fit = anchors.measure_fit(box_sides, anchors.STOCK), anchors.measure_fit(box_sides, shapes)
+    log(
+        f"Anchors: {counted(len(shapes.ratios), 'ratio')} at scale {shapes.scale:g}, mean best IoU "
+        f"{fit.mean_best_iou:.3f} (stock anchors: {stock.mean_best_iou:.3f})"
+    )
+    return shapes

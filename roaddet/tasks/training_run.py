@@ -1,0 +1,288 @@
+"""Putting a run together from its settings and data, and running it. Every rank does all of this."""
+
+import os
+import time
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from roaddet.augment.patches import PatchAugmentation, directional_classes, evidently_lack_direction
+from roaddet.augment.pipeline import Augmentation
+from roaddet.augment.policy import Policy
+from roaddet.config.train import TrainSettings
+from roaddet.core import challenge
+from roaddet.core.allocator import keep_freed_memory
+from roaddet.core.console import counted, log, silenced
+from roaddet.core.errors import UserError
+from roaddet.core.files import write_json
+from roaddet.core.labelled import LabelledBoxes, Record
+from roaddet.core.launch_env import LaunchEnv
+from roaddet.core.metadata import ModelMetadata
+from roaddet.core.progress import ProgressBar
+from roaddet.core.resources import usable_cores
+from roaddet.data.balance import inverse_frequencies, rare_class_weights
+from roaddet.data.pixels import PixelStore, mean_and_std
+from roaddet.engine.budget import Budget
+from roaddet.engine.build import Execution, build_model, build_train_step, plan_execution
+from roaddet.engine.checkpoint import BEST, LAST, Checkpoint, RunState, read_checkpoint
+from roaddet.engine.distributed.context import DistributedContext, init_distributed
+from roaddet.engine.history import curves_file
+from roaddet.engine.job import Job
+from roaddet.engine.loader import BatchPlan, TrainingImages
+from roaddet.engine.optim.optimizers import peak_lr
+from roaddet.engine.optim.schedule import Schedule
+from roaddet.engine.performance.compilation import autotuning
+from roaddet.engine.performance.pixel_cache import share_cache
+from roaddet.engine.performance.precision import choose_precision
+from roaddet.engine.run_folder import BATCH_PICTURE, METRICS
+from roaddet.engine.train_step import TrainStep
+from roaddet.engine.trainer import Trainer
+from roaddet.formats.images import write_jpeg
+from roaddet.inference.runtimes.torch_runtime import TorchRuntime
+from roaddet.models.devices import choose_device
+from roaddet.models.weights import load_model
+from roaddet.report.drawing import contact_sheet, draw_boxes
+from roaddet.tasks.image_task import ImageTask, predict_records
+from roaddet.tasks.metadata import build_metadata
+from roaddet.tasks.reporting import write_report
+
+_SMALLEST_BATCH, _LARGEST_GPU_BATCH = 8, 32
+_FEWEST_STEPS_PER_EPOCH = 64
+_FEWEST_IMAGES_PER_RANK = 2
+_MOST_WORKERS = 8
+_PICTURED_SAMPLES = 8
+
+
+@contextmanager
+def distributed_run(launch_env: LaunchEnv, settings: TrainSettings) -> Iterator[DistributedContext]:
+    with silenced(launch_env.rank > 0), init_distributed(launch_env, settings.trainer.device) as dist_ctx:
+        yield dist_ctx
+
+
+def run_single_process(job: Job) -> None:
+    run_training(job, DistributedContext(choose_device(job.settings.trainer.device)))
+
+
+def run_training(job: Job, dist_ctx: DistributedContext) -> None:
+    """Train to the end, from the folder's checkpoint if it has one, and write metrics.json."""
+    if dist_ctx.device.type == "cpu":
+        keep_freed_memory()
+    try:
+        state = _train(job, dist_ctx)
+    except torch.OutOfMemoryError:
+        raise UserError(
+            f"Out of memory on {dist_ctx.device}. Pass trainer.gradient_checkpointing=true, split each batch "
+            "further with trainer.accumulate=N, or lower model.image_size.\n"
+            "With trainer.batch_size=auto and trainer.accumulate=auto, the micro-batches are chosen to fit."
+        ) from None
+    if dist_ctx.is_main:
+        assert state.best_metrics is not None
+        write_json(job.folder.path / METRICS, state.best_metrics | {"epoch": state.best_epoch})
+
+
+def _train(job: Job, dist_ctx: DistributedContext) -> RunState:
+    settings, folder = job.settings, job.folder.path
+    policy = Policy(settings.augment.policy, settings.augment.box_only)
+    dtype = choose_precision(settings.trainer.precision, dist_ctx.device)
+    cores = _own_cores(dist_ctx)
+    if cores < torch.get_num_threads():  # torch counts the machine's, whatever the job's quota
+        torch.set_num_threads(cores)
+    store, (mean, std) = _read_pictures(job, dist_ctx)
+
+    checkpoint = _checkpoint_to_continue(job, dist_ctx)
+    metadata = checkpoint.metadata if checkpoint else build_metadata(settings, job.train, mean, std)
+    state = checkpoint.state if checkpoint else RunState(len(store.records), _batch_size(job, dist_ctx))
+    model = build_model(settings, metadata, store.records, dist_ctx, pretrained=checkpoint is None)
+    execution = plan_execution(settings, model, dtype, state.batch_size, state.image_count, dist_ctx)
+    train_step = build_train_step(settings, model, dtype, execution, dist_ctx)
+    if checkpoint:
+        train_step.load_state_dict(checkpoint.train_step, checkpoint.ema)
+        del checkpoint
+
+    weights = _sampling_weights(settings, store.records)
+    plan = BatchPlan(
+        state.image_count,
+        state.batch_size,
+        execution.micro_batches,
+        settings.seed,
+        dist_ctx.rank,
+        dist_ctx.world_size,
+        weights,
+    )
+    images = TrainingImages(store, _augmentation(settings, metadata, policy), plan)
+    year = settings.challenge or challenge.infer_year(metadata.classes)
+    task = ImageTask(
+        images, job.val.records, dist_ctx, dtype, _workers(settings, dist_ctx.device, cores), year
+    )
+
+    lr = peak_lr(settings.optim, state.batch_size, settings.is_long_run, settings.model.lr_factor)
+    schedule = Schedule(lr, settings.optim, plan.steps_per_epoch, settings.seed)
+    epochs, minutes = settings.length
+    spent = dist_ctx.broadcast(time.monotonic() - job.started) + state.seconds
+    budget = Budget(
+        epochs and epochs * plan.steps_per_epoch, minutes and 60 * minutes, time.monotonic() - spent
+    )
+
+    if dist_ctx.is_main:
+        job.folder.begin(curves_file(state.step))
+        _save_batch_picture(folder / BATCH_PICTURE, images, metadata.classes)
+    _announce(settings, dist_ctx, dtype, plan, execution, lr, state)
+    with autotuning(execution.autotuned):
+        if (execution.starts_slowly or execution.graphs or dist_ctx.is_distributed) and not state.finished:
+            _warm_up(train_step, task, execution, dist_ctx)
+        Trainer(task, train_step, schedule, budget, state, settings.trainer, folder, dist_ctx).fit()
+    if dist_ctx.is_main:
+        _write_report(job, state, task.best_predictions, dist_ctx.device)
+    return state
+
+
+def _warm_up(
+    train_step: TrainStep, task: ImageTask, execution: Execution, dist_ctx: DistributedContext
+) -> None:
+    """In the first step, these minutes would use up a timed run's warm-up, and hold back a stop signal."""
+    if execution.starts_slowly:
+        log("Preparing kernels, which can take minutes")
+    started = time.monotonic()
+    train_step.warm_up(task.example_micro_batches(), task.loss)
+    # Ranks meet here: one that finds its code in a cache must not start the schedule minutes early.
+    (seconds,) = dist_ctx.all_reduce_max(time.monotonic() - started)
+    if execution.starts_slowly:
+        log(f"Preparing kernels took {seconds:.0f} s")
+
+
+def _sampling_weights(settings: TrainSettings, records: Sequence[Record]) -> np.ndarray | None:
+    if settings.data.balance == "oversample":
+        return inverse_frequencies(records)[[patch.labels[0] for patch in records]]
+    power = settings.data.rare_class_power
+    return rare_class_weights(records, power) if power else None
+
+
+def _augmentation(
+    settings: TrainSettings, metadata: ModelMetadata, policy: Policy
+) -> Augmentation | PatchAugmentation:
+    augment, size, scale = settings.augment, metadata.image_size, settings.scale_range
+    if metadata.task == "detection":
+        return Augmentation(
+            size, metadata.padding_colour, policy, augment.flip, scale, augment.lighting, augment.mosaic
+        )
+    turns = (
+        evidently_lack_direction(metadata.classes)
+        if augment.quarter_turns == "auto"
+        else augment.quarter_turns
+    )
+    if turns and (directional := directional_classes(metadata.classes)):
+        raise UserError(f"augment.quarter_turns=true would turn {directional[0]}, which has a direction.")
+    return PatchAugmentation(size, policy, augment.flip, turns, scale, augment.lighting)
+
+
+def _write_report(job: Job, state: RunState, answers: list[Any] | None, device: torch.device) -> None:
+    folder, records, metrics = job.folder.path, job.val.records, state.best_metrics
+    assert metrics is not None
+    is_classifier = job.settings.model.task == "classification"
+    model = load_model(folder / BEST).place_on(device) if is_classifier or answers is None else None
+    if model and answers is None:
+        answers = predict_records(TorchRuntime(model), records)
+    subject = f"{job.settings.model.name}, epoch {state.best_epoch:g}, on its validation images"
+    chosen = "the epoch" if is_classifier else "the epoch and the thresholds"
+    notes = [f"These images also chose {chosen}, so the scores are optimistic."]
+    write_report(folder, subject, notes, metrics, records, answers or [], state.history, model)
+
+
+def _read_pictures(job: Job, dist_ctx: DistributedContext) -> tuple[PixelStore, list[list[float]]]:
+    """Each rank reads its share, so that a broken picture fails now. Also gives their mean and deviation."""
+    settings = job.settings
+    zoom = max(1, settings.scale_range[1])
+    store = PixelStore(job.train.records, settings.model.image_size, zoom, job.train.restorations)
+    train, val = (
+        share_cache(store, settings.data.cache_gb, dist_ctx),
+        dist_ctx.shard(range(len(job.val.records))),
+    )
+    with ProgressBar("Reading images", len(train) + len(val)) as bar:
+        own = dict(zip(train, store.read(train, bar.advance), strict=True))
+        PixelStore(job.val.records, settings.model.image_size).read(val, bar.advance)
+    moments = ChainMap(*dist_ctx.all_gather(own))
+    return store, mean_and_std([moments[index] for index in range(len(store.records))]).tolist()
+
+
+def _checkpoint_to_continue(job: Job, dist_ctx: DistributedContext) -> Checkpoint | None:
+    path = job.folder.path / LAST
+    checkpoint = read_checkpoint(path) if job.folder.is_continued and path.exists() else None
+    if len(set(dist_ctx.all_gather(checkpoint and checkpoint.state.step))) > 1:
+        raise UserError(
+            f"The ranks do not all see the same {path}. Put out= on a file system that they share."
+        )
+    if checkpoint is None:
+        return None
+    image_count, classes = checkpoint.state.image_count, checkpoint.metadata.classes
+    if (image_count, classes) != (len(job.train.records), job.train.classes):
+        raise UserError(
+            f"The data changed since this run began with {image_count:,} images of {', '.join(classes)}. "
+            f"Start a new run with model.pretrained={path}."
+        )
+    return checkpoint
+
+
+def _batch_size(job: Job, dist_ctx: DistributedContext) -> int:
+    """The global batch. Without a recipe each GPU keeps the batch of a lone one, and so its speed."""
+    trainer, image_count = job.settings.trainer, len(job.train.records)
+    if trainer.batch_size != "auto":
+        return trainer.batch_size
+    # A small data set needs updates more than it needs large batches.
+    by_data = image_count // _FEWEST_STEPS_PER_EPOCH // _SMALLEST_BATCH * _SMALLEST_BATCH
+    if dist_ctx.device.type == "cpu":
+        batch = int(np.clip(by_data, _SMALLEST_BATCH, trainer.largest_cpu_batch))
+    else:
+        each = int(np.clip(by_data, _SMALLEST_BATCH, _LARGEST_GPU_BATCH))
+        batch = max(each, min(each, image_count // dist_ctx.world_size) * dist_ctx.world_size)
+    return trainer.recipe_batch_size or max(batch, _FEWEST_IMAGES_PER_RANK * dist_ctx.world_size)
+
+
+def _own_cores(dist_ctx: DistributedContext) -> int:
+    """Slurm gives each task cores of its own; other launchers leave all of the job's cores to all."""
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    return max(1, usable_cores() // len(dist_ctx.neighbours(allowed)))
+
+
+def _workers(settings: TrainSettings, device: torch.device, cores: int) -> int:
+    if settings.trainer.workers != "auto":
+        return settings.trainer.workers
+    # On the CPU, the network needs the cores more.
+    return min(cores // 8 if device.type == "cpu" else cores - 1, _MOST_WORKERS)
+
+
+def _save_batch_picture(path: Path, images: TrainingImages, classes: tuple[str, ...]) -> None:
+    samples = [images.sample(number) for number in range(_PICTURED_SAMPLES)]
+    pictures = [draw_boxes(s.image, LabelledBoxes(s.boxes, s.labels, classes)) for s in samples]
+    write_jpeg(path, contact_sheet(pictures))
+
+
+def _announce(
+    settings: TrainSettings,
+    dist_ctx: DistributedContext,
+    dtype: torch.dtype,
+    plan: BatchPlan,
+    execution: Execution,
+    lr: float,
+    state: RunState,
+) -> None:
+    epochs, minutes = settings.length
+    limits = ([counted(epochs, "epoch")] if epochs else []) + ([f"{minutes:g} min"] if minutes else [])
+    height, width = settings.model.image_size
+    stem = "frozen stem, " if settings.freezes_stem else ""
+    where = (
+        f"{dist_ctx.world_size} processes on {dist_ctx.device.type}"
+        if dist_ctx.world_size > 1
+        else dist_ctx.device
+    )
+    log(
+        f"{settings.model.name} at {height} x {width}, {where}, {str(dtype).removeprefix('torch.')}, "
+        f"batch {plan.batch_size}{execution}, "
+        f"{settings.optim.name} at {lr:.2g}, {stem}for {' or '.join(limits)}"
+    )
+    if state.step:
+        log(f"Resuming at epoch {state.step / plan.steps_per_epoch:.2f}")

@@ -1,1 +1,0 @@
-"""One function per command, from settings to a result."""
