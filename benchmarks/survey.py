@@ -10,7 +10,7 @@ from benchmarks.harness import Bench, Table
 from roaddet.core.console import silenced
 from roaddet.core.labelled import Record
 from roaddet.data.dataset import Dataset
-from roaddet.data.patches import as_patches, read_patch
+from roaddet.data.images.patches import as_patches, read_patch
 from roaddet.data.synthetic.damage import Damage
 from roaddet.data.synthetic.drive import MOUNTING, Placed, SyntheticDrive, scatter_damage
 from roaddet.formats import voc

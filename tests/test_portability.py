@@ -17,7 +17,7 @@ import roaddet
 from roaddet.core.console import shell_quoted
 from roaddet.core.errors import UserError
 from roaddet.core.files import write_text
-from roaddet.data import media
+from roaddet.data.images import media
 from roaddet.data.synthetic import drive
 from roaddet.engine import history
 from roaddet.engine.optim import optimizers

@@ -17,8 +17,8 @@ from roaddet.core.metadata import ModelMetadata
 from roaddet.core.parallel import map_ahead
 from roaddet.core.progress import ProgressBar
 from roaddet.core.resizing import fit_scale
-from roaddet.data.pixels import PixelStore
-from roaddet.data.splits import subsample
+from roaddet.data.images.pixels import PixelStore
+from roaddet.data.splits.seeded import subsample
 from roaddet.engine.checkpoint import BEST
 from roaddet.engine.job import Job
 from roaddet.engine.run_folder import METRICS

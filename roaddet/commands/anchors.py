@@ -62,7 +62,7 @@ def _read_sides(settings: AnchorsSettings) -> np.ndarray:
         box_sides = box_sides[(box_sides > 0).all(axis=1)]
     else:
         dataset = load_dataset(
-            settings.source, settings.classes, "source", need_pictures=False, parts=("train",)
+            settings.source, settings.classes, "source", need_images=False, splits=("train",)
         )
         box_sides = sides_at_input(dataset.records, settings.image_size)
     if not len(box_sides):

@@ -16,9 +16,9 @@ from roaddet.core.labelled import Classification, Detections
 from roaddet.core.progress import ProgressBar
 from roaddet.data import predictions
 from roaddet.data.dataset import Dataset
+from roaddet.data.images.patches import CROP_MARK, are_patches, as_patches
 from roaddet.data.loading import load_classification_dataset, load_dataset, require_boxes
-from roaddet.data.named_splits import FOR_SCORING
-from roaddet.data.patches import CROP_MARK, are_patches, as_patches
+from roaddet.data.splits.named import FOR_SCORING
 from roaddet.formats import combination
 from roaddet.metrics.matching import match_all
 from roaddet.metrics.scoring import Metrics, score

@@ -39,7 +39,7 @@ def audit(*arguments: str, **keywords: Any) -> AuditResult:
     dataset, parts = _read(settings)
     predictor = _predictor_for(dataset, settings)
     with out.writing() as staging:
-        pictured = dataset.with_pictures().records
+        pictured = dataset.with_images().records
         with ProgressBar("Inspecting", len(pictured)) as bar:
             inspection = inspect(pictured, bar.advance)
         verdicts = judge_all(inspection)

@@ -35,8 +35,8 @@ def convert(*arguments: str, **keywords: Any) -> ConvertResult:
         count = write_pictures(settings, out)
         return ConvertResult(out.path, count, 0)
     # YOLO's labels mean nothing without their picture's size.
-    need_pictures = settings.format == "yolo"
-    dataset = load_dataset(settings.source, settings.classes, "source", need_pictures, rename=settings.rename)
+    need_images = settings.format == "yolo"
+    dataset = load_dataset(settings.source, settings.classes, "source", need_images, rename=settings.rename)
     dataset = _as_the_source_has_it(dataset, settings)
     out.protect(record.path for record in dataset.records if record.path)
     with out.writing() as staging, ProgressBar("Converting", len(dataset.records)) as bar:
@@ -47,7 +47,7 @@ def convert(*arguments: str, **keywords: Any) -> ConvertResult:
     if missing := sum(record.path is None for record in dataset.records):
         log(f"Labels without a picture: {missing:,}")
     print_next_step(
-        folder, written, "train", **{"data.train": folder / "data.yaml" if need_pictures else folder}
+        folder, written, "train", **{"data.train": folder / "data.yaml" if need_images else folder}
     )
     return ConvertResult(folder, len(dataset.records), dataset.box_counts().total())
 

@@ -13,11 +13,11 @@ from roaddet.core.files import as_tuple
 from roaddet.core.output_folder import OutputFolder
 from roaddet.core.parallel import map_ahead
 from roaddet.core.progress import ProgressBar
-from roaddet.data.loaders.layout import without_kind_folders
+from roaddet.data.images.media import find_media
+from roaddet.data.images.patches import as_patches, read_patch
+from roaddet.data.layout.listing import without_kind_folders
 from roaddet.data.loading import load_dataset, require_boxes
-from roaddet.data.media import find_media
-from roaddet.data.named_splits import main_split
-from roaddet.data.patches import as_patches, read_patch
+from roaddet.data.splits.named import main_split
 from roaddet.formats.images import write_jpeg
 
 Pictures = Iterator[tuple[PurePosixPath, np.ndarray]]
@@ -55,7 +55,7 @@ def _crops(settings: ConvertSettings, out: OutputFolder) -> Pictures:
 
 def _frames(settings: ConvertSettings) -> Pictures:
     """Subfolders stay, so that a folder of clips for each class gives one of frames."""
-    from roaddet.data.frames import distinct_frames
+    from roaddet.data.images.frames import distinct_frames
     from roaddet.formats.video import Video, at_rate
 
     media = find_media(as_tuple(settings.source), prefer_videos=True)

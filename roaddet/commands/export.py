@@ -14,7 +14,7 @@ from roaddet.core.allocator import keep_freed_memory
 from roaddet.core.console import counted, log
 from roaddet.core.errors import UserError
 from roaddet.core.files import as_tuple, write_json
-from roaddet.data.media import Media, find_media
+from roaddet.data.images.media import Media, find_media
 
 if TYPE_CHECKING:
     import numpy as np

@@ -21,7 +21,7 @@ from roaddet.core.files import absolute_path, as_tuple, atomic_write, growing_fi
 from roaddet.core.labelled import Classification, Detections
 from roaddet.core.parallel import fork, map_ahead
 from roaddet.core.progress import ProgressBar
-from roaddet.data.media import Media, find_media
+from roaddet.data.images.media import Media, find_media
 from roaddet.formats import detections_jsonl, submission
 from roaddet.formats.images import read_image, write_jpeg
 from roaddet.report.drawing import draw_found

@@ -18,7 +18,7 @@ from roaddet.core.files import as_tuple, file_digest
 from roaddet.core.parallel import map_ahead
 from roaddet.core.progress import ProgressBar
 from roaddet.core.times import EARLIEST, as_text, parse_time, parse_zone
-from roaddet.data.media import Media, find_media
+from roaddet.data.images.media import Media, find_media
 from roaddet.formats.combination import model_digest
 from roaddet.survey.calibration import USUAL_PITCH, USUAL_VIEW, calibrate
 from roaddet.survey.condition import Road, Segment, rate_segments

@@ -71,7 +71,7 @@ class Dataset:
         """A part of this data set. What reading it changed is told of the whole, not of each part."""
         return Dataset(self.source, records, self.classes)
 
-    def with_pictures(self) -> "Dataset":
+    def with_images(self) -> "Dataset":
         """Without the records whose picture is missing."""
         present = [record for record in self.records if record.path is not None]
         if not present:

@@ -7,10 +7,10 @@ from roaddet.core.console import log
 from roaddet.core.errors import UserError, did_you_mean
 from roaddet.core.files import as_tuple
 from roaddet.data.dataset import Dataset, renaming_reason
+from roaddet.data.images.patches import UNDAMAGED
 from roaddet.data.loaders.class_folders import has_class_folders, read_class_folders
-from roaddet.data.named_splits import main_split
-from roaddet.data.patches import UNDAMAGED
 from roaddet.data.reading import merge, read_dataset
+from roaddet.data.splits.named import main_split
 from roaddet.formats.split_names import TRAIN, VAL
 
 
@@ -18,16 +18,16 @@ def load_dataset(
     paths: Path | tuple[Path, ...],
     classes: tuple[str, ...] | None,
     key: str,
-    need_pictures: bool,
+    need_images: bool,
     default: tuple[str, ...] | None = None,
     rename: tuple[tuple[str, str], ...] = (),
-    parts: tuple[str, ...] = (),
+    splits: tuple[str, ...] = (),
     lenient: bool = False,
 ) -> Dataset:
     """`key` is the setting that gave `paths`. Unlike `classes`, `default` classes never name YOLO ids."""
     require_existing(paths, key)
     dataset = _merge(
-        [read_dataset(path, classes, dict(rename), parts, lenient) for path in as_tuple(paths)], parts
+        [read_dataset(path, classes, dict(rename), splits, lenient) for path in as_tuple(paths)], splits
     )
     path, labels = dataset.source, [*dataset.box_counts(), *dataset.left_out_labels]
     for old, new in rename:
@@ -35,8 +35,8 @@ def load_dataset(
             log(f"{key}: no label is called {old}, so none is renamed.{did_you_mean(old, labels)}")
     if classes is None and default is not None:
         dataset = dataset.with_classes(default)
-    if need_pictures:
-        dataset = dataset.with_pictures()
+    if need_images:
+        dataset = dataset.with_images()
 
     counts, others = dataset.box_counts(), sorted(dataset.left_out_labels)
     notes = dataset.notes()
@@ -64,10 +64,10 @@ def load_classification_dataset(
     paths: Path | tuple[Path, ...],
     classes: tuple[str, ...] | None,
     key: str,
-    need_pictures: bool = True,
+    need_images: bool = True,
     default: tuple[str, ...] | None = None,
     rename: tuple[tuple[str, str], ...] = (),
-    parts: tuple[str, ...] = (),
+    splits: tuple[str, ...] = (),
 ) -> Dataset:
     """`load_dataset` for a classifier: folders of classes, or boxes that are yet to be cut out."""
     require_existing(paths, key)
@@ -80,8 +80,8 @@ def load_classification_dataset(
         classes, default = (
             names and tuple(n for n in names if n != UNDAMAGED) for names in (classes, default)
         )
-        return load_dataset(paths, classes, key, need_pictures, default, rename, parts)
-    dataset = _merge([read_class_folders(path, parts) for path in as_tuple(paths)], parts)
+        return load_dataset(paths, classes, key, need_images, default, rename, splits)
+    dataset = _merge([read_class_folders(path, splits) for path in as_tuple(paths)], splits)
     for old in (old for old, _ in rename if old not in dataset.classes):
         log(f"{key}: no folder is called {old}, so none is renamed.{did_you_mean(old, dataset.classes)}")
     dataset = dataset.renamed(dict(rename))
@@ -92,27 +92,27 @@ def load_classification_dataset(
     for note in dataset.notes():
         log(f"{key}: {note}")
     dataset = dataset.with_classes(classes or dataset.classes)
-    kept = {patch: splits for patch, splits in dataset.record_splits().items() if len(patch)}
+    kept = {patch: own for patch, own in dataset.record_splits().items() if len(patch)}
     chosen = dataset.with_records(list(kept))
     return replace(chosen, splits=list(kept.values()), other_splits=dataset.other_splits)
 
 
-def _merge(datasets: list[Dataset], parts: tuple[str, ...]) -> Dataset:
+def _merge(datasets: list[Dataset], splits: tuple[str, ...]) -> Dataset:
     """For training, only a data set with both train and val keeps its splits. Others are split later."""
 
     def for_training(dataset: Dataset) -> Dataset:
-        splits = [main_split(own) or TRAIN for own in dataset.splits]
-        if dataset.records[0].is_model_labelled and len(set(splits)) > 1:
+        used_in = [main_split(own) or TRAIN for own in dataset.splits]
+        if dataset.records[0].is_model_labelled and len(set(used_in)) > 1:
             dataset.load_report.add(
-                "model-labelled images of val left out", dataset.source.name, splits.count(VAL)
+                "model-labelled images of val left out", dataset.source.name, used_in.count(VAL)
             )
-            records = [r for r, split in zip(dataset.records, splits, strict=True) if split == TRAIN]
+            records = [r for r, split in zip(dataset.records, used_in, strict=True) if split == TRAIN]
             return replace(dataset, records=records, splits=())
         return replace(
-            dataset, splits=[frozenset([split]) for split in splits] if len(set(splits)) > 1 else ()
+            dataset, splits=[frozenset([split]) for split in used_in] if len(set(used_in)) > 1 else ()
         )
 
-    return merge(list(map(for_training, datasets)) if TRAIN in parts else datasets)
+    return merge(list(map(for_training, datasets)) if TRAIN in splits else datasets)
 
 
 def require_existing(paths: Path | tuple[Path, ...] | None, key: str) -> None:

@@ -8,7 +8,7 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import read_json, read_text
 from roaddet.core.labelled import Classification, Detections
 from roaddet.data.dataset import Dataset
-from roaddet.data.loaders.layout import PathIndex
+from roaddet.data.layout.listing import PathIndex
 from roaddet.formats import coco, detections_jsonl, submission
 from roaddet.formats.detections_jsonl import Found
 

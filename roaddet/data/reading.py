@@ -11,29 +11,29 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path
 from roaddet.core.labelled import Record
 from roaddet.data.dataset import Dataset, in_order
-from roaddet.data.load_report import LoadReport
-from roaddet.data.loaders import index_cache
-from roaddet.data.loaders.checking import checked_records
-from roaddet.data.loaders.layout import Listing, list_dataset
-from roaddet.data.loaders.pairing import pair_by_stem
-from roaddet.data.loaders.pseudo_labels import read_pseudo_labels
-from roaddet.data.loaders.sources import COLOUR_NAMES, Candidate, LabelFinder
-from roaddet.data.loaders.split_assignment import assign_splits
-from roaddet.data.loaders.split_lists import (
-    SplitLists,
-    files_in_list,
-    home_of_list,
-    listed_by_manifest,
-    read_split_lists,
-)
-from roaddet.data.loaders.yolo_layout import (
+from roaddet.data.layout.listing import Listing, list_dataset
+from roaddet.data.layout.pairing import pair_by_stem
+from roaddet.data.layout.yolo import (
     label_files,
     list_places,
     names_files_above,
     places_of,
     row_meaning,
 )
-from roaddet.data.named_splits import Splits, choose
+from roaddet.data.load_report import LoadReport
+from roaddet.data.loaders import index_cache
+from roaddet.data.loaders.checking import checked_records
+from roaddet.data.loaders.pseudo_labels import read_pseudo_labels
+from roaddet.data.loaders.sources import COLOUR_NAMES, Candidate, LabelFinder
+from roaddet.data.splits.assignment import assign_splits
+from roaddet.data.splits.lists import (
+    SplitLists,
+    files_in_list,
+    home_of_list,
+    listed_by_manifest,
+    read_split_lists,
+)
+from roaddet.data.splits.named import Splits, choose
 from roaddet.formats import yolo_manifest
 from roaddet.formats.split_names import SPLITS, TRAINVAL, parse_split_name
 
@@ -42,12 +42,12 @@ def read_dataset(
     path: Path,
     classes: Sequence[str] | None = None,
     rename: Mapping[str, str] | None = None,
-    parts: Sequence[str] = (),
+    splits: Sequence[str] = (),
     lenient: bool = False,
 ) -> Dataset:
     """Read a folder, a COCO or CVAT file, detections, a YOLO manifest or a list of pictures.
 
-    Of a data set with splits, only `parts` are read, or all if none is given.
+    Of a data set with splits, only `splits` are read, or all if none is given.
     `classes` defaults to every label found, after `rename`. For YOLO labels without a names file, it names
     the ids, unless `rename` does. With `lenient`, unreadable files go into the tally.
     """
@@ -55,13 +55,13 @@ def read_dataset(
         raise UserError(f"{path} does not exist.")
     rename = rename or {}
     # The audit wants every detail of what is wrong, and the cache does not hold it.
-    entry = index_cache.Entry(path, (classes, rename, parts), is_enabled=path.is_dir() and not lenient)
+    entry = index_cache.Entry(path, (classes, rename, splits), is_enabled=path.is_dir() and not lenient)
     if cached := entry.load():
         return cached
 
     load_report = LoadReport(broken=[] if lenient else None)
     id_names = None if any(name.isdecimal() for name in rename) else classes
-    dataset = _read(path, parts, id_names, load_report, entry).renamed(rename)
+    dataset = _read(path, splits, id_names, load_report, entry).renamed(rename)
     if classes is None:
         found = dataset.box_counts()
         classes = [name for name in dataset.classes if name in found and not _is_negative_id(name)]

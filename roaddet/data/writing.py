@@ -9,8 +9,8 @@ from typing import Literal
 
 from roaddet.core.labelled import Record
 from roaddet.data.dataset import Dataset
-from roaddet.data.loaders.layout import without_kind_folders
-from roaddet.data.named_splits import main_split
+from roaddet.data.layout.listing import without_kind_folders
+from roaddet.data.splits.named import main_split
 from roaddet.formats import coco, voc, yolo, yolo_manifest
 from roaddet.formats.split_names import TRAIN, split_named
 

@@ -20,7 +20,7 @@ from roaddet.augment.pipeline import Augmentation
 from roaddet.augment.sample import Sample
 from roaddet.core.errors import UserError
 from roaddet.core.signals import STOP_SIGNALS
-from roaddet.data.pixels import PixelStore
+from roaddet.data.images.pixels import PixelStore
 from roaddet.models.contract import Targets
 
 _ORDER_STREAM, _AUGMENTATION_STREAM = 1, 2

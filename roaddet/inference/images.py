@@ -12,7 +12,7 @@ from roaddet.core.boxes import sides
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Record
 from roaddet.core.resizing import rescale
-from roaddet.data.patches import read_patch
+from roaddet.data.images.patches import read_patch
 from roaddet.formats.images import read_header, read_image, to_rgb
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from roaddet.core.labelled import LabelledBoxes, Record
 from roaddet.core.resizing import rescale
 from roaddet.data.audit.findings import Findings
 from roaddet.data.dataset import Dataset
-from roaddet.data.quality import Restoration
+from roaddet.data.images.quality import Restoration
 from roaddet.formats.images import read_image
 from roaddet.report.drawing import colour_of, draw_boxes
 from roaddet.report.pages import as_image_source, as_jpeg_source, write_page

@@ -14,7 +14,7 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import write_json
 from roaddet.core.labelled import Record
 from roaddet.core.resizing import rescale
-from roaddet.data.patches import read_patch
+from roaddet.data.images.patches import read_patch
 from roaddet.metrics.classification import class_intervals, confusion, roc_curve
 from roaddet.metrics.intervals import RESAMPLES, all_widened
 from roaddet.report.charts import CLASSES_IN_MATRIX, CLASSES_PLOTTED, Chart, Curve, commonest, training_charts

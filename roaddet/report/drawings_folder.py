@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 
-from roaddet.data.media import Media
+from roaddet.data.images.media import Media
 
 DRAWINGS = "drawings"
 

@@ -16,7 +16,7 @@ from roaddet.core.errors import UserError
 from roaddet.core.parallel import map_ahead
 from roaddet.core.progress import clock
 from roaddet.core.times import EARLIEST, as_text
-from roaddet.data.media import Media
+from roaddet.data.images.media import Media
 from roaddet.formats.geotags import Geotag, read_geotag
 from roaddet.formats.tracks import read_track
 from roaddet.formats.video import Frame, Video

@@ -12,13 +12,13 @@ from roaddet.core.errors import UserError, did_you_mean
 from roaddet.core.metadata import TaskName
 from roaddet.core.parallel import map_ahead
 from roaddet.core.progress import ProgressBar
-from roaddet.data import splits
 from roaddet.data.balance import resampled
 from roaddet.data.dataset import Dataset
+from roaddet.data.images.patches import are_patches, as_patches
 from roaddet.data.loading import load_classification_dataset, load_dataset, require_boxes
-from roaddet.data.named_splits import main_split
-from roaddet.data.patches import are_patches, as_patches
 from roaddet.data.presets import PRESETS
+from roaddet.data.splits import seeded
+from roaddet.data.splits.named import main_split
 from roaddet.engine.run_folder import DEMO_DATA
 from roaddet.formats.split_names import TRAIN, VAL
 
@@ -56,7 +56,7 @@ def load_training_data(
             log("data.train: train and val are pooled, to be split as asked")
         train, val = _split(train, settings)
     if settings.fraction < 1:
-        train = splits.subsample(train, settings.fraction, settings.seed)
+        train = seeded.subsample(train, settings.fraction, settings.seed)
     if task == "classification":
         return _as_patches(train, val, settings)
     if settings.quality:
@@ -70,7 +70,7 @@ def load_training_data(
     return train, val
 
 
-def _own_splits(dataset: Dataset, settings: DataSettings, keep_classes: bool) -> splits.Parts:
+def _own_splits(dataset: Dataset, settings: DataSettings, keep_classes: bool) -> seeded.TrainAndVal:
     """Return the data's own train and val. Merged data sets that have no val give their share to each."""
     records = defaultdict(list)
     for record, own in dataset.record_splits().items():
@@ -100,7 +100,7 @@ def _own_splits(dataset: Dataset, settings: DataSettings, keep_classes: bool) ->
     return train, require_boxes(val, "data.train")
 
 
-def _as_patches(train: Dataset, val: Dataset, settings: DataSettings) -> splits.Parts:
+def _as_patches(train: Dataset, val: Dataset, settings: DataSettings) -> seeded.TrainAndVal:
     """Crops are cut after the split, so that those of one image stay together."""
     train, val = as_patches(train), as_patches(val)
     if missing := [name for name in train.classes if name not in train.box_counts()]:
@@ -134,7 +134,7 @@ def patch_groups(dataset: Dataset) -> np.ndarray:
     return np.array([numbers[patch.path] for patch in dataset.records])
 
 
-def _split(dataset: Dataset, settings: DataSettings) -> splits.Parts:
+def _split(dataset: Dataset, settings: DataSettings) -> seeded.TrainAndVal:
     """Hold out images for validation, but never model-labelled ones."""
     is_true = np.array([not record.is_model_labelled for record in dataset.records])
     if not is_true.any():
@@ -144,15 +144,15 @@ def _split(dataset: Dataset, settings: DataSettings) -> splits.Parts:
         )
     labelled = dataset.with_records(list(compress(dataset.records, is_true)))
     if settings.val_country:
-        train, val = splits.leave_out_country(dataset, settings.val_country)
+        train, val = seeded.leave_out_country(dataset, settings.val_country)
         val = val.with_records([record for record in val.records if not record.is_model_labelled])
         return train, require_boxes(val, "data.val_country")
     groups = _duplicate_groups(dataset, parts=2 if settings.fold is None else settings.folds)
     own_groups = None if groups is None else np.unique(groups[is_true], return_inverse=True)[1]
     if settings.fold is None:
-        _, val = splits.split(labelled, settings.val_fraction, settings.seed, own_groups)
+        _, val = seeded.split(labelled, settings.val_fraction, settings.seed, own_groups)
     else:
-        _, val = splits.fold(labelled, settings.fold, settings.folds, settings.seed, own_groups)
+        _, val = seeded.fold(labelled, settings.fold, settings.folds, settings.seed, own_groups)
     held_out = set(val.records)
     is_val = np.array([record in held_out for record in dataset.records])
     is_like_val = is_val if groups is None else np.isin(groups, groups[is_val])
@@ -162,7 +162,7 @@ def _split(dataset: Dataset, settings: DataSettings) -> splits.Parts:
 
 
 def _duplicate_groups(dataset: Dataset, parts: int) -> np.ndarray | None:
-    from roaddet.data.duplicates import duplicate_groups, read_fingerprint
+    from roaddet.data.images.duplicates import duplicate_groups, read_fingerprint
 
     fingerprints = []
     with ProgressBar("Looking for near-duplicates", len(dataset.records)) as bar:
@@ -171,7 +171,7 @@ def _duplicate_groups(dataset: Dataset, parts: int) -> np.ndarray | None:
             bar.advance()
     groups = duplicate_groups(dataset.records, np.stack(fingerprints))
     sizes = np.bincount(groups)
-    if splits.damaged_group_count(dataset, groups) < parts and sizes.max() > 1:
+    if seeded.damaged_group_count(dataset, groups) < parts and sizes.max() > 1:
         log("data.train: the images are too alike to keep near-duplicates apart, so the scores will flatter.")
         return None
     if sizes.max() > 1:
@@ -201,7 +201,7 @@ def _with_quality_control(train: Dataset) -> Dataset:
 
 
 def _without_validation_images(train: Dataset, val: Dataset) -> Dataset:
-    rest = splits.without_images_of(train, val)
+    rest = seeded.without_images_of(train, val)
     if not rest.records:
         log("Every training image is in data.val too, so the scores say nothing about new images.")
         return train

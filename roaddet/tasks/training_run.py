@@ -26,7 +26,7 @@ from roaddet.core.metadata import ModelMetadata
 from roaddet.core.progress import ProgressBar
 from roaddet.core.resources import usable_cores
 from roaddet.data.balance import inverse_frequencies, rare_class_weights
-from roaddet.data.pixels import PixelStore, mean_and_std
+from roaddet.data.images.pixels import PixelStore, mean_and_std
 from roaddet.engine.budget import Budget
 from roaddet.engine.build import Execution, build_model, build_train_step, plan_execution
 from roaddet.engine.checkpoint import BEST, LAST, Checkpoint, RunState, read_checkpoint

@@ -13,7 +13,7 @@ from roaddet.config.compose import load_settings, to_overrides
 from roaddet.config.train import TrainSettings
 from roaddet.data.audit.split_findings import compare_splits
 from roaddet.data.dataset import Dataset
-from roaddet.data.pixels import PixelStore
+from roaddet.data.images.pixels import PixelStore
 from roaddet.formats import voc
 from roaddet.formats.images import read_image, write_jpeg
 from roaddet.tasks.training_data import load_training_data

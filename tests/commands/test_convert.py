@@ -46,8 +46,8 @@ def test_namesakes_stay_apart_and_parts_stay_parts(tmp_path):
     for part, images, label in (("train", "images", "a"), ("valid", "images", "b")):
         write_voc(tmp_path / "roads" / part, "x", (label, BOX), images=images)
     out = roaddet.convert(source="roads", format="yolo", rename={"a": "z"}).out
-    assert objects_of(read_dataset(out / "data.yaml", parts=["train"]).records[0]) == [("z", BOX)]
-    assert objects_of(read_dataset(out / "data.yaml", parts=["val"]).records[0]) == [("b", BOX)]
+    assert objects_of(read_dataset(out / "data.yaml", splits=["train"]).records[0]) == [("z", BOX)]
+    assert objects_of(read_dataset(out / "data.yaml", splits=["val"]).records[0]) == [("b", BOX)]
 
     names = ["a.jpg", "a.png", "A.jpg", "classes.jpg", "../../up.jpg"]
     picture = tmp_path / "roads/train/images/x.jpg"

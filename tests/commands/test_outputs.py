@@ -9,8 +9,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import roaddet
 from roaddet.core.output_record import RECORD
+from roaddet.data.images.media import find_media
 from roaddet.data.loaders.class_folders import has_class_folders, read_class_folders
-from roaddet.data.media import find_media
 from roaddet.engine.history import History, curves_file
 from tests.helpers import TINY_RUN, read_lines, write, write_image, write_voc
 

@@ -62,7 +62,7 @@ def test_labels_without_pictures_can_be_scored_against_but_not_trained_on(tmp_pa
         ("b.jpg", None, 100),
     ]
     with pytest.raises(UserError, match="no pictures"):
-        dataset.with_pictures()
+        dataset.with_images()
 
 
 def test_crowd_regions_are_counted(tmp_path):
@@ -92,7 +92,7 @@ def test_a_broken_file_is_named(tmp_path, text, cause):
 def test_real_roboflow_export_whose_categories_share_a_name(real_data):
     dataset = read_dataset(real_data / "roboflow_coco")
     boxes = json.loads((real_data / "roboflow_coco/valid/_annotations.coco.json").read_text())["annotations"]
-    assert (len(dataset.with_pictures().records), dataset.box_counts()) == (24, {"pothole": len(boxes)})
+    assert (len(dataset.with_images().records), dataset.box_counts()) == (24, {"pothole": len(boxes)})
 
 
 def test_a_split_does_not_borrow_a_missing_picture_from_another(tmp_path):

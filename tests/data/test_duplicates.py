@@ -1,8 +1,8 @@
 import cv2
 import numpy as np
 
-from roaddet.data import duplicates
-from roaddet.data.duplicates import duplicate_groups, fingerprint
+from roaddet.data.images import duplicates
+from roaddet.data.images.duplicates import duplicate_groups, fingerprint
 from roaddet.data.reading import read_dataset
 from roaddet.formats.images import read_image
 from tests.helpers import record

@@ -71,7 +71,7 @@ def test_a_damaged_cache_is_a_miss(folder):
 def test_each_split_has_its_own_entry_and_a_changed_list_is_noticed(folder):
     def names(split):
         time.sleep(0.05)
-        first, cached = (read_dataset(folder / "images", parts=[split]) for _ in range(2))
+        first, cached = (read_dataset(folder / "images", splits=[split]) for _ in range(2))
         assert (list(cached.splits), cached.other_splits) == (list(first.splits), first.other_splits)
         return [record.path.stem for record in cached.records]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from roaddet.data.media import find_media
+from roaddet.data.images.media import find_media
 from roaddet.data.reading import read_dataset
 from roaddet.formats.masks import region_boxes
 from tests.helpers import objects_of, write, write_image

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from roaddet.core.errors import UserError
-from roaddet.data.media import find_media
+from roaddet.data.images.media import find_media
 from tests.helpers import write
 
 

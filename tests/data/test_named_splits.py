@@ -9,8 +9,8 @@ from roaddet.config.compose import load_settings, to_overrides
 from roaddet.config.train import TrainSettings
 from roaddet.core.errors import UserError
 from roaddet.data.loaders.class_folders import read_class_folders
-from roaddet.data.named_splits import FOR_SCORING
 from roaddet.data.reading import read_dataset
+from roaddet.data.splits.named import FOR_SCORING
 from roaddet.formats.split_names import split_named, splits_among
 from roaddet.tasks.training_data import load_training_data
 from tests.helpers import voc_xml, write, write_image, write_voc
@@ -137,8 +137,8 @@ def test_each_layout_trains_on_train_and_scores_val_and_converts_with_its_splits
     for format, name in (("yolo", "data.yaml"), ("coco", "annotations.json"), ("voc", "")):
         converted = roaddet.convert(source=path, format=format, out=format).out / name
         for split, own in STEMS.items():
-            assert stems(read_dataset(converted, parts=[split])) == own
-    assert stems(read_dataset(path, parts=FOR_SCORING)) == STEMS["val"]
+            assert stems(read_dataset(converted, splits=[split])) == own
+    assert stems(read_dataset(path, splits=FOR_SCORING)) == STEMS["val"]
 
 
 def test_names_that_only_contain_such_a_word_are_no_splits():
@@ -157,15 +157,15 @@ def test_a_split_that_the_user_names_is_taken_as_asked(tmp_path):
     folders("train", "val", "test")(tmp_path / "roads")
     coco_files(tmp_path / "coco")
     for path in ("roads/test", "coco/annotations/instances_test2017.json"):
-        assert stems(read_dataset(tmp_path / path, parts=["train", "val"])) == ["test0"]
+        assert stems(read_dataset(tmp_path / path, splits=["train", "val"])) == ["test0"]
     names = ["train/images/train0.jpg", "test/images/test0.jpg"]
     mixed = write(tmp_path / "roads/val.json", coco_text(names))
-    assert stems(read_dataset(mixed, parts=FOR_SCORING)) == ["test0", "train0"]
+    assert stems(read_dataset(mixed, splits=FOR_SCORING)) == ["test0", "train0"]
 
 
 def test_test_is_scored_without_val_but_never_trained_or_validated_on(tmp_path):
     folders("trainval", "trainval", "test")(tmp_path / "roads")
-    assert stems(read_dataset(tmp_path / "roads", parts=FOR_SCORING)) == ["test0"]
+    assert stems(read_dataset(tmp_path / "roads", splits=FOR_SCORING)) == ["test0"]
     write(tmp_path / "roads/test/annotations/xmls/test0.xml", "broken")
     train, val = training_data("data.train=roads")
     assert sorted(stems(train) + stems(val)) == STEMS["train"] + STEMS["val"]
@@ -177,14 +177,14 @@ def test_test_does_not_stand_in_for_a_training_set_without_labels(tmp_path):
     write_image(tmp_path / "train/images/a.jpg")
     write_voc(tmp_path / "test", "b", ("a", BOX))
     with pytest.raises(UserError, match="no `train` images with labels"):
-        read_dataset(tmp_path, parts=["train", "val"])
+        read_dataset(tmp_path, splits=["train", "val"])
 
 
 def test_a_manifest_that_names_one_folder_twice_or_a_folder_of_splits(tmp_path):
     for split in ("train", "test"):
         write_yolo(tmp_path / "images" / split, split)
     dataset = read_dataset(
-        write(tmp_path / "data.yaml", "train: images\nval: images/train"), parts=["train", "val"]
+        write(tmp_path / "data.yaml", "train: images\nval: images/train"), splits=["train", "val"]
     )
     assert (stems(dataset), dataset.splits) == (["train"], [{"train"}])
 
@@ -263,7 +263,7 @@ def test_model_labelled_images_are_never_validated_on(tmp_path, key):
 )
 def test_a_list_of_pictures_is_a_data_set(tmp_path, lay_out, name):
     path = lay_out(tmp_path) / name
-    assert stems(read_dataset(path, parts=FOR_SCORING)) == ["test0"]
+    assert stems(read_dataset(path, splits=FOR_SCORING)) == ["test0"]
     assert stems(read_dataset(write(path, "train1.xml\n\nval0.JPG"))) == ["train1", "val0"]
     with pytest.raises(UserError, match="lists no labelled picture"):
         read_dataset(write(path, "gone"))

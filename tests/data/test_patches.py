@@ -9,8 +9,8 @@ from roaddet.config.compose import load_settings, to_overrides
 from roaddet.config.train import TrainSettings
 from roaddet.core.boxes import pairwise_iou
 from roaddet.data.balance import inverse_frequencies, resampled
+from roaddet.data.images.patches import as_patches, read_patch
 from roaddet.data.loaders.class_folders import read_class_folders
-from roaddet.data.patches import as_patches, read_patch
 from roaddet.data.reading import read_dataset
 from roaddet.data.synthetic.scene import draw_scene
 from roaddet.formats.images import write_jpeg

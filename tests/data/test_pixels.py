@@ -4,7 +4,7 @@ from PIL import Image
 
 from roaddet.core.labelled import Record
 from roaddet.core.resizing import rescale
-from roaddet.data.pixels import PixelStore, mean_and_std
+from roaddet.data.images.pixels import PixelStore, mean_and_std
 from roaddet.formats.images import read_image
 from tests.helpers import bright_box_in, write_image
 

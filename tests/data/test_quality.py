@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from roaddet.data import quality
+from roaddet.data.images import quality
 from roaddet.data.reading import read_dataset
 from roaddet.formats.images import write_jpeg
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from roaddet.core.errors import UserError
 from roaddet.data.dataset import Dataset
-from roaddet.data.splits import fold, leave_out_country, split, subsample
+from roaddet.data.splits.seeded import fold, leave_out_country, split, subsample
 from tests.helpers import CLASSES, record
 
 BOX = [0, 0, 9, 9]

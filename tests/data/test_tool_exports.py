@@ -134,8 +134,8 @@ def test_a_data_yaml_from_another_computer(tmp_path, layout, paths):
         write(tmp_path / f"roads/{part}.txt", f"data/images/{part}/{part}1.jpg\r\n")
     write_image(tmp_path / "train/images/another_data_set.jpg")
     manifest = write(tmp_path / "roads/roads.yaml", f"{paths}\nnames: [a, b]")
-    assert contents(manifest, parts=["train"]) == {"train1": [("b", BOX)]}
-    assert contents(manifest, parts=["val"]) == {"valid1": [("b", BOX)]}
+    assert contents(manifest, splits=["train"]) == {"train1": [("b", BOX)]}
+    assert contents(manifest, splits=["val"]) == {"valid1": [("b", BOX)]}
     assert list(contents(manifest)) == ["train1", "valid1"]
 
 
@@ -147,8 +147,8 @@ def test_darknet_lists_its_parts_within_one_folder(tmp_path):
     write(tmp_path / "roads.names", "x\ny\n")
     keys = "classes = 2\ntrain = data/train.txt\nvalid = data/test.txt\nnames = data/roads.names\n"
     manifest = write(tmp_path / "obj.data", keys)
-    assert contents(manifest, parts=["val"]) == {"b": [("y", BOX)]}
-    assert read_dataset(manifest, parts=["val"]).load_report.changes == []
+    assert contents(manifest, splits=["val"]) == {"b": [("y", BOX)]}
+    assert read_dataset(manifest, splits=["val"]).load_report.changes == []
     assert contents(tmp_path) == {"a": [("y", BOX)], "b": [("y", BOX)]}
 
 
@@ -242,7 +242,7 @@ def test_a_manifest_may_name_another_data_set_and_counts_what_it_leaves_out(tmp_
     write_yolo(tmp_path / "a", "more/4")
     manifest = write(tmp_path / "a/x.yaml", "train: images\ntest: val.txt\nnames: [x, y]")
     with pytest.raises(UserError, match="no `val` images"):
-        read_dataset(manifest, parts=["val"])
+        read_dataset(manifest, splits=["val"])
 
 
 def test_a_names_file_covers_its_own_parts_but_not_another_collection(tmp_path):

@@ -15,7 +15,7 @@ from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_
 
 from roaddet.core.labelled import Record
 from roaddet.core.launch_env import LaunchEnv
-from roaddet.data import pixels
+from roaddet.data.images import pixels
 from roaddet.engine.distributed import context
 from roaddet.engine.distributed.context import DistributedContext, init_distributed
 from roaddet.engine.performance import pixel_cache

@@ -9,7 +9,7 @@ from roaddet.augment.pipeline import Augmentation
 from roaddet.augment.policy import Policy
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Record
-from roaddet.data.pixels import PixelStore
+from roaddet.data.images.pixels import PixelStore
 from roaddet.engine.loader import BatchPlan, TrainingImages
 from tests.helpers import bright_box_in, write_image
 

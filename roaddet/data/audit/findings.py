@@ -10,9 +10,9 @@ import numpy as np
 from roaddet.core.boxes import sides
 from roaddet.core.challenge import country_of
 from roaddet.core.labelled import Record
-from roaddet.data import duplicates, quality
 from roaddet.data.audit.inspection import Inspection, boxes_in_one_place
 from roaddet.data.dataset import Dataset
+from roaddet.data.images import duplicates, quality
 
 Findings = dict[str, Any]
 

@@ -9,7 +9,7 @@ from roaddet.core.boxes import pairwise_iou
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Record
 from roaddet.core.parallel import map_ahead
-from roaddet.data import duplicates, quality
+from roaddet.data.images import duplicates, quality
 
 _SAME_PLACE_IOU = 0.9
 

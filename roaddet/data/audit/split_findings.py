@@ -12,7 +12,7 @@ from roaddet.core.console import counted
 from roaddet.core.labelled import Record
 from roaddet.data.audit.findings import Findings
 from roaddet.data.dataset import Dataset
-from roaddet.data.named_splits import Splits, main_split
+from roaddet.data.splits.named import Splits, main_split
 from roaddet.formats.split_names import SPLITS, TEST, TRAIN, VAL
 
 # Two shares differ notably if they are this far apart, and too far for chance.

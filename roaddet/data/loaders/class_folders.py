@@ -11,11 +11,11 @@ from roaddet.core.files import absolute_path
 from roaddet.core.labelled import Patch, Record
 from roaddet.core.walking import Walk, list_files
 from roaddet.data.dataset import Dataset, in_order
+from roaddet.data.images.media import is_video
+from roaddet.data.layout.listing import list_dataset
 from roaddet.data.load_report import LoadReport
-from roaddet.data.loaders.layout import list_dataset
 from roaddet.data.loaders.sources import LabelFinder, NoLabels
-from roaddet.data.media import is_video
-from roaddet.data.named_splits import Splits, choose, settle
+from roaddet.data.splits.named import Splits, choose, settle
 from roaddet.formats.images import is_image, read_header
 from roaddet.formats.split_names import TEST, TRAIN, TRAINVAL, split_named, splits_among
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path, read_json, read_text
 from roaddet.core.labelled import Annotation, Detections
+from roaddet.data.layout.listing import Listing
 from roaddet.data.load_report import LoadReport
 from roaddet.data.loaders.checking import Labelled
-from roaddet.data.loaders.layout import Listing
 from roaddet.data.loaders.sources import Candidate
 from roaddet.formats import detections_jsonl
 from roaddet.formats.images import read_header

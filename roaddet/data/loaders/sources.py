@@ -13,11 +13,11 @@ import numpy as np
 from roaddet.core.errors import UserError
 from roaddet.core.files import MAX_LABEL_BYTES, absolute_path, read_json
 from roaddet.core.labelled import Annotation
+from roaddet.data.layout.listing import Listing
+from roaddet.data.layout.pairing import pair_by_stem, pictures_in_doubt, pictures_named
+from roaddet.data.layout.yolo import RowMeaning, label_files, row_meaning
 from roaddet.data.load_report import LoadReport
 from roaddet.data.loaders.checking import Labelled
-from roaddet.data.loaders.layout import Listing
-from roaddet.data.loaders.pairing import pair_by_stem, pictures_in_doubt, pictures_named
-from roaddet.data.loaders.yolo_layout import RowMeaning, label_files, row_meaning
 from roaddet.formats import coco, cvat, labelme, masks, voc, yolo
 from roaddet.formats.images import read_header
 from roaddet.formats.xml_files import read_root

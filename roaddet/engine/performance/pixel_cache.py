@@ -13,7 +13,7 @@ import torch
 
 from roaddet.core.files import writing_to
 from roaddet.core.resources import usable_memory
-from roaddet.data.pixels import PixelStore
+from roaddet.data.images.pixels import PixelStore
 from roaddet.engine.distributed.context import DistributedContext
 
 _BYTES_PER_RANK = 4 * 2**30

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from roaddet.data.duplicates import fingerprint, likeness
+from roaddet.data.images.duplicates import fingerprint, likeness
 from roaddet.formats.video import Frame
 
 # Stricter than for leaks: along a road, views a second apart are alike and still worth having.

@@ -8,9 +8,9 @@ from pathlib import Path, PureWindowsPath
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_text
+from roaddet.data.layout.listing import IMAGE_SETS, Listing, PathIndex, is_in_label_folder
+from roaddet.data.layout.yolo import manifests_in, places_of
 from roaddet.data.load_report import LoadReport
-from roaddet.data.loaders.layout import IMAGE_SETS, Listing, PathIndex, is_in_label_folder
-from roaddet.data.loaders.yolo_layout import manifests_in, places_of
 from roaddet.formats.images import is_image
 from roaddet.formats.split_names import TRAIN, TRAINVAL, split_named, splits_among, splits_of_folders
 from roaddet.formats.yolo_manifest import Manifest

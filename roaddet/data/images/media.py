@@ -12,7 +12,7 @@ from roaddet.core.console import log, shell_quoted
 from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path, read_text
 from roaddet.core.walking import Walk, walk_files
-from roaddet.data.loaders.mask_layout import find_masks
+from roaddet.data.layout.masks import find_masks
 from roaddet.formats.images import is_image
 
 _VIDEO_SUFFIXES = frozenset(

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 from roaddet.core.files import absolute_path
 from roaddet.core.walking import list_files
-from roaddet.data.loaders.mask_layout import MASK_WORDS, Mask, find_masks
+from roaddet.data.layout.masks import MASK_WORDS, Mask, find_masks
 from roaddet.formats.images import is_image
 
 _IMAGE_FOLDERS = frozenset({"images", "image", "jpegimages", "imgs", "img"})

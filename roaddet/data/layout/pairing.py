@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from urllib.parse import unquote
 
 from roaddet.core.errors import UserError
+from roaddet.data.layout.listing import Listing, PathIndex, plain_folders
 from roaddet.data.load_report import LoadReport
-from roaddet.data.loaders.layout import Listing, PathIndex, plain_folders
 from roaddet.formats.images import is_image
 from roaddet.formats.split_names import split_named
 

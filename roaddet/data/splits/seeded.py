@@ -8,20 +8,22 @@ from roaddet.core.challenge import country_of
 from roaddet.core.errors import UserError, did_you_mean
 from roaddet.data.dataset import Dataset
 
-Parts = tuple[Dataset, Dataset]  # for training and for validation
+TrainAndVal = tuple[Dataset, Dataset]
 
 
-def split(dataset: Dataset, val_fraction: float, seed: int, groups: np.ndarray | None = None) -> Parts:
+def split(dataset: Dataset, val_fraction: float, seed: int, groups: np.ndarray | None = None) -> TrainAndVal:
     """Each part gets its share of every class and country. Records of one group stay together."""
     return _parted(dataset, _deal(dataset, [1 - val_fraction, val_fraction], seed, groups) == 1)
 
 
-def fold(dataset: Dataset, number: int, count: int, seed: int, groups: np.ndarray | None = None) -> Parts:
+def fold(
+    dataset: Dataset, number: int, count: int, seed: int, groups: np.ndarray | None = None
+) -> TrainAndVal:
     """Like `split`. Over the numbers from 0 to `count` - 1, each record is held out once."""
     return _parted(dataset, _deal(dataset, [1 / count] * count, seed, groups) == number)
 
 
-def leave_out_country(dataset: Dataset, country: str) -> Parts:
+def leave_out_country(dataset: Dataset, country: str) -> TrainAndVal:
     """`China` stands for both of its cameras."""
     countries = [country_of(record.name) or "other" for record in dataset.records]
     held_out = np.array([country.lower() in (name.lower(), name.lower().split("_")[0]) for name in countries])
@@ -88,7 +90,7 @@ def _features(dataset: Dataset) -> np.ndarray:
     return np.column_stack([boxes, ~boxes.any(axis=1), countries[:, None] == np.unique(countries)])
 
 
-def _parted(dataset: Dataset, held_out: np.ndarray) -> Parts:
+def _parted(dataset: Dataset, held_out: np.ndarray) -> TrainAndVal:
     return _part(dataset, ~held_out), _part(dataset, held_out)
 
 

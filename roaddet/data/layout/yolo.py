@@ -9,8 +9,8 @@ from pathlib import Path, PureWindowsPath
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path, read_text
+from roaddet.data.layout.listing import Listing, list_dataset, without_kind_folders
 from roaddet.data.load_report import LoadReport
-from roaddet.data.loaders.layout import Listing, list_dataset, without_kind_folders
 from roaddet.formats import yolo, yolo_manifest
 from roaddet.formats.images import is_image
 from roaddet.formats.split_names import TEST, split_named

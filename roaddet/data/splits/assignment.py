@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from roaddet.data.layout.listing import Listing
 from roaddet.data.load_report import LoadReport
-from roaddet.data.loaders.layout import Listing
 from roaddet.data.loaders.sources import Candidate
-from roaddet.data.loaders.split_lists import SplitLists
-from roaddet.data.named_splits import Splits, settle
+from roaddet.data.splits.lists import SplitLists
+from roaddet.data.splits.named import Splits, settle
 from roaddet.formats.split_names import TEST, TRAIN, VAL, splits_of_folders
 
 

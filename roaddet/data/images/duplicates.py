@@ -10,7 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from roaddet.core.labelled import Record
-from roaddet.data.patches import CROP_MARK
+from roaddet.data.images.patches import CROP_MARK
 from roaddet.formats.images import read_image
 
 # The correlation of two fingerprints from which their pictures count as near-duplicates.

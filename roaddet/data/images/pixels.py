@@ -10,7 +10,7 @@ from roaddet.core.boxes import sides
 from roaddet.core.labelled import Patch, Record
 from roaddet.core.parallel import map_ahead
 from roaddet.core.resizing import fit_scale, rescale
-from roaddet.data.patches import read_patch
+from roaddet.data.images.patches import read_patch
 from roaddet.formats.images import read_image
 
 # A data set of one flat colour must not be divided by zero.

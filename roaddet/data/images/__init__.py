@@ -1,0 +1,1 @@
+"""Work on the images themselves: finding, caching, cropping, comparing and judging them."""

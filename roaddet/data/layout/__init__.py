@@ -1,0 +1,1 @@
+"""Where a data set keeps its files, and which labels belong to which image."""

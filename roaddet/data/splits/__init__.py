@@ -1,0 +1,1 @@
+"""Train, val and test: the splits that a data set brings along, and seeded ones."""
