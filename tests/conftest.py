@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,13 @@ def _work_in_a_scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setattr(cache, "user_cache_path", lambda _: tmp_path_factory.getbasetemp() / "cache")
     for name in [name for name in os.environ if name.startswith(("SLURM_", "ROADDET_DATA"))]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _keep_the_captured_stderr_open(monkeypatch):
+    """A sweep's logging set-up closes all handlers, and absl's would then close pytest's stderr."""
+    if absl_logging := sys.modules.get("absl.logging"):
+        monkeypatch.setattr(absl_logging.PythonHandler, "close", lambda _: None)
 
 
 @pytest.fixture(scope="session")

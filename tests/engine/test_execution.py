@@ -21,10 +21,10 @@ GB = 10**9
 def context_of(ranks, device="cuda"):
     return SimpleNamespace(
         device=torch.device(device),
-        size=ranks,
+        world_size=ranks,
         is_distributed=ranks > 1,
         ranks_on_device=1,
-        gather=lambda v: [v],
+        all_gather=lambda v: [v],
     )
 
 
@@ -45,7 +45,7 @@ def plan(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("keys", "machine", "micro-batches", "means"),
+    ("keys", "machine", "micro_batches", "means"),
     [
         ([], {}, 1, {"graphs"}),
         ([], {"device": "cpu"}, 1, set()),
