@@ -25,7 +25,7 @@ _SMOOTHING_KERNEL = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
 class Strength:
     level: float  # the policy's magnitude over 10
     sign: int  # 1 or -1, for the operations that have a direction
-    pixel: float  # the length in this picture of one pixel of the reference
+    pixel: float  # the length in this image of one pixel of the reference
 
     @classmethod
     def draw(cls, magnitude: float, image: np.ndarray, rng: np.random.Generator) -> "Strength":
@@ -43,7 +43,7 @@ def _recolour(change: Callable[[np.ndarray, float], np.ndarray]) -> Operation:
 
 
 def _blend(change: Callable[[np.ndarray, float], np.ndarray]) -> Operation:
-    """`change` takes a factor, at which 1 changes nothing."""
+    """Return an operation that calls `change` with a factor, of which 1 changes nothing."""
     return _recolour(lambda image, level: change(image, 0.1 + 1.8 * level))
 
 
@@ -90,7 +90,7 @@ def _shear(axis: int) -> Operation:
     return shear
 
 
-def mirror(sample: Sample) -> Sample:
+def horizontal_flip(sample: Sample) -> Sample:
     matrix = np.array([[-1, 0, sample.image.shape[1]], [0, 1, 0]])
     return Sample(cv2.flip(sample.image, 1), box_math.transform(sample.boxes, matrix), sample.labels)
 
@@ -118,7 +118,7 @@ def _cutout_from_a_box(sample: Sample, strength: Strength, rng: np.random.Genera
 WHOLE_IMAGE: dict[str, Operation] = {
     "AutoContrast": _recolour(_stretch_contrast),
     "Equalize": _recolour(lambda image, _: pixel.equalize(image)),
-    # At least one bit: the published magnitude 2 keeps none, which is a black picture with labels.
+    # At least one bit: the published magnitude 2 keeps none, which is a black image with labels.
     "Posterize": _recolour(lambda image, level: pixel.posterize(image, max(1, int(4 * level)))),
     "Solarize": _recolour(lambda image, level: pixel.solarize(image, (int(256 * level) - 0.5) / 255)),
     "SolarizeAdd": _recolour(_solarize_add),
@@ -137,7 +137,7 @@ WHOLE_IMAGE: dict[str, Operation] = {
 # Published as edits to the inside of each box. See `Policy` for where they apply.
 BOX_ONLY: dict[str, Operation] = {
     "Equalize_Only_BBoxes": WHOLE_IMAGE["Equalize"],
-    "Flip_Only_BBoxes": lambda sample, *_: mirror(sample),
+    "Flip_Only_BBoxes": lambda sample, *_: horizontal_flip(sample),
     "Cutout_Only_BBoxes": _cutout(50),
     "TranslateX_Only_BBoxes": _translate(0, 120),
     "TranslateY_Only_BBoxes": _translate(1, 120),

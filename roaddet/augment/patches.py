@@ -1,4 +1,4 @@
-"""From a patch of any shape to a classifier's training input."""
+"""Augmenting a patch of any shape into a classifier's training input."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from roaddet.augment.pipeline import relit
+from roaddet.augment.pipeline import jitter_lighting
 from roaddet.augment.policy import Policy
 from roaddet.augment.sample import Sample
 from roaddet.core.resizing import stretch
@@ -23,13 +23,13 @@ def directional_classes(classes: Sequence[str]) -> list[str]:
 
 
 def evidently_lack_direction(classes: Sequence[str]) -> bool:
-    """Damaged against undamaged. Of any other names, there is no telling."""
+    """Whether the classes are damaged and undamaged. Any other class may have a direction."""
     return len(classes) == 2 and any(map(_NO_DAMAGE.match, classes)) and not directional_classes(classes)
 
 
 @dataclass(frozen=True)
 class PatchAugmentation:
-    """The policy, a mirror, quarter turns, a zoom with a shift, and new lighting."""
+    """Applies the policy, a flip, quarter turns, a zoom with a shift, and lighting jitter."""
 
     image_size: tuple[int, int]  # height, width
     policy: Policy
@@ -56,4 +56,4 @@ class PatchAugmentation:
             borderMode=cv2.BORDER_REFLECT,
         )
         whole = np.array([[0.0, 0.0, self.image_size[1] - 1, self.image_size[0] - 1]])
-        return Sample(relit(image, self.lighting, rng), whole, sample.labels)
+        return Sample(jitter_lighting(image, self.lighting, rng), whole, sample.labels)

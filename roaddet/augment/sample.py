@@ -1,4 +1,4 @@
-"""A picture and its boxes on their way through augmentation."""
+"""An image and its boxes on their way through augmentation."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class Sample:
     labels: np.ndarray  # (N,)
 
     def moved(self, image: np.ndarray, boxes: np.ndarray) -> "Sample":
-        """The sample after a geometric change: `boxes` clipped to `image`, less those that left it."""
+        """Return the sample after a geometric change, with `boxes` clipped to `image` or dropped."""
         visible = box_math.clip(boxes, image.shape[1], image.shape[0])
         whole_sides = box_math.sides(boxes)
         kept = (box_math.sides(visible) >= np.minimum(_SMALLEST_CUT_SIDE, whole_sides)).all(axis=1)

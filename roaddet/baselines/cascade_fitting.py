@@ -113,7 +113,7 @@ class CascadeFitter:
             np.repeat([0, 1], counts),
             np.repeat(counts[::-1], counts),
         )
-        stage.trees.take(estimator)
+        stage.trees.load_estimator(estimator)
         margins = stage.trees(positives)[:, 1]
         stage.least_margin = margins.quantile(1 - _HIT_RATE, interpolation="lower")
         stage.features, stage.trees.columns = stage.trees.columns.unique(return_inverse=True)

@@ -93,7 +93,7 @@ def fit_stack(job: Job) -> Fitted:
             f"In {settings.folds} folds of the {len(labels):,} training images, it made {errors:,} errors."
         )
         log(notes[0])
-    stack.cpu().trees.take(fitted_on(np.arange(len(labels))))
+    stack.cpu().trees.load_estimator(fitted_on(np.arange(len(labels))))
     return Fitted(
         stack, list(stack.decode((torch.from_numpy(val),))[0].double().numpy().round(6)), figures, notes
     )

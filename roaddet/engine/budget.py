@@ -1,4 +1,4 @@
-"""How much of a run is done, by steps or by the clock."""
+"""Tracking a run's progress, by steps or by the clock."""
 
 import time
 from collections.abc import Callable
@@ -12,9 +12,9 @@ _MOST_TIME_RESERVED = 0.5
 
 
 class Budget:
-    """A run ends after `steps`, or in time to be scored within `seconds`, whichever comes first.
+    """Ends a run after `steps`, or in time to be scored within `seconds`, whichever comes first.
 
-    `started` is when the command began by `clock`, earlier sittings of a resumed run included.
+    `started` is when the command began by `clock`, less the time that a resumed run had used before.
     """
 
     def __init__(
@@ -33,7 +33,7 @@ class Budget:
         self.begin(0.0)
 
     def begin(self, progress: float) -> None:
-        """The first step is about to start, with `progress` done before."""
+        """Start timing the steps. `progress` is the share of the run that is done already."""
         self._began = self._last_step = self._clock()
         self._first_progress = self._progress = progress
 
@@ -42,7 +42,7 @@ class Budget:
         return self._clock() - self._started
 
     def progress_after(self, step: int) -> float:
-        """From 0 to 1, and never falling. Call once after each step."""
+        """Return the progress from 0 to 1, which never falls. Call once after each step."""
         now = self._clock()
         step_seconds, self._last_step = now - self._last_step, now
         if self.steps is not None:
@@ -61,7 +61,7 @@ class Budget:
         return (self._clock() - self._began) * (1 - self._progress) / done + self.validation_seconds
 
     def can_afford_validation(self) -> bool:
-        """A timed run skips validations that would take much of its time, or make it late."""
+        """Whether a validation would neither take much of a timed run's time nor make it late."""
         if self.seconds is None:
             return True
         if self._seconds_to_train() < _VALIDATION_MARGIN * self.validation_seconds:

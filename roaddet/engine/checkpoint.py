@@ -1,4 +1,4 @@
-"""last.pt: the averaged weights, and everything else that a run needs to go on exactly."""
+"""The checkpoint, last.pt: the EMA weights, and everything else that a run needs to go on exactly."""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path

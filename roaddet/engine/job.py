@@ -1,4 +1,4 @@
-"""Everything that the processes of a training run are handed."""
+"""The job: everything that each rank of a training run is given."""
 
 from dataclasses import dataclass
 
@@ -13,4 +13,4 @@ class Job:
     folder: RunFolder
     train: Dataset
     val: Dataset
-    started: float  # when the command began, by `time.monotonic` on the leader's machine
+    started: float  # when the command began, by `time.monotonic` on the main rank's node

@@ -11,7 +11,7 @@ from roaddet.models.layers.norms import batch_norms
 
 
 class Targets(NamedTuple):
-    """The true boxes of a whole batch in one list, which is empty for a batch without damage."""
+    """The ground-truth boxes of a whole batch in one list, which is empty for a batch without damage."""
 
     boxes: Tensor  # (T, 4) float32 xyxy in input pixels
     labels: Tensor  # (T,) int64 from 0
@@ -40,7 +40,7 @@ RawOutputs = tuple[Tensor, ...]
 
 
 class Model(nn.Module, ABC):
-    """Predictor and exporter know a model by `forward` and `decode` alone."""
+    """A model that predicts. Predictors and the exporter use only `forward` and `decode`."""
 
     output_names: tuple[str, ...] = Candidates._fields
     pixel_scale: Tensor
@@ -67,7 +67,7 @@ class Model(nn.Module, ABC):
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def normalise(self, images: Tensor) -> Tensor:
-        """(B, H, W, 3) pixels to the (B, 3, H, W) floats that a network takes, channels last in memory."""
+        """Turn (B, H, W, 3) pixels into a network's (B, 3, H, W) floats, channels last in memory."""
         rows = images.flatten(2).float() * self.pixel_scale
         return rows.add_(self.pixel_shift).view(images.shape).permute(0, 3, 1, 2)
 
@@ -77,7 +77,7 @@ class Model(nn.Module, ABC):
 
     @abstractmethod
     def decode(self, outputs: RawOutputs) -> tuple[Tensor, ...]:
-        """A detector's `Candidates`, or a classifier's (B, classes) probabilities alone.
+        """Return a detector's `Candidates`, or a classifier's (B, classes) probabilities alone.
 
         Call outside autocast. Like `forward`, it has no data-dependent shapes, so that it exports.
         """
@@ -93,12 +93,12 @@ class Trainable(Model):
 
     @abstractmethod
     def stem(self) -> list[nn.Module]:
-        """The backbone's layers up to stride 4, which cost much and have little left to learn."""
+        """Return the backbone's layers up to stride 4, which cost much and have little left to learn."""
 
     @abstractmethod
     def blocks(self) -> list[nn.Module]:
-        """The parts that are compiled, and that gradient checkpointing runs again. None holds another."""
+        """Return the modules to compile and to checkpoint. None of them contains another."""
 
     @abstractmethod
     def loss(self, outputs: RawOutputs, targets: Targets) -> Loss:
-        """Call outside autocast: box arithmetic needs float32."""
+        """Compute the loss. Call outside autocast: box arithmetic needs float32."""

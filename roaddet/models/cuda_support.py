@@ -1,4 +1,4 @@
-"""Why torch cannot use the NVIDIA GPUs at hand, and which build of it could."""
+"""Diagnosing why torch cannot use the NVIDIA GPUs at hand, and naming the build of it that could."""
 
 import re
 import warnings
@@ -64,7 +64,7 @@ def _capability(index: int) -> int:
 
 
 def _runs_on(architecture: str, capability: int) -> bool:
-    """Binary code (sm_80) runs on later GPUs of its major version, and PTX (compute_80) on all later ones."""
+    # Binary code (sm_80) runs on later GPUs of its major version, and PTX (compute_80) on all later ones.
     built = int(re.findall(r"\d+", architecture)[0])
     return built <= capability and (architecture.startswith("compute") or built // 10 == capability // 10)
 

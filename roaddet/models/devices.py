@@ -43,7 +43,7 @@ def require_usable_gpus(device_name: str, devices: int | Literal["auto"] = "auto
 
 
 def process_count(device_name: str, devices: int | Literal["auto"]) -> int:
-    """How many processes to train with on one node: by default, one for each visible GPU."""
+    """Return how many processes to train with on one node: by default, one for each visible GPU."""
     require_usable_gpus(device_name, devices)
     device = choose_device(device_name)
     each_has_a_gpu = device.type == "cuda" and device.index is None
@@ -63,7 +63,7 @@ def process_count(device_name: str, devices: int | Literal["auto"]) -> int:
 
 
 def seed_device(device: torch.device, seed: int) -> None:
-    """`torch.manual_seed` for one device. It would also queue a call for each backend that is not in use."""
+    """Seed one device. `torch.manual_seed` would also queue a call for each backend that is not in use."""
     if device.type == "cpu":
         torch.default_generator.manual_seed(seed)
     else:
@@ -71,7 +71,7 @@ def seed_device(device: torch.device, seed: int) -> None:
 
 
 def memory_limit(device: torch.device) -> float:
-    """The bytes of a GPU that this process may use."""
+    """Return the bytes of a GPU that this process may use."""
     if device.type == "mps":
         return torch.mps.recommended_max_memory()
     share = torch.cuda.get_per_process_memory_fraction(device.index)

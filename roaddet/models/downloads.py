@@ -1,4 +1,4 @@
-"""Published weights, through torch's download cache (`TORCH_HOME`)."""
+"""Downloading published weights, through torch's download cache (`TORCH_HOME`)."""
 
 import torch
 from torch import Tensor

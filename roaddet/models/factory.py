@@ -1,4 +1,4 @@
-"""From a model's metadata to a model with random weights."""
+"""Building a model with random weights from its metadata."""
 
 from typing import Literal
 

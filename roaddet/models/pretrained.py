@@ -1,9 +1,8 @@
 """Starting weights: COCO, ImageNet or a file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor
 
@@ -27,14 +26,14 @@ def load_pretrained(detector: DenseDetector, source: str) -> None:
     """Load `coco`, `imagenet`, `none` or a path into `detector`, or raise. There is no falling back."""
     network = detector.network
     if source == "imagenet":
-        with _fetching("the ImageNet weights", _others(detector, source)):
+        with _fetching("the ImageNet weights", _alternatives(detector, source)):
             network.load_imagenet_backbone()
     elif source == "coco":
         if network.coco_url is None:
             raise UserError(
-                f"{detector.metadata.architecture} has no COCO weights. {_others(detector, source)}"
+                f"{detector.metadata.architecture} has no COCO weights. {_alternatives(detector, source)}"
             )
-        with _fetching(network.coco_url, _others(detector, source)):
+        with _fetching(network.coco_url, _alternatives(detector, source)):
             state = fetch_state_dict(network.coco_url)
         _load(detector, state, network.coco_url, _prediction_layers(detector))
     elif source != "none":
@@ -42,7 +41,7 @@ def load_pretrained(detector: DenseDetector, source: str) -> None:
 
 
 def load_pretrained_classifier(model: Classifier, source: str, is_member: bool = False) -> None:
-    """Load `imagenet`, `none` or a path."""
+    """Load `imagenet`, `none` or a path into a classifier, which may be a member of an ensemble."""
     in_head, name = set(head_parameters(model.network)), model.metadata.architecture
     head = tuple(each for each, parameter in model.network.named_parameters() if parameter in in_head)
     if source == "imagenet" and model.has_imagenet_weights:
@@ -54,54 +53,51 @@ def load_pretrained_classifier(model: Classifier, source: str, is_member: bool =
     elif source == "imagenet":
         raise UserError(f"{name} has no ImageNet weights. Pass model.pretrained=none.")
     elif source != "none":
-        contents = read_tensor_file(Path(source))
-        if is_ours(contents):
-            earlier = _same_architecture(contents, Path(source), model.metadata)
-            _load(model, _network_state(contents), source, head * (earlier.classes != model.metadata.classes))
-        else:
-            _load(model, model.renamed_state(contents.get("state_dict", contents), source), source, head)
+        state, earlier = _read_file(Path(source), model.metadata)
+        if earlier is None:
+            state = model.renamed_state(state, source)
+        _load(model, state, source, () if earlier and earlier.classes == model.metadata.classes else head)
+
+
+def shared_classes(earlier: ModelMetadata, classes: Sequence[str]) -> list[str]:
+    """Return those of `classes` that the earlier model knows too."""
+    return [name for name in classes if name in earlier.classes]
 
 
 def _load_file(detector: DenseDetector, path: Path) -> None:
-    contents = read_tensor_file(path)
-    if not is_ours(contents):
-        _load(detector, contents.get("state_dict", contents), str(path), _prediction_layers(detector))
-        return
-    earlier, wanted = _same_architecture(contents, path, detector.metadata), detector.metadata
-    state = _network_state(contents)
-    shared = (
-        [name for name in wanted.classes if name in earlier.classes]
-        if earlier.anchors == wanted.anchors
-        else []
-    )
-    if shared:
-        state |= _class_layer_by_name(detector, state, earlier.classes)
-    _load(detector, state, str(path), () if shared else _prediction_layers(detector))
-    kept = (
-        f"keeping the predictions of {', '.join(shared)}"
-        if shared
-        else "the prediction layers start afresh, as its classes or anchors differ"
-    )
-    height, width = earlier.image_size
-    log(f"Starting from {path}, which was trained at {height} x {width}; {kept}")
+    wanted = detector.metadata
+    state, earlier = _read_file(path, wanted)
+    if earlier and earlier.anchors == wanted.anchors and (shared := shared_classes(earlier, wanted.classes)):
+        _load(detector, state | _logit_layers_by_class(detector, state, earlier), str(path), ())
+        kept = f"keeping the predictions of {', '.join(shared)}"
+    else:
+        _load(detector, state, str(path), _prediction_layers(detector))
+        kept = "the prediction layers start afresh, as its classes or anchors differ"
+    if earlier:
+        height, width = earlier.image_size
+        log(f"Starting from {path}, which was trained at {height} x {width}; {kept}")
 
 
-def _class_layer_by_name(
-    detector: DenseDetector, earlier_state: dict[str, Tensor], earlier_classes: tuple[str, ...]
+def _logit_layers_by_class(
+    detector: DenseDetector, earlier_state: dict[str, Tensor], earlier: ModelMetadata
 ) -> dict[str, Tensor]:
-    """The detector's layer of logits, with the earlier model's rows for each class that both know."""
+    """Return the detector's logit layers, with the earlier model's rows for each class that both know."""
     network, classes = detector.network, detector.metadata.classes
     layer = {}
     for name in (f"{each}.{part}" for each in network.logit_layers for part in ("weight", "bias")):
         rows = network.get_parameter(name).detach().unflatten(0, (-1, len(classes))).clone()
-        earlier_rows = earlier_state[name].unflatten(0, (-1, len(earlier_classes)))
-        for label in set(classes).intersection(earlier_classes):
-            rows[:, classes.index(label)] = earlier_rows[:, earlier_classes.index(label)]
+        earlier_rows = earlier_state[name].unflatten(0, (-1, len(earlier.classes)))
+        for label in shared_classes(earlier, classes):
+            rows[:, classes.index(label)] = earlier_rows[:, earlier.classes.index(label)]
         layer[name] = rows.flatten(0, 1)
     return layer
 
 
-def _same_architecture(contents: dict[str, Any], path: Path, wanted: ModelMetadata) -> ModelMetadata:
+def _read_file(path: Path, wanted: ModelMetadata) -> tuple[dict[str, Tensor], ModelMetadata | None]:
+    """Return a file's network tensors, and its metadata if roaddet wrote it. Refuses other architectures."""
+    contents = read_tensor_file(path)
+    if not is_ours(contents):
+        return contents.get("state_dict", contents), None
     earlier = metadata_of(contents, path)
     if earlier.task != wanted.task:
         raise UserError(f"model.pretrained={path} is for {earlier.task}, and this run for {wanted.task}.")
@@ -111,11 +107,7 @@ def _same_architecture(contents: dict[str, Any], path: Path, wanted: ModelMetada
             f"{path} holds a {earlier.architecture}, not a {wanted.architecture}. "
             f"Pass {key}={earlier.architecture}."
         )
-    return earlier
-
-
-def _network_state(contents: dict[str, Any]) -> dict[str, Tensor]:
-    return {name.removeprefix("network."): tensor for name, tensor in contents["state_dict"].items()}
+    return {name.removeprefix("network."): tensor for name, tensor in contents["state_dict"].items()}, earlier
 
 
 def _prediction_layers(detector: DenseDetector) -> tuple[str, ...]:
@@ -125,7 +117,7 @@ def _prediction_layers(detector: DenseDetector) -> tuple[str, ...]:
 def _load(
     model: DenseDetector | Classifier, state: dict[str, Tensor], origin: str, fresh: tuple[str, ...]
 ) -> None:
-    """All but the tensors whose names start with one of `fresh`."""
+    """Load all but the tensors whose names start with one of `fresh`."""
     network = model.network
     tensors = network.state_dict()
     for name, own in tensors.items():
@@ -150,6 +142,6 @@ def _fetching(what: str, advice: str) -> Iterator[None]:
         raise UserError(f"Cannot fetch {what}: {first_line(error):.120}.\n{advice}") from None
 
 
-def _others(detector: DenseDetector, source: str) -> str:
+def _alternatives(detector: DenseDetector, source: str) -> str:
     unusable = {source} if detector.network.coco_url else {source, "coco"}
     return "Use " + ", or ".join(text for name, text in _ALTERNATIVES.items() if name not in unusable) + "."

@@ -17,7 +17,7 @@ FORMAT = "roaddet"
 
 
 def save_weights(path: Path, model: Model, training: dict[str, Any] | None = None) -> None:
-    """With `training`, the trainer's state, the file is a checkpoint too."""
+    """Write a weights file. With `training`, the trainer's state, it is a checkpoint too."""
     contents = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -61,7 +61,7 @@ def metadata_of(contents: dict[str, Any], path: Path) -> ModelMetadata:
 
 
 def load_model(path: Path) -> Model:
-    """The model in `path`, on the CPU and in eval mode."""
+    """Return the model in `path`, on the CPU and in eval mode."""
     contents = read_tensor_file(path)
     model = create_model(metadata_of(contents, path))
     try:

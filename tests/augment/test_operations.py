@@ -63,6 +63,6 @@ def test_cutouts_cover_their_published_area(name, magnitude, area):
     assert not black.any()
 
 
-def test_lengths_scale_with_the_picture():
+def test_lengths_scale_with_the_image():
     strength = Strength.draw(4, np.zeros((600, 1200, 3)), np.random.default_rng(0))
     assert strength.length(250) == 200

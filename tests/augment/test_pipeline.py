@@ -18,7 +18,7 @@ def with_coloured_box(label):
 
 
 @given(st.integers(0, 2**32))
-def test_in_a_mosaic_each_box_lies_on_its_own_pictures_pixels(seed):
+def test_in_a_mosaic_each_box_lies_on_its_own_images_pixels(seed):
     augmentation = Augmentation((256, 384), (0, 0, 0), Policy([]), 0.5, (0.7, 1.3), mosaic=1)
     mosaic = augmentation(
         with_coloured_box(0), np.random.default_rng(seed), map(with_coloured_box, (1, 2, 3))

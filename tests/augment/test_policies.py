@@ -71,7 +71,7 @@ def test_no_row_rotates_or_transposes(row, box_only):
     upright = np.tile(np.repeat(np.uint8([20, 200]), 6), (300, 25))
 
     def tilt(stripes, seed):
-        """Degrees between the picture's strongest wave and the level axis."""
+        """Degrees between the image's strongest wave and the level axis."""
         sample = Sample(np.dstack([stripes] * 3), np.array([[0.0, 0, 300, 300]]), np.array([0]))
         spectrum = abs(np.fft.fft2(policy(sample, np.random.default_rng(seed)).image[..., 0]))
         down, across = np.meshgrid(*[abs(np.fft.fftfreq(300, 1 / 300))] * 2, indexing="ij")

@@ -25,7 +25,7 @@ def test_once_all_have_met_the_store_outwaits_a_download(tmp_path, monkeypatch, 
 
 
 def test_a_rank_that_nobody_joins_says_so(monkeypatch):
-    monkeypatch.setattr(context, "_TIME_TO_MEET", timedelta(seconds=0.1))
+    monkeypatch.setattr(context, "_RENDEZVOUS_TIMEOUT", timedelta(seconds=0.1))
     with (
         pytest.raises(JobFailed, match=r"Rank 0 of 8 did not meet the others at tcp://127\.0\.0\.1"),
         context.init_distributed(LaunchEnv(0, 8, 0, "tcp://127.0.0.1:0"), "cpu"),

@@ -131,7 +131,7 @@ def decodes_at_the_start_and_in_an_epoch(dist_ctx, records, gigabytes, nodes):
         (0, "aaa", [*range(12)], [*range(12)]),
     ],
 )
-def test_a_node_decodes_each_picture_once_for_all_its_ranks(
+def test_a_node_decodes_each_image_once_for_all_its_ranks(
     on_three_ranks, records, gigabytes, nodes, at_start, later
 ):
     decodes = on_three_ranks(decodes_at_the_start_and_in_an_epoch, records, gigabytes, nodes)

@@ -85,7 +85,7 @@ def test_half_precision_gives_nearly_the_same_scores():
     detector = build_detector(metadata("roadnet_n"))
     torch.nn.init.normal_(detector.network.logits.weight, std=0.2)
     images = torch.randint(256, (8, 128, 128, 3), dtype=torch.uint8)
-    for _ in range(50):  # statistics that fit, so that scores depend on the picture
+    for _ in range(50):  # statistics that fit, so that scores depend on the image
         detector(images)
     detector.place_on(CUDA).eval()
     full, half = (TorchRuntime(detector, t)(images.numpy())[1] for t in (torch.float32, torch.float16))

@@ -22,8 +22,8 @@ from roaddet.models.devices import choose_device
 Value = TypeVar("Value")
 
 # The others wait while the main rank indexes the data or downloads weights. The watchdog finds dead ranks.
-_PATIENCE = timedelta(hours=2)
-_TIME_TO_MEET = timedelta(minutes=10)
+_COLLECTIVE_TIMEOUT = timedelta(hours=2)
+_RENDEZVOUS_TIMEOUT = timedelta(minutes=10)
 _contexts_created = itertools.count()
 
 
@@ -39,23 +39,23 @@ class DistributedContext:
 
     @property
     def is_main(self) -> bool:
-        """Only the main rank writes files and prints."""
+        """Whether this is rank 0, which alone writes files and prints."""
         return self.rank == 0
 
     @property
     def is_distributed(self) -> bool:
-        """A lone rank may have a group too, which takes it down the same paths as many."""
+        """Whether there is a process group. A single rank may have one too."""
         return self.world_size > 1 or self.device_group is not None
 
     def shard(self, items: Sequence[Value]) -> Sequence[Value]:
         return items[self.rank :: self.world_size]
 
     def gather_shards(self, own: Sequence[Value]) -> list[Value]:
-        """The inverse of `shard`: everyone's items, each once and in the first order."""
-        shares = self.all_gather(own)
+        """Undo `shard`: return the items of all ranks, in their original order."""
+        shards = self.all_gather(own)
         return [
-            shares[index % self.world_size][index // self.world_size]
-            for index in range(sum(map(len, shares)))
+            shards[index % self.world_size][index // self.world_size]
+            for index in range(sum(map(len, shards)))
         ]
 
     def all_gather(self, value: Value) -> list[Value]:
@@ -65,19 +65,19 @@ class DistributedContext:
         return values
 
     def neighbours(self, resource: object) -> list[int]:
-        """The ranks on this node that name the same `resource`, this one included."""
+        """Return the ranks on this node that name the same `resource`, this one included."""
         place = socket.gethostname(), resource
         return [rank for rank, other in enumerate(self.all_gather(place)) if other == place]
 
     def broadcast(self, value: Value) -> Value:
-        """The main rank's `value`, on every rank."""
+        """Return the main rank's `value`, on every rank."""
         holder = [value]
         if self.world_size > 1:
             dist.broadcast_object_list(holder)
         return holder[0]
 
     def all_reduce_max(self, *values: float) -> list[float]:
-        """The largest of each value over all ranks, which for truth values is "any"."""
+        """Return the largest of each value over all ranks, which for booleans is "any"."""
         if self.world_size == 1:
             return list(values)
         packed = torch.tensor(values, dtype=torch.float64)
@@ -105,13 +105,15 @@ class DistributedContext:
 
 @contextmanager
 def init_distributed(launch_env: LaunchEnv, device_name: str) -> Iterator[DistributedContext]:
-    """Meet the other ranks. If one fails, the others raise `JobFailed` with its error."""
-    rank, size = launch_env.rank, launch_env.world_size
+    """Join the process group. If one fails, the others raise `JobFailed` with its error."""
+    rank, world_size = launch_env.rank, launch_env.world_size
     try:
-        store, _, _ = next(dist.rendezvous(launch_env.rendezvous, rank, size, timeout=_TIME_TO_MEET))
+        store, _, _ = next(
+            dist.rendezvous(launch_env.rendezvous, rank, world_size, timeout=_RENDEZVOUS_TIMEOUT)
+        )
     except dist.DistError as error:
         raise JobFailed(
-            f"Rank {rank} of {size} did not meet the others at {launch_env.rendezvous}: "
+            f"Rank {rank} of {world_size} did not meet the others at {launch_env.rendezvous}: "
             f"{first_line(error)}.\n"
             "Every task must run this command and reach that address. MASTER_ADDR and MASTER_PORT change it."
         ) from None
@@ -119,10 +121,12 @@ def init_distributed(launch_env: LaunchEnv, device_name: str) -> Iterator[Distri
     store = dist.PrefixStore(
         f"roaddet/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}/{next(_contexts_created)}", store
     )
-    dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=_PATIENCE)
+    dist.init_process_group(
+        "gloo", store=store, rank=rank, world_size=world_size, timeout=_COLLECTIVE_TIMEOUT
+    )
     # NCCL's first collective waits for the main rank's id under the store's timeout, not under its group's.
-    store.set_timeout(_PATIENCE)
-    watchdog = Watchdog(store.clone(), rank, size)
+    store.set_timeout(_COLLECTIVE_TIMEOUT)
+    watchdog = Watchdog(store.clone(), rank, world_size)
     try:
         yield _build_context(launch_env, device_name)
     except Interrupted:
@@ -142,23 +146,23 @@ def init_distributed(launch_env: LaunchEnv, device_name: str) -> Iterator[Distri
 
 def _build_context(launch_env: LaunchEnv, device_name: str) -> DistributedContext:
     device = choose_device(device_name)
-    card = None
+    gpu = None
     if device.type == "cuda":
         if device.index is None:
             device = torch.device("cuda", launch_env.local_rank % torch.cuda.device_count())
         torch.cuda.set_device(device)
-        card = str(torch.cuda.get_device_properties(device).uuid)
-    place = socket.gethostname(), card
+        gpu = str(torch.cuda.get_device_properties(device).uuid)
+    place = socket.gethostname(), gpu
     places = DistributedContext(device, launch_env.rank, launch_env.world_size).all_gather(place)
-    # NCCL cannot put two ranks on one card. gloo can, more slowly.
-    use_nccl = card is not None and len(set(places)) == len(places) and dist.is_nccl_available()
+    # NCCL cannot put two ranks on one gpu. gloo can, more slowly.
+    use_nccl = gpu is not None and len(set(places)) == len(places) and dist.is_nccl_available()
     return DistributedContext(
         device,
         launch_env.rank,
         launch_env.world_size,
         local_world_size=sum(host == place[0] for host, _ in places),
         ranks_on_device=places.count(place),
-        device_group=dist.new_group(backend="nccl", timeout=_PATIENCE) if use_nccl else None,
+        device_group=dist.new_group(backend="nccl", timeout=_COLLECTIVE_TIMEOUT) if use_nccl else None,
     )
 
 

@@ -18,11 +18,11 @@ _FAILURE = "failure"
 
 
 class Watchdog:
-    """Each rank counts its heartbeats in `store`, and watches those of the next rank."""
+    """Counts this rank's heartbeats in `store`, and watches those of the next rank."""
 
-    def __init__(self, store: dist.Store, rank: int, size: int) -> None:
+    def __init__(self, store: dist.Store, rank: int, world_size: int) -> None:
         self._store = store
-        self._rank, self._watched = rank, (rank + 1) % size
+        self._rank, self._watched = rank, (rank + 1) % world_size
         self._failure: str | None = None
         self._heard_at = self._reached_store_at = time.monotonic()
         self._stopped = threading.Event()

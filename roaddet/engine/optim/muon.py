@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# The published quintic iteration, which takes every singular value to between about 0.7 and 1.2.
+# The published Newton-Schulz iteration, which takes every singular value to between about 0.7 and 1.2.
 _COEFFICIENTS = 3.4445, -4.7750, 2.0315
 _ITERATIONS = 5
 # Makes an update as large as AdamW's, so that both take like rates (Liu et al. 2025, arXiv 2502.16982).
@@ -14,16 +14,15 @@ _UPDATE_RMS = 0.2
 
 
 class Muon(torch.optim.AdamW):
-    """Groups marked `orthogonal` hold convolution weights and take Muon's steps; the others take AdamW's.
+    """Takes Muon's steps for the groups of convolution weights, marked `orthogonal`, and else AdamW's.
 
     torch's Muon takes no convolutions. timm's launches kernels for each matrix, and cannot skip a step by
     `found_inf` as fused optimisers do, so the host would wait for the GPU at every step.
     """
 
     def __init__(self, groups: list[dict[str, Any]], momentum: float, dtype: torch.dtype) -> None:
-        """`dtype` is that of the iteration, for which bf16 is exact enough."""
         super().__init__(groups, betas=(momentum, 0.999), fused=True)
-        self._dtype = dtype
+        self._dtype = dtype  # of the Newton-Schulz iteration, for which bf16 is exact enough
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -40,9 +39,9 @@ class Muon(torch.optim.AdamW):
                     if parameter.grad is not None:
                         by_shape[parameter.shape].append(parameter)
                 for parameters in by_shape.values():
-                    self._step_alike(parameters, group)
+                    self._step_same_shape(parameters, group)
 
-    def _step_alike(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
+    def _step_same_shape(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
         gradients = torch.stack([parameter.grad for parameter in parameters]).flatten(2)  # type: ignore[misc]
         # The first of them keeps the momentum of all.
         state = self.state[parameters[0]]
@@ -61,7 +60,7 @@ class Muon(torch.optim.AdamW):
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """(N, rows, columns) with the same singular vectors, and singular values near 1."""
+    """Return (N, rows, columns) matrices with the same singular vectors, and singular values near 1."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
     a, b, c = _COEFFICIENTS

@@ -20,7 +20,7 @@ _COLOUR_CHANNELS = 3
 
 
 def peak_lr(settings: OptimSettings, batch_size: int, long_run: bool, model_factor: float) -> float:
-    """`auto` grows with the batch: linearly for SGD, by the square root for the others."""
+    """Return the peak rate. `auto` grows with the batch: linearly for SGD, else by its square root."""
     if settings.lr != "auto":
         return settings.lr
     if settings.name == "sgd":
@@ -31,7 +31,7 @@ def peak_lr(settings: OptimSettings, batch_size: int, long_run: bool, model_fact
 def build_optimizer(
     model: nn.Module, settings: OptimSettings, backbone: nn.Module, backbone_lr_factor: float
 ) -> torch.optim.Optimizer:
-    """Biases, norms and fusion weights get no weight decay. `TrainStep` sets each group's rate."""
+    """Build the optimiser, without decay on biases, norms and fusion weights. `TrainStep` sets the rates."""
     in_backbone = set(backbone.parameters())
     groups = [
         {
@@ -47,7 +47,7 @@ def build_optimizer(
     device = next(model.parameters()).device
     optimizer = _fused_optimizer(groups, settings, device)
     if device.type == "mps":
-        optimizer.register_step_pre_hook(_drop_unsound_gradients)
+        optimizer.register_step_pre_hook(_drop_non_finite_gradients)
     return optimizer
 
 
@@ -67,14 +67,14 @@ def _fused_optimizer(
     return sgd
 
 
-def _drop_unsound_gradients(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+def _drop_non_finite_gradients(optimizer: torch.optim.Optimizer, *_: Any) -> None:
     """Skip a step from the host. On MPS, fused kernels ignored `found_inf` until pytorch/pytorch#186360."""
     if getattr(optimizer, "found_inf", False):
         optimizer.zero_grad()
 
 
 def _split_for_muon(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Muon takes the convolutions that mix features: not the first one, and not depthwise ones."""
+    """Give Muon the convolutions that mix features: not the first one, and not depthwise ones."""
     split = []
     for group in groups:
         mixing = [p for p in group["params"] if p.ndim == 4 and p.shape[1] > _COLOUR_CHANNELS]

@@ -22,7 +22,7 @@ class Schedule:
     seed: int
 
     def lr(self, step: int, progress: float) -> float:
-        """The rate after `step` updates, which are the share `progress` of the run."""
+        """Return the rate after `step` updates, which are the share `progress` of the run."""
         settings = self.settings
         final_lr, warmup_lr = min(settings.final_lr, self.peak_lr), min(settings.warmup_lr, self.peak_lr)
         angle = math.pi * min(1, progress / (1 - settings.cooldown))
@@ -37,7 +37,7 @@ class Schedule:
         return lr
 
     def _noise(self, epoch: int) -> float:
-        """Standard normal, drawn again until it is within the limit, as in timm and so in the paper."""
+        """Draw from a standard normal truncated at the limit, as timm does and so the paper."""
         rng = np.random.default_rng([self.seed, epoch])
         while abs(noise := rng.standard_normal()) >= _NOISE_LIMIT:
             pass

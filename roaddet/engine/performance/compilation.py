@@ -13,15 +13,15 @@ _MOST_VARIANTS = 512
 
 
 def compile_blocks(blocks: Sequence[nn.Module]) -> None:
-    """One at a time, so that repeated blocks are compiled once. Their parameters keep their names."""
-    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = _MOST_VARIANTS
+    """Compile each block alone, so that repeated ones are compiled once. Parameters keep their names."""
+    torch.compiler.config.recompile_limit = torch.compiler.config.accumulated_recompile_limit = _MOST_VARIANTS
     torch._dynamo.config.optimize_ddp = False  # gradients are exchanged between the blocks anyway
     for block in blocks:
         block.forward = torch.compile(block.forward, dynamic=False)
 
 
 def compiler_problem(device: torch.device) -> str | None:
-    """Why `torch.compile` cannot work here. Cluster nodes and containers often have no C compiler."""
+    """Return why `torch.compile` cannot work, if so. Cluster nodes often have no C compiler."""
     try:
         torch.compile(lambda values: values.sin() + 1)(torch.ones(8, device=device))
     except Exception as error:  # each missing tool fails in its own way
@@ -31,7 +31,7 @@ def compiler_problem(device: torch.device) -> str | None:
 
 @contextmanager
 def autotuning(wanted: bool) -> Iterator[None]:
-    """cuDNN times its kernels for each new convolution. A caller who has asked torch for that keeps it."""
+    """Turn on `cudnn.benchmark` if `wanted`. A caller who has turned it on keeps it."""
     before = torch.backends.cudnn.benchmark
     torch.backends.cudnn.benchmark = before or wanted
     try:

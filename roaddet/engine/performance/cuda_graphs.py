@@ -51,7 +51,7 @@ class _GraphedForward(nn.Module):
 
 
 def _copy_gradients(parameters: list[nn.Parameter]) -> None:
-    """Autograd adopts the graph's buffers as `.grad`, and the next micro-batch would overwrite them."""
+    """Copy the gradients out of the graph's buffers, which the next micro-batch would overwrite."""
     if parameters[0].grad is not None:
         copies = torch._foreach_mul([each.grad for each in parameters], 1)  # type: ignore[misc]
         for parameter, copy in zip(parameters, copies, strict=True):

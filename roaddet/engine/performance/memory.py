@@ -16,7 +16,7 @@ from roaddet.models.devices import memory_limit
 # On an H100, D7 reserved 1.03 times its estimate, and D0 with CUDA graphs 1.16 times.
 _ACTIVATION_MARGIN = 1.3
 _GRAPH_MARGIN = 1.2
-# Gradients, DDP's buckets, two optimiser moments and the average.
+# Gradients, DDP's buckets, two optimiser moments and the EMA.
 _COPIES_OF_WEIGHTS = 5
 _USABLE_SHARE = {"cuda": 0.9, "cpu": 0.55, "mps": 0.7}  # Apple's GPU shares its memory with the loader
 # Checkpointing costs a second forward pass, which is worth it to give batch norm more than one image.
@@ -25,7 +25,7 @@ _FEWEST_IMAGES_AT_ONCE = 2
 
 @dataclass(frozen=True)
 class ActivationBytes:
-    """What the backward pass of one image needs at its peak."""
+    """The peak memory that the backward pass of one image needs."""
 
     plain: int
     checkpointed: int
@@ -61,7 +61,7 @@ def measure_activations(
 
 
 def room_for_activations(model: nn.Module, device: torch.device, processes: int) -> float:
-    """The bytes for each of `processes` that share `device`."""
+    """Return the bytes of activations for each of `processes` that share `device`."""
     if device.type == "cuda":
         free, _ = torch.cuda.mem_get_info(device)
         reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
@@ -87,7 +87,7 @@ def fit_batch(
     micro_batches: int | Literal["auto"],
     checkpointing: bool | Literal["auto"],
 ) -> tuple[int, bool]:
-    """The micro-batches to split `images` into, as few as fit, and whether to use gradient checkpointing."""
+    """Return the fewest micro-batches that fit `images`, and whether to use gradient checkpointing."""
     if checkpointing == "auto":
         at_once = (
             min(images, _FEWEST_IMAGES_AT_ONCE)

@@ -1,4 +1,4 @@
-"""Decoding the training pictures once for each node, into memory that its ranks and their workers share."""
+"""Decoding the training images once for each node, into memory that its ranks and their workers share."""
 
 import mmap
 import os
@@ -25,9 +25,9 @@ _MOST_OF_SHARED_SPACE = 0.5
 def share_cache(
     store: PixelStore, gigabytes: float | Literal["auto"], dist_ctx: DistributedContext
 ) -> list[int]:
-    """Give `store` its node's cache. Returns the pictures for this rank to read, of which none is left out.
+    """Give `store` its node's cache. Returns the indices of the images that this rank reads.
 
-    The ranks of each node divide the pictures that the cache holds, and all ranks divide the rest.
+    The ranks of each node divide the images that the cache holds, and all ranks divide the rest.
     """
     folder = Path("/dev/shm") if os.access("/dev/shm", os.W_OK) else Path(tempfile.gettempdir())
     # Containers may have one host name, and a /dev/shm each.
@@ -47,7 +47,7 @@ def share_cache(
 
 
 def _allocate(size: int, folder: Path, neighbours: list[int], dist_ctx: DistributedContext) -> torch.Tensor:
-    """`size` zero bytes. Their file loses its name at once, so that a killed job leaves nothing behind."""
+    """Return `size` zero bytes. Their file is unlinked at once, so that a killed job leaves nothing."""
     is_shared = len(neighbours) > 1
     creates = is_shared and dist_ctx.rank == neighbours[0]
     with (

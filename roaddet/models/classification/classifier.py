@@ -1,4 +1,4 @@
-"""Networks that give a whole picture one class: the papers' plain ones, AlexNet, and all of timm's."""
+"""Networks that give a whole image one class: the papers' plain ones, AlexNet, and all of timm's."""
 
 from contextlib import ExitStack
 from typing import Any
@@ -18,12 +18,13 @@ from roaddet.models.layers.fast_layers import StochasticDepth, fast_equivalent, 
 from roaddet.models.layers.norms import batch_norms
 
 # The filters of each 3 x 3 convolution, which a pooling follows, and the units of the dense layer.
-_PLAIN = {"cnn": ((16, 32, 64), 128), "cnn_large": ((32, 64, 128, 256), 704)}
-_GREY = 0.299, 0.587, 0.114
+_PLAIN_CNNS = {"cnn": ((16, 32, 64), 128), "cnn_large": ((32, 64, 128, 256), 704)}
+_LUMA_WEIGHTS = 0.299, 0.587, 0.114
+_ROUNDING_OFFSET = 0.4995  # compares a grey level with a threshold as if it had been rounded
 
 
 class Classifier(Trainable):
-    """`network` has timm's `forward_features` and `forward_head`."""
+    """An image classifier. Its `network` has timm's `forward_features` and `forward_head`."""
 
     output_names = ("probabilities",)
     class_weights: Tensor
@@ -31,10 +32,10 @@ class Classifier(Trainable):
 
     def __init__(self, metadata: ModelMetadata, drop_path: float = 0.0, label_smoothing: float = 0.0) -> None:
         super().__init__(metadata)
-        self.network: Any = _network(metadata, drop_path)
+        self.network: Any = _build_network(metadata, drop_path)
         self.label_smoothing = label_smoothing
         self.register_buffer("class_weights", torch.ones(len(metadata.classes)), persistent=False)
-        self.register_buffer("grey_weights", torch.tensor(_GREY), persistent=False)
+        self.register_buffer("grey_weights", torch.tensor(_LUMA_WEIGHTS), persistent=False)
         replace_modules(self.network, fast_equivalent)
 
     @property
@@ -52,10 +53,10 @@ class Classifier(Trainable):
         return [block for stage in stages for block in stage if list(block.children())]
 
     def features(self, images: Tensor) -> Tensor:
-        """The last feature maps."""
+        """Return the last feature maps."""
         if thresholds := self.metadata.segmentation:
             grey = (images.float() * self.grey_weights).sum(-1, keepdim=True)
-            passed = torch.cat([grey > threshold + 0.4995 for threshold in thresholds], -1)  # as if rounded
+            passed = torch.cat([grey > threshold + _ROUNDING_OFFSET for threshold in thresholds], -1)
             images = (255 * passed.float().mean(-1, keepdim=True)).expand(-1, -1, -1, 3)
         return self.network.forward_features(self.normalise(images))
 
@@ -74,16 +75,16 @@ class Classifier(Trainable):
 
     @property
     def has_imagenet_weights(self) -> bool:
-        return self.metadata.architecture not in _PLAIN
+        return self.metadata.architecture not in _PLAIN_CNNS
 
     def imagenet_state(self) -> dict[str, Tensor]:
         name = self.metadata.architecture
         if name == "alexnet":
             return fetch_state_dict(AlexNet_Weights.IMAGENET1K_V1.url)
-        return timm.create_model(name, pretrained=True, **_size_for(self.metadata)).state_dict()
+        return timm.create_model(name, pretrained=True, **_size_options(self.metadata)).state_dict()
 
     def renamed_state(self, state: dict[str, Tensor], path: str) -> dict[str, Tensor]:
-        """A downloaded file's tensors under our names. timm knows those of other libraries."""
+        """Return a downloaded file's tensors under our names. timm knows those of other libraries."""
         if (
             not timm.is_model(name := self.metadata.architecture)
             or state.keys() >= self.network.state_dict().keys()
@@ -91,7 +92,7 @@ class Classifier(Trainable):
             return state
         try:
             overlay = {"file": path}
-            return timm.create_model(name, True, None, overlay, **_size_for(self.metadata)).state_dict()
+            return timm.create_model(name, True, None, overlay, **_size_options(self.metadata)).state_dict()
         except (RuntimeError, KeyError):
             return state  # loading it says what it lacks
 
@@ -99,7 +100,7 @@ class Classifier(Trainable):
         return bool(batch_norms(self))
 
     def has_stochastic_depth(self) -> bool:
-        """Whether a pass meets such a layer. timm also builds them for blocks that never call them."""
+        """Whether a forward pass calls a `StochasticDepth`. timm also builds some that are never called."""
         called: list[nn.Module] = []
         with ExitStack() as hooks:
             for layer in self.modules():
@@ -121,7 +122,7 @@ class Classifier(Trainable):
 
 
 def head_parameters(network: Any) -> list[nn.Parameter]:
-    """Of the layer that gives the logits. A distilled network has two."""
+    """Return the parameters of the layer that gives the logits. A distilled network has two."""
     heads = network.get_classifier()
     return list(nn.ModuleList(heads if isinstance(heads, tuple) else [heads]).parameters())
 
@@ -129,9 +130,9 @@ def head_parameters(network: Any) -> list[nn.Parameter]:
 def classifier_metadata(
     network: str, classes: tuple[str, ...], image_size: tuple[int, int], segmentation: tuple[int, ...]
 ) -> ModelMetadata:
-    """With the normalisation that the network's pretrained weights expect."""
+    """Return a classifier's metadata, with the normalisation that its pretrained weights expect."""
     mean, std = IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-    if network not in (*_PLAIN, "alexnet"):
+    if network not in (*_PLAIN_CNNS, "alexnet"):
         _require_in_timm(network)
         if config := timm.get_pretrained_cfg(network):
             mean, std = config.mean, config.std  # type: ignore[assignment]
@@ -147,7 +148,7 @@ def classifier_metadata(
     )
 
 
-class _Sequence(nn.Module):
+class _SequentialNetwork(nn.Module):
     def __init__(self, features: nn.Sequential, pool: nn.Module, classifier: nn.Sequential) -> None:
         super().__init__()
         self.features, self.pool, self.classifier = features, pool, classifier
@@ -165,33 +166,33 @@ class _Sequence(nn.Module):
         return self.classifier[-1]
 
 
-def _network(metadata: ModelMetadata, drop_path: float) -> nn.Module:
+def _build_network(metadata: ModelMetadata, drop_path: float) -> nn.Module:
     name, count, (height, width) = metadata.architecture, len(metadata.classes), metadata.image_size
     if name == "alexnet":
         stock = alexnet(num_classes=count)
-        return _Sequence(stock.features, stock.avgpool, stock.classifier)
-    if name in _PLAIN:
-        filters, units = _PLAIN[name]
+        return _SequentialNetwork(stock.features, stock.avgpool, stock.classifier)
+    if name in _PLAIN_CNNS:
+        filters, units = _PLAIN_CNNS[name]
         layers: list[nn.Module] = []
         for inputs, outputs in zip((3, *filters), filters, strict=False):
             layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
         cells = (height >> len(filters)) * (width >> len(filters))
         dense = [nn.Linear(cells * filters[-1], units), nn.ReLU(), nn.Dropout(0.3), nn.Linear(units, count)]
-        return _Sequence(nn.Sequential(*layers), nn.Identity(), nn.Sequential(*dense))
+        return _SequentialNetwork(nn.Sequential(*layers), nn.Identity(), nn.Sequential(*dense))
     _require_in_timm(name)
-    options: dict[str, Any] = _size_for(metadata) | ({"drop_path_rate": drop_path} if drop_path else {})
+    options: dict[str, Any] = _size_options(metadata) | ({"drop_path_rate": drop_path} if drop_path else {})
     try:
         network: Any = timm.create_model(name, num_classes=count, **options)
     except TypeError:  # it has no stochastic depth, which only a preset or a sweep can have asked for
-        network = timm.create_model(name, num_classes=count, **_size_for(metadata))
+        network = timm.create_model(name, num_classes=count, **_size_options(metadata))
     for parameter in head_parameters(network):
         # timm scales this layer for a thousand classes; with two, it would start out certain.
         nn.init.normal_(parameter, std=0.01)
     return network
 
 
-def _size_for(metadata: ModelMetadata) -> dict[str, Any]:
-    """Transformers are built for one size."""
+def _size_options(metadata: ModelMetadata) -> dict[str, Any]:
+    """Return timm's option for the input size, which only transformers need."""
     config = timm.get_pretrained_cfg(metadata.architecture)
     return {"img_size": metadata.image_size} if config and config.fixed_input_size else {}
 

@@ -1,4 +1,4 @@
-"""Classifiers that are put together from others: trees on frozen networks' features, and a vote."""
+"""Ensembles of classifiers: trees on frozen networks' features, and a vote."""
 
 from collections.abc import Sequence
 
@@ -13,13 +13,15 @@ from roaddet.models.factory import create_model
 
 
 class Stack(Model):
+    """Decision trees on the features of frozen networks."""
+
     def __init__(self, metadata: ModelMetadata) -> None:
         super().__init__(metadata)
         self.members = nn.ModuleList(map(Classifier, metadata.members))
         self.trees = Trees()
 
     def features(self, images: Tensor) -> Tensor:
-        """(B, features): what each network would give its last layer, side by side."""
+        """Return (B, features): the inputs of each network's last layer, concatenated."""
         members: Sequence[Classifier] = self.members  # type: ignore[assignment]
         each = [member.network.forward_head(member.features(images), pre_logits=True) for member in members]
         return torch.cat([features.flatten(1) for features in each], dim=1).float()
@@ -33,7 +35,7 @@ class Stack(Model):
 
 
 class Vote(Model):
-    """Only holds its members. Each takes pictures at its own size, so the predictor runs them one by one."""
+    """A container of classifiers. Each has its own input size, so the predictor runs them one by one."""
 
     def __init__(self, metadata: ModelMetadata, members: Sequence[Model] = ()) -> None:
         super().__init__(metadata)

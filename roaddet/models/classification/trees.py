@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from roaddet.core.metadata import TreeLearner
 
 
-class Sized(nn.Module):
-    """Its buffers take their shapes from the state that is loaded."""
+class ResizableBuffers(nn.Module):
+    """A module whose buffers take their shapes from the state that is loaded."""
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
         for name, own in self._buffers.items():
@@ -20,8 +20,8 @@ class Sized(nn.Module):
         super()._load_from_state_dict(state, prefix, *arguments)
 
 
-class Trees(Sized):
-    """All nodes in one list. A leaf leads to itself, so every path has the same length."""
+class Trees(ResizableBuffers):
+    """Decision trees, with all nodes in one list. A leaf leads to itself, so all paths are equally long."""
 
     roots: Tensor
     branches: Tensor
@@ -46,19 +46,19 @@ class Trees(Sized):
         super()._load_from_state_dict(state, prefix, *arguments)
 
     def forward(self, features: Tensor) -> Tensor:
-        """(N, features) to (N, outputs): the sum of the leaves that each row reaches."""
+        """Return (N, outputs) for (N, features): the sum of the leaves that each row reaches."""
         nodes = self.roots.expand(len(features), -1)
         for _ in range(int(self.depth)):
             goes_right = features.gather(1, self.columns[nodes]) > self.thresholds[nodes]
             nodes = self.branches[nodes, goes_right.long()]
         return self.values[nodes].sum(dim=1)
 
-    def take(self, estimator: Any) -> None:
-        """A forest's or a bagging's sums are its probabilities, and a boosting's are its logits."""
+    def load_estimator(self, estimator: Any) -> None:
+        """Copy a fitted estimator's trees. Their sums are logits for boosting, and else probabilities."""
         count = len(estimator.classes_)
         if hasattr(estimator, "learning_rate"):
             trees = [each.tree_ for each in estimator.estimators_.ravel()]
-            # Each tree speaks for one class; of two classes, only for the second.
+            # Each tree gives one class's logit. With two classes, only the second has trees.
             outputs = np.eye(count)[-estimator.estimators_.shape[1] :]
             values = [
                 estimator.learning_rate * t.value[:, 0] * outputs[n % len(outputs)]
@@ -73,9 +73,9 @@ class Trees(Sized):
         columns = getattr(
             estimator, "estimators_features_", [np.arange(estimator.n_features_in_)] * len(trees)
         )
-        self._fill(trees, values, columns)
+        self._load_trees(trees, values, columns)
 
-    def _fill(
+    def _load_trees(
         self, trees: Sequence[Any], values: Sequence[np.ndarray], columns: Sequence[np.ndarray]
     ) -> None:
         roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])

@@ -32,7 +32,7 @@ class AnchorFit:
 
 
 def anchor_grid(anchors: AnchorShapes, image_size: tuple[int, int]) -> np.ndarray:
-    """(A, 4) anchors at the cells' centres, in the heads' order: level, row, column, size, ratio."""
+    """Return (A, 4) anchors at cell centres, in the heads' order: level, row, column, size, ratio."""
     levels = []
     for level, level_sides in enumerate(_anchor_sides(anchors), start=FINEST_LEVEL):
         stride = 2**level
@@ -53,7 +53,7 @@ def fit_anchors(box_sides: np.ndarray, count: int, seed: int = 0) -> AnchorShape
 
 
 def _fit_ratios(box_sides: np.ndarray, count: int, seed: int) -> tuple[tuple[float, float], ...]:
-    """k-means by IoU on the boxes brought to unit area. Returns (width, height) pairs, tallest first."""
+    """Return (width, height) pairs, tallest first, from k-means by IoU on the boxes at unit area."""
     # A unit-area shape is (e^s, e^-s), and the IoU of two falls with the distance of their s alone.
     # Clusters are therefore runs of the sorted values, and a step costs `count` searches, not N IoUs.
     shapes = np.sort(np.log(box_sides[:, 0] / box_sides[:, 1]) / 2)
@@ -66,7 +66,7 @@ def _fit_ratios(box_sides: np.ndarray, count: int, seed: int) -> tuple[tuple[flo
 
 
 def _fit_scale(box_sides: np.ndarray) -> float:
-    """The scale at which the smallest anchors are as large as the small boxes."""
+    """Return the scale at which the smallest anchors are as large as the small boxes."""
     small_box = np.percentile(np.sqrt(box_sides.prod(axis=1)), _SMALL_BOX_PERCENTILE)
     return round(float(np.clip(small_box / 2**FINEST_LEVEL, *_SCALE_RANGE)), 1)
 
@@ -81,7 +81,7 @@ def measure_fit(box_sides: np.ndarray, anchors: AnchorShapes) -> AnchorFit:
 
 
 def _anchor_sides(anchors: AnchorShapes) -> np.ndarray:
-    """(levels, anchors per cell, 2) widths and heights."""
+    """Return (levels, anchors per cell, 2) widths and heights."""
     sizes = anchors.scale * 2 ** (FINEST_LEVEL + np.arange(LEVEL_COUNT * SIZES_PER_LEVEL) / SIZES_PER_LEVEL)
     return (sizes[:, None, None] * np.array(anchors.ratios)).reshape(LEVEL_COUNT, -1, 2)
 

@@ -10,7 +10,7 @@ _LARGEST_LOG_GROWTH = math.log(64)
 
 
 def encode(boxes: Tensor, anchors: Tensor) -> Tensor:
-    """(dx, dy, log w, log h) of each box, in units of its anchor's sides."""
+    """Return (dx, dy, log w, log h) of each box, in units of its anchor's sides."""
     centres, sides = _centres_and_sides(boxes)
     anchor_centres, anchor_sides = _centres_and_sides(anchors)
     return torch.cat([(centres - anchor_centres) / anchor_sides, (sides / anchor_sides).log()], dim=-1)
@@ -34,7 +34,7 @@ def iou(first: Tensor, second: Tensor) -> Tensor:
 
 
 def distance_iou_loss(first: Tensor, second: Tensor) -> Tensor:
-    """Zheng et al. 2020. torchvision's indexes by a mask, which makes the host wait for a GPU."""
+    """Return the DIoU loss (Zheng et al. 2020). torchvision's makes the host wait for the GPU."""
     distance = (_centres_and_sides(first)[0] - _centres_and_sides(second)[0]).square().sum(-1)
     hull = torch.maximum(first[..., 2:], second[..., 2:]) - torch.minimum(first[..., :2], second[..., :2])
     return 1 - iou(first, second) + distance / hull.square().sum(-1)

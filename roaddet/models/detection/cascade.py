@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from roaddet.core.metadata import ModelMetadata
-from roaddet.models.classification.trees import Sized, Trees
+from roaddet.models.classification.trees import ResizableBuffers, Trees
 from roaddet.models.contract import Model, RawOutputs
 from roaddet.models.detection.dense_detector import CANDIDATE_COUNT
 
@@ -25,7 +25,7 @@ _STEPS_PER_SIDE = 5
 
 
 def pattern_codes(image: np.ndarray) -> np.ndarray:
-    """(radii, H, W) uint8 bins. Smoothing first keeps the grain of asphalt out of the wider patterns."""
+    """Return (radii, H, W) uint8 LBP bins. Blurring first keeps asphalt's grain out of wide patterns."""
     from skimage.feature import local_binary_pattern
 
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
@@ -34,7 +34,7 @@ def pattern_codes(image: np.ndarray) -> np.ndarray:
 
 
 def integral_histogram(codes: np.ndarray) -> Tensor:
-    """(rows + 1, columns + 1, bins): the counts above and left of each cell's corner."""
+    """Return (rows + 1, columns + 1, bins): the counts above and left of each cell's corner."""
     rows, columns = (np.arange(side) // CELL + 1 for side in codes.shape[1:])
     shape = rows[-1] + 1, columns[-1] + 1, _BINS
     slots = (rows[:, None] * shape[1] + columns) * _BINS + codes
@@ -43,7 +43,7 @@ def integral_histogram(codes: np.ndarray) -> Tensor:
 
 
 def window_features(integral: Tensor, windows: Tensor, features: Tensor) -> Tensor:
-    """(windows, features), for windows as xyxy in cells."""
+    """Return (windows, features), for windows as xyxy in cells."""
     # Windows run along the last axis, so that picking for a feature copies whole rows.
     starts, ends = windows.T[:2, None], windows.T[2:, None]
     xs, ys = starts + (ends - starts) * torch.arange(PARTS + 1)[:, None] // PARTS
@@ -60,7 +60,7 @@ def window_features(integral: Tensor, windows: Tensor, features: Tensor) -> Tens
 
 
 def sliding_windows(shapes: np.ndarray, image_size: tuple[int, int]) -> Tensor:
-    """(N, 4) every place of each (width, height), in steps of a fifth of that side."""
+    """Return (N, 4): every position of each (width, height), in steps of a fifth of that side."""
     windows = []
     for shape in shapes:
         spans = zip(shape, np.array(image_size[::-1]) // CELL - shape, strict=True)
@@ -72,7 +72,7 @@ def sliding_windows(shapes: np.ndarray, image_size: tuple[int, int]) -> Tensor:
     return torch.from_numpy(np.concatenate(windows)).long()
 
 
-class Stage(Sized):
+class Stage(ResizableBuffers):
     features: Tensor  # the few that its trees ask for
     least_margin: Tensor
 
@@ -86,7 +86,7 @@ class Stage(Sized):
         return self.trees(window_features(integral, windows, self.features))[:, 1]
 
 
-class ClassCascade(Sized):
+class ClassCascade(ResizableBuffers):
     windows: Tensor
 
     def __init__(self, stages: int) -> None:
@@ -95,7 +95,7 @@ class ClassCascade(Sized):
         self.register_buffer("windows", torch.zeros(0, 4, dtype=torch.int64))
 
     def forward(self, integral: Tensor, windows: Tensor) -> tuple[Tensor, Tensor]:
-        """The windows that pass every stage, and their mean margins."""
+        """Return the windows that pass every stage, and their mean margins."""
         total = torch.zeros(len(windows))
         for stage in self.stages:
             margins = stage(integral, windows)
@@ -105,7 +105,7 @@ class ClassCascade(Sized):
 
 
 class Cascade(Model):
-    """It runs on the CPU alone."""
+    """A detector made of one cascade for each class. It runs on the CPU alone."""
 
     def __init__(self, metadata: ModelMetadata) -> None:
         super().__init__(metadata)

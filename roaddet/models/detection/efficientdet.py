@@ -61,7 +61,7 @@ class EfficientDetNetwork(AnchorNetwork):
 
 
 def _replacement_for(module: nn.Module) -> nn.Module | None:
-    """A module with the same parameters and outputs that trains faster or better."""
+    """Return a module with the same parameters and outputs that trains faster or better."""
     if isinstance(module, FpnCombine):
         return _Fusion(module)
     if isinstance(module, Interpolate2d):

@@ -16,14 +16,14 @@ from roaddet.models.detection.assignment import IGNORED, iou_assignment, task_al
 class Criterion(Protocol):
     @property
     def prior_probability(self) -> float:
-        """What an untrained network should score, so that the background does not swamp the first steps."""
+        """The score of an untrained network, low so that the background does not swamp the first steps."""
 
     def __call__(self, logits: Tensor, offsets: Tensor, anchors: Tensor, targets: Targets) -> Loss: ...
 
 
 @dataclass(frozen=True)
 class AlignedLoss:
-    """Scores learn how well their box fits, and boxes learn to overlap, on anchors chosen by alignment."""
+    """BCE of the scores against each box's quality, and DIoU loss, with task-aligned assignment."""
 
     box_weight: float = 2.0
     prior_probability: float = 0.0015
@@ -33,10 +33,10 @@ class AlignedLoss:
         images = targets.images[:, None]
 
         logits = logits.float()
-        wanted = torch.zeros_like(logits)
+        class_targets = torch.zeros_like(logits)
         slots = (images * len(anchors) + chosen) * logits.shape[-1] + targets.labels[:, None]
-        wanted.view(-1).scatter_reduce_(0, slots.flatten(), quality.flatten(), "amax")
-        class_loss = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="sum")
+        class_targets.view(-1).scatter_reduce_(0, slots.flatten(), quality.flatten(), "amax")
+        class_loss = functional.binary_cross_entropy_with_logits(logits, class_targets, reduction="sum")
 
         predicted = box_coding.decode(offsets[images, chosen].float(), anchors[chosen])
         box_loss = box_coding.distance_iou_loss(predicted, targets.boxes[:, None])
@@ -57,23 +57,25 @@ class FocalLoss:
 
     def __call__(self, logits: Tensor, offsets: Tensor, anchors: Tensor, targets: Targets) -> Loss:
         matches = iou_assignment(anchors, targets, len(logits), self.positive_iou, self.negative_iou)
-        # Every anchor gets a truth, so that no shape depends on the data. The others' is a last, unit box.
+        # Negatives get a unit box, appended to the targets, so that no shape depends on the data.
         is_positive = matches >= 0
-        truths = torch.where(is_positive, matches, len(targets.boxes))
+        target_ids = torch.where(is_positive, matches, len(targets.boxes))
         boxes = functional.pad(targets.boxes, (0, 0, 0, 1))
         boxes[-1, 2:].fill_(1)
         labels = functional.pad(targets.labels, (0, 1), value=-1)
 
         logits = logits.float()
-        wanted = (labels[truths, None] == torch.arange(logits.shape[-1], device=logits.device)).float()
-        per_anchor = sigmoid_focal_loss(logits, wanted, self.alpha, self.gamma).sum(dim=-1)
+        class_targets = (
+            labels[target_ids, None] == torch.arange(logits.shape[-1], device=logits.device)
+        ).float()
+        per_anchor = sigmoid_focal_loss(logits, class_targets, self.alpha, self.gamma).sum(dim=-1)
         class_loss = (per_anchor * (matches != IGNORED)).sum()
 
         errors = functional.smooth_l1_loss(
             offsets.float(),
-            box_coding.encode(boxes[truths], anchors),
+            box_coding.encode(boxes[target_ids], anchors),
             beta=self.smooth_l1_beta,
             reduction="none",
         )
         box_loss = (errors * is_positive[..., None]).sum()
-        return Loss({"class": class_loss, "box": self.box_weight * box_loss}, wanted.sum())
+        return Loss({"class": class_loss, "box": self.box_weight * box_loss}, class_targets.sum())

@@ -1,4 +1,4 @@
-"""What the networks of all families have in common: each scores and refines a fixed grid of prior boxes."""
+"""The base of all detection networks: each scores and refines a fixed grid of prior boxes."""
 
 import math
 from abc import ABC, abstractmethod
@@ -24,8 +24,8 @@ class DenseNetwork(nn.Module, ABC):
 
     def reset_predictions(self, prior_probability: float) -> None:
         """Start with every box at its prior, and every score near `prior_probability`."""
-        first_logit = math.log(prior_probability / (1 - prior_probability))
-        for names, bias, std in ((self.logit_layers, first_logit, 0.01), (self.offset_layers, 0.0, 0.001)):
+        prior_logit = math.log(prior_probability / (1 - prior_probability))
+        for names, bias, std in ((self.logit_layers, prior_logit, 0.01), (self.offset_layers, 0.0, 0.001)):
             for name in names:
                 nn.init.normal_(self.get_parameter(f"{name}.weight"), std=std)
                 nn.init.constant_(self.get_parameter(f"{name}.bias"), bias)
@@ -48,11 +48,11 @@ class DenseNetwork(nn.Module, ABC):
 
     @abstractmethod
     def priors(self, image_size: tuple[int, int]) -> Tensor:
-        """(A, 4) the boxes that offsets of zero stand for."""
+        """Return (A, 4): the boxes that offsets of zero stand for."""
 
     @abstractmethod
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """Normalised images to logits (B, A, classes) and offsets (B, A, 4)."""
+        """Return logits (B, A, classes) and offsets (B, A, 4) for normalised images."""
 
     def load_imagenet_backbone(self) -> None:
         """Fetch and load the backbone's ImageNet weights."""
@@ -60,7 +60,7 @@ class DenseNetwork(nn.Module, ABC):
 
 
 class AnchorNetwork(DenseNetwork):
-    """Its priors are anchors of several shapes in each cell, fitted to the training boxes."""
+    """A network whose priors are anchors of several shapes in each cell, fitted to the training boxes."""
 
     def __init__(self, metadata: ModelMetadata) -> None:
         super().__init__()

@@ -29,7 +29,7 @@ class _RetinaNet(AnchorNetwork):
     stem_layers: ClassVar[int]
 
     def __init__(self, metadata: ModelMetadata, body: nn.Module, taps: dict[str, int]) -> None:
-        """`taps` gives the channels of the layers of `body` at strides 8, 16 and 32."""
+        """Put a pyramid and heads on `body`. `taps` gives its channels at strides 8, 16 and 32, by layer."""
         super().__init__(metadata)
         channels = list(taps.values())
         self.backbone = BackboneWithFPN(

@@ -129,7 +129,9 @@ class _Attention(nn.Module):
 
 def _conv(inputs: int, outputs: int, kernel: int = 1, activate: bool = True) -> nn.Sequential:
     layers = [nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False), nn.BatchNorm2d(outputs)]
-    return nn.Sequential(*layers, *[nn.ReLU(inplace=True)] * activate)
+    if activate:
+        layers.append(nn.ReLU(inplace=True))
+    return nn.Sequential(*layers)
 
 
 def _output_channels(stage: nn.Module) -> int:

@@ -56,6 +56,6 @@ class Ssd(DenseNetwork):
         return outputs["cls_logits"], outputs["bbox_regression"]
 
     def load_imagenet_backbone(self) -> None:
-        """timm's network has the same layers in the same order, under other names."""
+        # timm's network has the same layers in the same order, under other names.
         tensors = timm.create_model("mobilenetv3_large_100.ra_in1k", pretrained=True).state_dict().values()
         self.load_body(dict(zip(self.body.state_dict(), tensors, strict=False)))

@@ -20,7 +20,7 @@ Padding = tuple[int, int, int, int]  # left, right, top, bottom
 
 
 class DepthwiseConv2d(nn.Module):
-    """Stands in for a square, bias-free depthwise convolution, with the same parameter and results."""
+    """A replacement for a square, bias-free depthwise convolution, with the same parameter and results."""
 
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
@@ -46,7 +46,7 @@ class DepthwiseConv2d(nn.Module):
 
 
 def has_slow_backward(module: nn.Module) -> TypeGuard[nn.Conv2d]:
-    """Whether `DepthwiseConv2d` can stand in for `module`, and gains by it."""
+    """Whether `DepthwiseConv2d` can replace `module`, and gains by it."""
     return (
         isinstance(module, nn.Conv2d)
         and 1 < module.groups == module.in_channels == module.out_channels
@@ -81,7 +81,7 @@ class _FastBackward(torch.autograd.Function):
 def _input_gradient(
     gradient: Tensor, features: Tensor, weight: Tensor, stride: int, padding: Padding
 ) -> Tensor:
-    """A forward convolution with the mirrored kernel, over the gradient spread out by the stride."""
+    """Compute the input's gradient by convolving the stride-dilated gradient with the flipped kernel."""
     batch, channels, height, width = features.shape
     reach = weight.shape[-1] - 1
     left, top = reach - padding[0], reach - padding[2]
@@ -93,7 +93,7 @@ def _input_gradient(
 def _weight_gradient(
     gradient: Tensor, features: Tensor, weight: Tensor, stride: int, padding: Padding
 ) -> Tensor:
-    """The kernel's gradient, a few columns at a time."""
+    """Compute the kernel's gradient, a few columns at a time."""
     padded = functional.pad(features, padding)
     strips = []
     for start in range(0, weight.shape[-1], _WIDEST_FAST_KERNEL):

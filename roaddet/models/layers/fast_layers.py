@@ -1,4 +1,4 @@
-"""Stand-ins for layers of timm and effdet, with the same parameters and outputs, that train faster."""
+"""Replacements for layers of timm and effdet, with the same parameters and outputs, that train faster."""
 
 from collections.abc import Callable
 from typing import Any
@@ -34,7 +34,7 @@ def fast_equivalent(module: nn.Module) -> nn.Module | None:
 
 
 class StochasticDepth(nn.Module):
-    """timm's, with the rate in a tensor: blocks that differ only in it can then share their compiled code."""
+    """timm's `DropPath` with its rate in a tensor, so that blocks of any rate share their compiled code."""
 
     survival: Tensor
 
@@ -67,7 +67,7 @@ def _channel_means(features: Tensor) -> Tensor:
 
 
 class _ChannelMeans(torch.autograd.Function):
-    """Its gradient is a view. Autograd's is a whole map, channels first, which is slow to add to others."""
+    """Average pooling whose gradient is a view. Autograd's, a whole map channels first, is slow to add."""
 
     @staticmethod
     def forward(ctx: Any, features: Tensor) -> Tensor:
@@ -80,7 +80,7 @@ class _ChannelMeans(torch.autograd.Function):
 
 
 class _HalvingMaxPool(MaxPool2dSame):
-    """Lets the last window overhang the map, where timm's pads a copy."""
+    """Max pooling that lets the last window overhang the map, where timm's pads a copy."""
 
     def forward(self, features: Tensor) -> Tensor:
         if not self.training:  # exported graphs keep the padding, which every runtime reads alike

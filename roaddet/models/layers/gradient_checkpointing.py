@@ -13,7 +13,7 @@ from roaddet.models.layers.norms import statistics_held
 
 
 def enable_checkpointing(block: nn.Module) -> None:
-    """`block` takes a tensor or a list of them. Its parameters keep their names."""
+    """Checkpoint `block`, which takes a tensor or a list of them. Its parameters keep their names."""
     block.forward = partial(_forward, block, block.forward)
 
 
@@ -26,12 +26,12 @@ def _forward(block: nn.Module, plain_forward: Callable[[Any], Any], features: Te
         lambda *tensors: plain_forward(list(tensors) if is_list else tensors[0]),
         *(features if is_list else [features]),
         use_reentrant=False,
-        context_fn=lambda: (nullcontext(), _second_run(block, features[0].device)),
+        context_fn=lambda: (nullcontext(), _recomputation_context(block, features[0].device)),
     )
 
 
-def _second_run(block: nn.Module, device: torch.device) -> AbstractContextManager[None]:
-    """It must not count the batch again, and must drop the same paths, which on MPS torch does not see to."""
+def _recomputation_context(block: nn.Module, device: torch.device) -> AbstractContextManager[None]:
+    """Keep the batch-norm statistics, and replay the random numbers, which on MPS torch does not do."""
     if device.type == "mps":
         return _replaying_on_mps(block, torch.mps.get_rng_state())
     return statistics_held(block)

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.modules.batchnorm import _BatchNorm
+
+BatchNorm = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d | nn.SyncBatchNorm
 
 _FEWEST_VALUES_TO_NORMALISE = 16
 
@@ -26,8 +27,8 @@ class SmallBatchNorm(nn.BatchNorm2d):
         return super().forward(features)
 
 
-def batch_norms(model: nn.Module) -> list[_BatchNorm]:
-    return [module for module in model.modules() if isinstance(module, _BatchNorm)]
+def batch_norms(model: nn.Module) -> list[BatchNorm]:
+    return [module for module in model.modules() if isinstance(module, BatchNorm)]
 
 
 def freeze_norms(model: nn.Module) -> None:
@@ -38,7 +39,7 @@ def freeze_norms(model: nn.Module) -> None:
 
 @contextmanager
 def statistics_held(model: nn.Module) -> Iterator[None]:
-    """Forward passes inside leave the running statistics as they were."""
+    """Restore the running statistics after the forward passes inside this context."""
     statistics = [buffer for norm in batch_norms(model) for buffer in norm.buffers()]
     before = [buffer.clone() for buffer in statistics]
     try:
@@ -49,7 +50,7 @@ def statistics_held(model: nn.Module) -> Iterator[None]:
 
 
 def trains_on_one_image(model: nn.Module, image: Tensor) -> bool:
-    """Not if a batch norm comes after the map has shrunk to one cell. Leaves `model` in training mode."""
+    """Whether no batch norm comes after the map has shrunk to one cell. Leaves `model` in training mode."""
     try:
         with torch.no_grad(), statistics_held(model):
             model.train()(image)

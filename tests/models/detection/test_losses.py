@@ -49,9 +49,9 @@ def test_the_focal_loss_equals_effdets():
     assert ours.terms["box"] / (ours.normaliser + 1) == pytest.approx(50 * box_loss.item(), rel=1e-4)
 
 
-@pytest.mark.parametrize("truths_at_once", [1, 3, 4])
-def test_overlap_matching_equals_torchvisions_in_chunks_of_any_size(monkeypatch, truths_at_once):
-    monkeypatch.setattr(assignment, "_PAIRS_AT_ONCE", truths_at_once * len(ANCHORS))
+@pytest.mark.parametrize("targets_at_once", [1, 3, 4])
+def test_overlap_matching_equals_torchvisions_in_chunks_of_any_size(monkeypatch, targets_at_once):
+    monkeypatch.setattr(assignment, "_PAIRS_AT_ONCE", targets_at_once * len(ANCHORS))
     matches = assignment.iou_assignment(ANCHORS, TARGETS, 3, 0.5, 0.4)
     first_image = torch.tensor([0, 1, 3])
     expected = Matcher(0.5, 0.4)(box_iou(BOXES[first_image], ANCHORS))
@@ -69,7 +69,7 @@ def test_a_hairline_box_still_gets_anchors_at_its_centre():
     assert quality.max() > 0
 
 
-def test_alignment_prefers_the_anchor_that_predicts_well_and_gives_none_to_two_truths():
+def test_alignment_prefers_the_anchor_that_predicts_well_and_gives_none_to_two_targets():
     logits, offsets = random_outputs()
     runner_up = box_coding.iou(BOXES[2], ANCHORS).topk(20).indices[-1]
     offsets[2, runner_up], logits[2, runner_up, 2] = box_coding.encode(BOXES[2], ANCHORS[runner_up]), 5

@@ -34,7 +34,7 @@ def test_the_backbone_is_tapped_at_strides_4_to_32_and_the_stem_ends_at_4(archit
     assert torch.nn.Sequential(*detector.stem())(images).shape[-1] == 64
 
 
-def test_attention_starts_as_an_identity_and_then_reaches_across_the_picture():
+def test_attention_starts_as_an_identity_and_then_reaches_across_the_image():
     attention = build_detector(metadata("roadnet_n")).network.context.eval()
     features = torch.randn(1, 64, 3, 20, requires_grad=True)
     assert torch.equal(attention(features), features)

@@ -72,17 +72,17 @@ def test_each_model_trains_a_step_and_reloads(tmp_path, architecture):
     ],
 )
 def test_each_family_overfits_one_wide_flat_box(architecture, loss, lr):
-    picture = np.random.default_rng(0).integers(60, size=(128, 256, 3), dtype=np.uint8)
-    picture[80:104, 40:190] = 255
+    image = np.random.default_rng(0).integers(60, size=(128, 256, 3), dtype=np.uint8)
+    image[80:104, 40:190] = 255
     detector = build_detector(metadata(architecture, (128, 256)), loss).place_on(CPU)
     optimizer = torch.optim.AdamW(detector.parameters(), lr, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, lr, total_steps=100, pct_start=0.1)
-    images, targets = torch.from_numpy(picture)[None], targets_of([40, 80, 190, 104])
+    images, targets = torch.from_numpy(image)[None], targets_of([40, 80, 190, 104])
     for _ in range(100):
         learn(detector, optimizer, images, targets, choose_precision("auto", CPU))
         schedule.step()
 
-    twice_the_size = picture.repeat(2, axis=0).repeat(2, axis=1)
+    twice_the_size = image.repeat(2, axis=0).repeat(2, axis=1)
     best = Predictor(TorchRuntime(detector.eval())).predict(twice_the_size, threshold=0.001).best(1)
     assert best.names == ["D10"]
     assert pairwise_iou(best.boxes, np.array([[80, 160, 380, 208]])).item() > 0.75
