@@ -47,12 +47,12 @@ def lay_out(czech: Path, out: Path) -> None:
 def detections_by_epoch(out: Path, seed: int) -> list[Any]:
     stored = out / f"seed{seed}.pickle"
     if not stored.exists():
-        from roaddet.tasks import image_task as tasks
+        from roaddet.tasks.detection import task
 
         data = {"train": out / "train", "val": out / "held_out", "classes": list(CLASSES)}
-        with mock.patch.object(tasks, "score_and_fit", wraps=tasks.score_and_fit) as scoring:
+        with mock.patch.object(task, "score", wraps=task.score) as scoring:
             roaddet.train(*_RUN, seed=seed, data=data, out=out / f"run{seed}", overwrite=True)
-        stored.write_bytes(pickle.dumps([call.args[2] for call in scoring.call_args_list]))
+        stored.write_bytes(pickle.dumps([call.args[1] for call in scoring.call_args_list]))
     return pickle.loads(stored.read_bytes())
 
 

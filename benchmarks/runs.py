@@ -13,7 +13,7 @@ import torch
 import roaddet
 from benchmarks.harness import Bench, peak_gigabytes
 from roaddet.core.console import silenced
-from roaddet.tasks.image_task import ImageTask
+from roaddet.engine.task_runner import TaskRunner
 
 
 @dataclass
@@ -30,13 +30,13 @@ class _Enough(Exception):
 
 def time_loop(bench: Bench, warm_up: int, steps: int, *arguments: str, **keywords: Any) -> LoopTiming:
     """Train with these keys, and stop after `warm_up` untimed and `steps` timed steps."""
-    timing, called, plain_batches = LoopTiming(), time.perf_counter(), ImageTask.batches
+    timing, called, plain_batches = LoopTiming(), time.perf_counter(), TaskRunner.batches
 
     def now() -> float:
         torch.get_device_module(bench.device).synchronize()
         return time.perf_counter()
 
-    def timed_batches(task: ImageTask, first_step: int) -> Iterator[Any]:
+    def timed_batches(task: TaskRunner, first_step: int) -> Iterator[Any]:
         timing.start_up = now() - called
         with closing(plain_batches(task, first_step)) as batches:
             for _ in range(warm_up):
@@ -53,6 +53,6 @@ def time_loop(bench: Bench, warm_up: int, steps: int, *arguments: str, **keyword
         raise _Enough
 
     length = "trainer.epochs=50", "trainer.val_every=50"
-    with silenced(True), mock.patch.object(ImageTask, "batches", timed_batches), suppress(_Enough):
+    with silenced(True), mock.patch.object(TaskRunner, "batches", timed_batches), suppress(_Enough):
         roaddet.train(*length, *arguments, **keywords, out=tempfile.mkdtemp(dir=bench.scratch))
     return timing

@@ -28,8 +28,7 @@ from roaddet.core.resources import usable_cores
 from roaddet.data import balance
 from roaddet.engine.job import Job
 from roaddet.engine.run_folder import MEMBERS, has_other_settings
-from roaddet.inference.class_predictor import ClassPredictor
-from roaddet.inference.parity import model_input
+from roaddet.inference.class_predictor import ClassPredictor, classifier_input
 from roaddet.inference.runtimes.torch_runtime import TorchRuntime
 from roaddet.inference.voting import combine, fit_stacker
 from roaddet.models.classification.classifier import Classifier, classifier_metadata
@@ -39,7 +38,7 @@ from roaddet.models.contract import Model
 from roaddet.models.devices import choose_device
 from roaddet.models.pretrained import load_pretrained_classifier
 from roaddet.models.weights import load_model
-from roaddet.tasks.training_data import patch_groups
+from roaddet.tasks.classification.patches import patch_groups
 
 _FEATURE_SETS_KEPT = 8
 _STACKER_FOLDS = 5
@@ -230,7 +229,7 @@ def _features(stack: Stack, patches: Sequence[Record], deadline: float = math.in
     file = cache_file("features", json.dumps([described, weights, stamps]), ".npy")
     with suppress(OSError, ValueError, EOFError):
         return np.load(file)
-    inputs, rows = map_ahead(lambda patch: model_input(patch, stack.metadata), patches), []
+    inputs, rows = map_ahead(lambda patch: classifier_input(patch, stack.metadata), patches), []
     with ProgressBar("Computing features", len(patches)) as bar, torch.inference_mode():
         while batch := list(islice(inputs, TorchRuntime(stack).batch_size)):
             rows.append(stack.features(torch.from_numpy(np.stack(batch)).to(stack.device)).cpu().numpy())

@@ -8,7 +8,6 @@ import numpy as np
 
 from roaddet.baselines.cascade_fitting import CascadeFitter
 from roaddet.baselines.ensembles import Fitted, fit_stack, fit_vote
-from roaddet.core import challenge
 from roaddet.core.allocator import keep_freed_memory
 from roaddet.core.console import counted, log
 from roaddet.core.files import write_json
@@ -22,12 +21,11 @@ from roaddet.data.splits.seeded import subsample
 from roaddet.engine.checkpoint import BEST
 from roaddet.engine.job import Job
 from roaddet.engine.run_folder import METRICS
-from roaddet.inference.parity import model_input
+from roaddet.engine.task_runner import estimate_prediction_seconds
+from roaddet.inference.predictor import detector_input
 from roaddet.inference.runtimes.torch_runtime import TorchRuntime
 from roaddet.models.detection.cascade import pattern_codes
 from roaddet.models.weights import save_weights
-from roaddet.tasks.image_task import estimate_prediction_seconds, predict_records, score_and_fit
-from roaddet.tasks.reporting import write_report
 
 _MOST_CASCADE_IMAGES = 5000
 _GROWTH_OF_STAGES = 1.5  # in the time that each takes
@@ -44,12 +42,12 @@ def fit(job: Job, train_member: Callable[[Any], Any]) -> None:
             fitted = fit_vote(job, train_member)
         case _:
             fitted = _fit_cascade(job)
-    year = settings.challenge or challenge.infer_year(job.train.classes)
-    metrics = score_and_fit(fitted.model, job.val.records, fitted.answers, year) | fitted.figures
+    metrics = job.task.score_and_fit(fitted.model, job.val.records, fitted.answers, settings.challenge)
+    metrics |= fitted.figures
     job.folder.begin()
     save_weights(folder / BEST, fitted.model)
     subject = f"{settings.model.name} on its validation images"
-    write_report(folder, subject, fitted.notes, metrics, job.val.records, fitted.answers)
+    job.task.write_report(folder, subject, fitted.notes, metrics, job.val.records, fitted.answers)
     write_json(folder / METRICS, metrics)
 
 
@@ -77,14 +75,14 @@ def _fit_cascade(job: Job) -> Fitted:
             break
         if minutes:
             needed = time.monotonic() - began
-            needed += estimate_prediction_seconds(TorchRuntime(fitter.model()), job.val.records)
+            needed += estimate_prediction_seconds(job.task, TorchRuntime(fitter.model()), job.val.records)
             if time.monotonic() + _GROWTH_OF_STAGES * needed > job.started + 60 * minutes:
                 break
     model = fitter.model()
     stages = zip(metadata.classes, model.metadata.stages, strict=True)
     log(f"Stages from {counted(len(records), 'image')}: {', '.join(f'{name} {n}' for name, n in stages)}")
     notes = ["These images also chose the thresholds, so F1 is optimistic."]
-    return Fitted(model, predict_records(TorchRuntime(model), job.val.records), notes=notes)
+    return Fitted(model, job.task.predict_records(TorchRuntime(model), job.val.records), notes=notes)
 
 
 def _read_patterns(
@@ -98,7 +96,7 @@ def _read_patterns(
         record = records[index]
         assert record.path is not None
         return pattern_codes(
-            model_input(restored[index] if record.name in restorations else record.path, metadata)
+            detector_input(restored[index] if record.name in restorations else record.path, metadata)
         )
 
     codes = []

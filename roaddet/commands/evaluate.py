@@ -13,13 +13,14 @@ from roaddet.config.compose import load_settings, to_overrides
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
 from roaddet.core.files import as_tuple, read_text, write_json
+from roaddet.core.task_table import spec_of_metrics
 from roaddet.data.loading import require_existing
 from roaddet.data.predictions import kind_of
 from roaddet.engine.run_folder import METRICS, is_run
 from roaddet.formats.detections_jsonl import is_from_a_classifier
 from roaddet.report.pages import ANALYSIS, REPORT
 from roaddet.report.tables import print_scores
-from roaddet.tasks.reporting import write_report
+from roaddet.tasks.contract import find_task
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def evaluate(*arguments: str, **keywords: Any) -> EvaluateResult:
         metrics = answers.metrics()
         if settings.report:
             records = answers.truth.records
-            write_report(
+            find_task(spec_of_metrics(metrics).name).write_report(
                 staging, _subject(settings), answers.notes, metrics, records, answers.found, (), model
             )
         write_json(staging / METRICS, metrics)
@@ -71,9 +72,7 @@ def _answers(settings: EvaluateSettings, staging: Path, out: Path) -> tuple[Answ
     answers, files = sources.answers_of_classifier(predictor, settings), as_tuple(settings.weights)
     if not settings.report or len(files) > 1 or files[0].suffix.lower() in (".onnx", ".xml"):
         return answers, None
-    from roaddet.models.weights import load_model
-
-    return answers, load_model(files[0])
+    return answers, files[0]
 
 
 def _subject(settings: EvaluateSettings) -> str:

@@ -15,6 +15,7 @@ from roaddet.core.console import counted, log
 from roaddet.core.errors import UserError
 from roaddet.core.files import as_tuple, write_json
 from roaddet.data.images.media import Media, find_media
+from roaddet.tasks.contract import parity_of
 
 if TYPE_CHECKING:
     import numpy as np
@@ -33,7 +34,6 @@ _FEWEST_INT8_IMAGES = _CHECK_EVERY = 4
 # The most noise allowed, and how many of the first convolutions stay in float. Those have few weights and
 # cause the most drift, since their rounding looks like the grain of the road, but they are also the slowest.
 _INT8_ATTEMPTS = (5e-3, 0), (5e-3, 3), (2.5e-3, 3), (1e-3, 3), (2e-4, 3)
-_DRIFTS = {"detection": (0.03, 0.05), "classification": (0.01, 0.05)}  # a good one, and the worst allowed
 
 
 @dataclass(frozen=True)
@@ -75,13 +75,11 @@ def export(*arguments: str, **keywords: Any) -> ExportResult:
 def _write_checked(
     path: Path, source: "TorchRuntime", inputs: "list[np.ndarray]", settings: ExportSettings
 ) -> dict[str, Any]:
-    from roaddet.inference import parity
     from roaddet.inference.runtimes.conversion import to_onnx
 
-    graph = to_onnx(source.model)
+    graph, parity = to_onnx(source.model), parity_of(source.metadata.task)
     gaps = parity.check_float(source, _saved(graph, path), inputs[:_FLOAT_IMAGES])
-    boxes = f" and boxes by {gaps.box_pixels:.1g} px" if source.metadata.task == "detection" else ""
-    log(f"In float, scores differ from torch's by {gaps.score:.1g}{boxes}.")
+    log(f"In float, {parity.describe(gaps)}.")
     check: dict[str, Any] = {"float_gaps": asdict(gaps)}
     if settings.int8:
         check["int8"] = _quantise(graph, path, source, inputs)
@@ -102,7 +100,6 @@ def _quantise(
 ) -> dict[str, Any]:
     """Leaves more and more layers in float, until the results hold on images that did not calibrate it."""
     from roaddet.export.quantisation import Quantiser
-    from roaddet.inference.parity import can_show_drift, int8_drift
 
     if len(inputs) < _FEWEST_INT8_IMAGES:
         raise UserError(
@@ -111,12 +108,13 @@ def _quantise(
         )
     calibration = [image for index, image in enumerate(inputs) if index % _CHECK_EVERY]
     held_out = inputs[::_CHECK_EVERY]
-    quantiser, (good, worst) = Quantiser(graph, calibration), _DRIFTS[source.metadata.task]
+    quantiser, parity = Quantiser(graph, calibration), parity_of(source.metadata.task)
+    good, worst = parity.good_drift, parity.worst_drift
     attempts = []
     for most_noise, skip_first in _INT8_ATTEMPTS:
         chosen = quantiser.quiet_convolutions(most_noise, skip_first)
         converted = _saved(quantiser.quantised(chosen), path)
-        if (drift := int8_drift(source, converted, held_out)) <= good:
+        if (drift := parity.int8_drift(source, converted, held_out)) <= good:
             break
         attempts.append((drift, chosen))
     else:  # fewer layers in int8 do not always drift less
@@ -125,7 +123,7 @@ def _quantise(
     if not drift <= worst:
         advice = (
             "They hold on the images that calibrated it, so give source= more images like the others."
-            if int8_drift(source, converted, calibration[: len(held_out)]) <= worst
+            if parity.int8_drift(source, converted, calibration[: len(held_out)]) <= worst
             else "They drift even on the images that calibrated it, so more will not help. Use int8=false."
         )
         raise UserError(
@@ -136,7 +134,7 @@ def _quantise(
         f"{layers} of {len(quantiser.noise)} convolutions are in int8, calibrated on "
         f"{counted(len(calibration), 'image')}. On the rest, scores drift by {drift:.1%}."
     )
-    if not can_show_drift(source, held_out):
+    if not parity.can_show_drift(source, held_out):
         log(
             "Warning: the model finds no damage in those images, so the drift proves nothing. "
             "Give source= pictures in which it finds some."
@@ -153,13 +151,14 @@ def _saved(graph: "onnx.ModelProto", path: Path) -> "Runtime":
         path.write_bytes(graph.SerializeToString())
     else:
         save_as_openvino(graph.SerializeToString(), path)
-    return open_runtime(path, Choice(device="cpu"))
+    return open_runtime(path, Choice(device="cpu"), parity_of)
 
 
 def _sample(media: Media, metadata: "ModelMetadata", count: int) -> "list[np.ndarray]":
     """Up to `count` of the images and frames, spread over all of them, as the model's inputs."""
     from roaddet.formats.video import Video, at_rate
-    from roaddet.inference.parity import model_input
+
+    model_input = parity_of(metadata.task).model_input
 
     def spread(items: list[Any]) -> list[Any]:
         return [

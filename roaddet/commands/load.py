@@ -15,6 +15,7 @@ from roaddet.core.errors import UserError, did_you_mean
 from roaddet.core.files import as_tuple
 from roaddet.core.schema import Tile, Tta
 from roaddet.formats import combination
+from roaddet.tasks.contract import parity_of
 
 if TYPE_CHECKING:
     from roaddet.inference.class_predictor import ClassPredictor
@@ -80,7 +81,8 @@ def _load(settings: RunningSettings) -> "Predictor | ClassPredictor":
         options = f"tta={stored.tta} and tile={stored.tile}".lower()
         log(f"The thresholds in {settings.weights} were fitted with {options}.")
     runtimes = [
-        open_runtime(file, Choice(settings.runtime, settings.device, settings.half)) for file in files
+        open_runtime(file, Choice(settings.runtime, settings.device, settings.half), parity_of)
+        for file in files
     ]
     by_task = {runtime.metadata.task: file for runtime, file in zip(runtimes, files, strict=True)}
     if len(by_task) > 1:

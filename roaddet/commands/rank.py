@@ -25,7 +25,7 @@ def main(exchange: Path, parent: int, rank: int, size: int) -> int:
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
     print_any_name()
     try:
-        from roaddet.tasks.training_run import distributed_run, run_single_process, run_training
+        from roaddet.engine.run import distributed_run, run_single_process, run_training
 
         job = pickle.loads((exchange / "job").read_bytes())
         if size == 1:

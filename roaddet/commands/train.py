@@ -23,6 +23,7 @@ from roaddet.engine.job import Job
 from roaddet.engine.resume import resolve_settings
 from roaddet.metrics.support import objective
 from roaddet.report.tables import print_scores
+from roaddet.tasks.contract import find_task
 from roaddet.tasks.training_data import load_training_data
 
 # Modules that need torch are imported late here, so that mistakes in keys and labels do not wait for it.
@@ -76,8 +77,8 @@ def train_with(settings: TrainSettings, started: float, isolated: bool = False) 
 
             return fit(job, lambda member: train_with(member, time.monotonic(), isolated))
 
+        from roaddet.engine.run import run_single_process
         from roaddet.models.devices import process_count
-        from roaddet.tasks.training_run import run_single_process
 
         count = process_count(settings.trainer.device, settings.trainer.devices)
         if (nodes := int(os.environ.get("SLURM_JOB_NUM_NODES", 1))) > 1:
@@ -89,8 +90,8 @@ def train_with(settings: TrainSettings, started: float, isolated: bool = False) 
 
 def _train_as_rank(settings: TrainSettings, started: float, launch_env: LaunchEnv) -> TrainResult:
     """A launcher started every rank with the same command. The main rank hands out a job, then the result."""
+    from roaddet.engine.run import distributed_run, run_training
     from roaddet.models.devices import process_count
-    from roaddet.tasks.training_run import distributed_run, run_training
 
     with distributed_run(launch_env, settings) as dist_ctx:
         if settings.trainer.devices not in ("auto", dist_ctx.local_world_size):
@@ -128,7 +129,8 @@ def _lead(settings: TrainSettings, started: float, run: Callable[[Job], None]) -
             log(f"The run in {path} is finished already. To train it anew, pass overwrite=true.")
         else:
             folder.prepare()
-            run(Job(settings, folder, *load_training_data(settings.data, path, settings.model.task), started))
+            task = find_task(settings.model.task)
+            run(Job(settings, task, folder, *load_training_data(settings.data, path, task), started))
         metrics = read_json(path / run_folder.METRICS)
 
     result = TrainResult(path, path / "best.pt", metrics, objective(metrics, settings.trainer.monitor))

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
 from roaddet.core.errors import UserError
 from roaddet.core.schema import ImageSize, Positive, Schema, explain
+from roaddet.core.task_table import task_spec
 
 # Of weights and exported graphs. Each version only adds fields, so all earlier ones open as they are.
 FORMAT_VERSION = 2
@@ -19,7 +20,7 @@ AnchorRatios = Annotated[
 ]
 
 
-TaskName = Literal["detection", "classification"]
+TaskName = Annotated[str, AfterValidator(lambda name: task_spec(name).name)]
 TreeLearner = Literal["forest", "bagging", "boosting"]
 Combine = Literal["majority", "min", "max", "average", "stacker"]
 GreyLevels = Annotated[tuple[Annotated[int, Field(ge=0, le=254)], ...], Field(max_length=32)]

@@ -11,20 +11,17 @@ from roaddet.core.console import log
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Record
 from roaddet.core.metadata import ModelMetadata
-from roaddet.data.balance import inverse_frequencies
 from roaddet.engine.distributed.context import DistributedContext
 from roaddet.engine.optim.optimizers import build_optimizer
 from roaddet.engine.performance import memory
 from roaddet.engine.performance.compilation import compile_blocks, compiler_problem
 from roaddet.engine.performance.cuda_graphs import capture_cuda_graphs
+from roaddet.engine.task import TrainingTask
 from roaddet.engine.train_step import TrainStep
-from roaddet.models.classification.classifier import Classifier
 from roaddet.models.contract import Trainable
-from roaddet.models.factory import build_detector
 from roaddet.models.layers.gradient_checkpointing import enable_checkpointing
 from roaddet.models.layers.norms import freeze_norms, trains_on_one_image
 from roaddet.models.layers.sync_norm import synchronise_norms
-from roaddet.models.pretrained import load_pretrained, load_pretrained_classifier
 
 # With fewer images, a GPU's own batch-norm statistics are too noisy.
 _FEWEST_IMAGES_UNSYNCHRONISED = 8
@@ -63,6 +60,7 @@ class Execution:
 
 
 def build_model(
+    task: TrainingTask,
     settings: TrainSettings,
     metadata: ModelMetadata,
     records: Sequence[Record],
@@ -71,16 +69,7 @@ def build_model(
 ) -> Trainable:
     torch.manual_seed(settings.seed)
     source = settings.model.pretrained if pretrained and dist_ctx.is_main else "none"
-    model: Trainable
-    if metadata.task == "classification":
-        model = classifier = Classifier(metadata, settings.drop_path, settings.model.label_smoothing)
-        classifier.check_input_size()
-        load_pretrained_classifier(classifier, source)
-        if settings.data.balance == "weights":
-            classifier.class_weights = torch.from_numpy(inverse_frequencies(records)).float()
-    else:
-        model = detector = build_detector(metadata, settings.model.loss, settings.drop_path)
-        load_pretrained(detector, source)
+    model = task.build_model(settings, metadata, records, source)
     model.place_on(dist_ctx.device)
     dist_ctx.broadcast_tensors([*model.parameters(), *model.buffers()])
     if settings.freezes_stem:
@@ -125,9 +114,7 @@ def plan_execution(
     is_cuda = dist_ctx.device.type == "cuda"
     sync_bn = wants_sync and is_cuda and dist_ctx.is_distributed and not settings.model.freeze_norms
     has_own_statistics = not (settings.model.freeze_norms or sync_bn)
-    # Where a detector's maps get that small, it has `SmallBatchNorm`.
-    can_fail = model.metadata.task == "classification" and smallest_micro_batch == 1 and has_own_statistics
-    if can_fail and not trains_on_one_image(model, image):
+    if smallest_micro_batch == 1 and has_own_statistics and not trains_on_one_image(model, image):
         raise UserError(
             f"A batch norm of {model.metadata.architecture} would get a single value from a single image. "
             "Raise trainer.batch_size, lower trainer.accumulate, or pass model.freeze_norms=true."

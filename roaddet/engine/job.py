@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from roaddet.config.train import TrainSettings
 from roaddet.data.dataset import Dataset
 from roaddet.engine.run_folder import RunFolder
+from roaddet.engine.task import TrainingTask
 
 
 @dataclass(frozen=True)
 class Job:
     settings: TrainSettings
+    task: TrainingTask
     folder: RunFolder
     train: Dataset
     val: Dataset

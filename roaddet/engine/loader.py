@@ -15,12 +15,11 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from roaddet.augment.patches import PatchAugmentation
-from roaddet.augment.pipeline import Augmentation
 from roaddet.augment.sample import Sample
 from roaddet.core.errors import UserError
 from roaddet.core.signals import STOP_SIGNALS
 from roaddet.data.images.pixels import PixelStore
+from roaddet.engine.task import Transform
 from roaddet.models.contract import Targets
 
 _ORDER_STREAM, _AUGMENTATION_STREAM = 1, 2
@@ -74,9 +73,7 @@ class BatchPlan:
 class TrainingImages(Dataset[MicroBatch | UserError]):
     """Indexed by a list of sample numbers."""
 
-    def __init__(
-        self, store: PixelStore, augmentation: Augmentation | PatchAugmentation, plan: BatchPlan
-    ) -> None:
+    def __init__(self, store: PixelStore, augmentation: Transform, plan: BatchPlan) -> None:
         self.store = store
         self.augmentation = augmentation
         self.plan = plan

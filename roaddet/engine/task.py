@@ -1,28 +1,57 @@
-"""What the loop needs to know about the thing that it teaches."""
+"""What the engine needs of a task. `roaddet.tasks.contract.Task` explains each method."""
 
-from collections.abc import Callable, Generator
-from typing import Any, Protocol
+from __future__ import annotations
 
-from roaddet.metrics.scoring import Metrics
-from roaddet.models.contract import Loss
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from roaddet.augment.policy import Policy
+    from roaddet.augment.sample import Sample
+    from roaddet.config.train import TrainSettings
+    from roaddet.core.labelled import Record
+    from roaddet.core.metadata import ModelMetadata
+    from roaddet.data.dataset import Dataset
+    from roaddet.inference.runtimes.base import Runtime
+    from roaddet.metrics.scoring import Metrics
+    from roaddet.models.contract import Model, Trainable
+
+# Takes a sample, its random numbers, and other samples to mix in.
+Transform = Callable[["Sample", "np.random.Generator", Iterator["Sample"]], "Sample"]
 
 
-class Task(Protocol):
-    @property
-    def steps_per_epoch(self) -> int: ...
+class TrainingTask(Protocol):
+    chosen_on_validation: str
 
-    def batches(self, first_step: int) -> Generator[list[Any], None, None]:
-        """Endlessly, the micro-batches of each step's batch. A step's data depends on its number alone."""
+    def build_metadata(
+        self, settings: TrainSettings, train: Dataset, mean: Any, std: Any
+    ) -> ModelMetadata: ...
 
-    def loss(self, model: Any, micro_batch: Any) -> Loss: ...
+    def build_model(
+        self, settings: TrainSettings, metadata: ModelMetadata, records: Sequence[Record], pretrained: str
+    ) -> Trainable: ...
 
-    def validate(self, model: Any, on_image: Callable[[], None]) -> Metrics:
-        """Score the model, and store in it whatever was fitted on the validation set.
+    def augmentation(self, settings: TrainSettings, metadata: ModelMetadata, policy: Policy) -> Transform: ...
 
-        Every rank calls `on_image` equally often, so that they can decide together in it.
-        """
+    def predict_records(
+        self, runtime: Runtime, records: Sequence[Record], on_image: Callable[[], None] = ...
+    ) -> list[Any]: ...
 
-    def keep_as_best(self) -> None:
-        """The latest validation is the best so far."""
+    def score_and_fit(
+        self, model: Model, val: Sequence[Record], predictions: Sequence[Any], year: int | None
+    ) -> Metrics: ...
 
-    def estimate_validation_seconds(self, model: Any) -> float: ...
+    def write_report(
+        self,
+        folder: Path,
+        subject: str,
+        notes: Sequence[str],
+        metrics: Metrics,
+        records: Sequence[Record],
+        predictions: Sequence[Any],
+        history: Sequence[dict[str, float]] = (),
+        weights: Path | None = None,
+    ) -> None: ...

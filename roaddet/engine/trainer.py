@@ -16,7 +16,7 @@ from roaddet.engine.checkpoint import BEST, LAST, RunState, save_checkpoint
 from roaddet.engine.distributed.context import DistributedContext
 from roaddet.engine.history import History, Row
 from roaddet.engine.optim.schedule import Schedule
-from roaddet.engine.task import Task
+from roaddet.engine.task_runner import TaskRunner
 from roaddet.engine.train_step import StepReport, TrainStep
 from roaddet.metrics.support import objective, replaces_best
 from roaddet.models.devices import seed_device
@@ -37,7 +37,7 @@ class Trainer:
 
     def __init__(
         self,
-        task: Task,
+        runner: TaskRunner,
         train_step: TrainStep,
         schedule: Schedule,
         budget: Budget,
@@ -46,7 +46,7 @@ class Trainer:
         folder: Path,
         dist_ctx: DistributedContext,
     ) -> None:
-        self._task = task
+        self._runner = runner
         self._train_step = train_step
         self._schedule = schedule
         self._budget = budget
@@ -63,9 +63,9 @@ class Trainer:
     def fit(self) -> None:
         state, budget = self._state, self._budget
         if budget.seconds is not None:
-            budget.validation_seconds = self._task.estimate_validation_seconds(self._train_step.ema)
+            budget.validation_seconds = self._runner.estimate_validation_seconds(self._train_step.ema)
         with (
-            closing(self._task.batches(state.step)) as batches,
+            closing(self._runner.batches(state.step)) as batches,
             handling(self._stop),
             ProgressBar("Training") as bar,
         ):
@@ -88,19 +88,19 @@ class Trainer:
                     self._save()
                 if stop_signal:
                     raise self._interrupted(int(stop_signal))
-        if state.step < self._task.steps_per_epoch:
+        if state.step < self._runner.steps_per_epoch:
             log("The time ran out before the model had seen every image. Raise trainer.minutes.")
 
     @property
     def _epoch(self) -> float:
-        return round(self._state.step / self._task.steps_per_epoch, 2)
+        return round(self._state.step / self._runner.steps_per_epoch, 2)
 
     def _step(self, micro_batches: list[Any]) -> None:
         state = self._state
         # Random layers then need no saved generator to resume exactly.
         seed_device(self._dist_ctx.device, hash((self._schedule.seed, state.step, self._dist_ctx.rank)))
         state.lr = self._schedule.lr(state.step, state.progress)
-        report = self._train_step.update(micro_batches, self._task.loss, state.lr)
+        report = self._train_step.update(micro_batches, self._runner.loss, state.lr)
         state.step += 1
         # Reading the step before keeps this one in the device's queue meanwhile.
         self._read_report()
@@ -111,7 +111,7 @@ class Trainer:
             return
         state, terms, self._report = self._state, self._report.read(), None
         self._failed_steps = 0 if terms is not None else self._failed_steps + 1
-        if self._failed_steps >= min(_MOST_FAILED_STEPS, self._task.steps_per_epoch):
+        if self._failed_steps >= min(_MOST_FAILED_STEPS, self._runner.steps_per_epoch):
             raise self._diverged()
         if terms is not None:
             state.loss_count += 1
@@ -123,7 +123,7 @@ class Trainer:
         """Whether an epoch is over that has no row in the history yet."""
         state = self._state
         last_row_step = state.history[-1]["step"] if state.history else 0
-        at_an_end = state.progress >= 1 or state.step % self._task.steps_per_epoch == 0
+        at_an_end = state.progress >= 1 or state.step % self._runner.steps_per_epoch == 0
         return at_an_end and state.step > last_row_step
 
     def _end_epoch(self) -> None:
@@ -150,7 +150,7 @@ class Trainer:
         if not self._train_step.is_finite():
             raise self._diverged()
         self._train_step.broadcast_ema_buffers()
-        metrics = self._task.validate(self._train_step.ema, self._heed_stop)
+        metrics = self._runner.validate(self._train_step.ema, self._heed_stop)
         score = objective(metrics, monitor)
         # The rows of an earlier release's run have no objective, but its best metrics give one.
         peak = objective(state.best_metrics, monitor) if state.best_metrics else -math.inf
@@ -159,7 +159,7 @@ class Trainer:
             state.improved_at_step = state.step
         if score > peak or (replaces_best(metrics, monitor, peak) and not self._failed_steps):
             state.best_metrics, state.best_epoch = metrics, self._epoch
-            self._task.keep_as_best()
+            self._runner.keep_as_best()
             if self._dist_ctx.is_main:
                 save_weights(self._folder / BEST, self._train_step.ema)
         row = {name: value for name, value in metrics.items() if isinstance(value, float)}
@@ -171,7 +171,7 @@ class Trainer:
 
     def _stop_if_stalled(self) -> None:
         state, patience = self._state, self._settings.patience
-        stalled_epochs = (state.step - state.improved_at_step) / self._task.steps_per_epoch
+        stalled_epochs = (state.step - state.improved_at_step) / self._runner.steps_per_epoch
         if patience is not None and stalled_epochs >= patience and not state.finished:
             state.finished = True
             watched = f"the objective, from {self._settings.monitor},"

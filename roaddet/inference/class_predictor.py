@@ -9,7 +9,7 @@ import numpy as np
 
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Classification, Record
-from roaddet.core.metadata import Combine
+from roaddet.core.metadata import Combine, ModelMetadata
 from roaddet.core.resizing import stretch
 from roaddet.inference.images import ImageSource, load_image
 from roaddet.inference.runtimes.base import Runtime
@@ -27,6 +27,11 @@ class Stretched:
 def stretched(image: ImageSource, sizes: Sequence[tuple[int, int]]) -> Stretched:
     picture = load_image(image, lambda w, h: max(max(size[0] / h, size[1] / w) for size in sizes))
     return Stretched([stretch(picture.pixels, size) for size in sizes], picture.width, picture.height)
+
+
+def classifier_input(image: ImageSource, metadata: ModelMetadata) -> np.ndarray:
+    """Return the image stretched to the model's input size."""
+    return stretched(image, [metadata.image_size]).pixels[0]
 
 
 class ClassPredictor(Streaming[Classification]):

@@ -13,6 +13,7 @@ import numpy as np
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Detections, Record
 from roaddet.core.metadata import ModelMetadata
+from roaddet.core.resizing import fit_scale
 from roaddet.inference.box_fusion import weighted_box_fusion
 from roaddet.inference.images import ImageSource, load_image
 from roaddet.inference.nms import LOWEST_SCORE, nms
@@ -119,6 +120,12 @@ class Predictor(Streaming[Detections]):
             )
             predictions.append(Prediction(found.above(thresholds), item.width, item.height))
         return predictions
+
+
+def detector_input(image: ImageSource, metadata: ModelMetadata) -> np.ndarray:
+    """Return the image letterboxed to the model's input size."""
+    decoded = load_image(image, lambda width, height: fit_scale(width, height, metadata.image_size))
+    return next(ViewOptions().views(decoded, metadata)[0].whole.inputs(metadata))
 
 
 def _outputs(runtime: Runtime, grids: Sequence[TileGrid]) -> Iterator[Outputs]:

@@ -1,1 +1,1 @@
-"""What differs between detection and classification."""
+"""The `Task` contract, and a package for each task."""

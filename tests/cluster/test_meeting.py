@@ -11,9 +11,9 @@ from torch import distributed as dist
 import roaddet
 from roaddet.core.errors import JobFailed
 from roaddet.core.launch_env import LaunchEnv
+from roaddet.engine import run as training_run
 from roaddet.engine.distributed import context
 from roaddet.models import devices
-from roaddet.tasks import training_run
 
 
 @pytest.mark.parametrize("address", ["file://{folder}/store", "tcp://127.0.0.1:0"])

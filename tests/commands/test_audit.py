@@ -16,6 +16,7 @@ from roaddet.data.dataset import Dataset
 from roaddet.data.images.pixels import PixelStore
 from roaddet.formats import voc
 from roaddet.formats.images import read_image, write_jpeg
+from roaddet.tasks.contract import find_task
 from roaddet.tasks.training_data import load_training_data
 from tests.helpers import CLASSES, metadata, record, write, write_voc
 
@@ -131,7 +132,9 @@ def test_a_model_that_sees_nothing_doubts_every_label(scenes, tiny_run):
 
 
 def training_data(tmp_path, *keys):
-    return load_training_data(load_settings("train", TrainSettings, to_overrides(keys, {})).data, tmp_path)
+    return load_training_data(
+        load_settings("train", TrainSettings, to_overrides(keys, {})).data, tmp_path, find_task("detection")
+    )
 
 
 def test_quality_control_restores_and_drops_training_pictures_only(roads, tmp_path):

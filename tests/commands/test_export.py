@@ -16,8 +16,7 @@ from roaddet.core import cache, extras
 from roaddet.data.synthetic.scene import draw_scene
 from roaddet.export import quantisation
 from roaddet.formats import combination
-from roaddet.inference import parity
-from roaddet.inference.parity import model_input
+from roaddet.inference.predictor import detector_input
 from roaddet.inference.runtimes import choice as runtime_choice
 from roaddet.inference.runtimes import conversion
 from roaddet.inference.runtimes.choice import Choice
@@ -25,6 +24,7 @@ from roaddet.inference.runtimes.onnx_runtime import open_session
 from roaddet.inference.runtimes.openvino_runtime import save_as_openvino
 from roaddet.models.factory import build_detector
 from roaddet.models.weights import save_weights
+from roaddet.tasks.detection.parity import DetectionParity
 from tests.helpers import ROOT, metadata, read_lines, write
 
 CLASSES = ("D00", 'ひび <&"', "D20")
@@ -45,7 +45,7 @@ def lively_weights(path, architecture, image_size=(128, 256)):
             norm.bias.fill_(0.3)
             norm.momentum = 1.0
         scenes = [draw_scene(np.random.default_rng(seed))[0] for seed in range(3)]
-        inputs = [model_input(image, model.metadata) for image in (*scenes, 0 * scenes[0])]
+        inputs = [detector_input(image, model.metadata) for image in (*scenes, 0 * scenes[0])]
         outputs = model(torch.from_numpy(np.stack(inputs)))
         for layer, output, spread in zip((logits, offsets), outputs, (0.5, 0.2), strict=True):
             layer.weight *= spread / output.std()
@@ -93,7 +93,7 @@ def test_both_files_take_any_batch_size_in_their_own_library(weights, exports, i
     import openvino
 
     source = Choice(device="cpu").torch(weights)
-    batch = np.stack([model_input(image, source.metadata) for image in images[:count]])
+    batch = np.stack([detector_input(image, source.metadata) for image in images[:count]])
     compiled = openvino.Core().compile_model(
         exports["openvino"].weights, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
     )
@@ -236,16 +236,16 @@ class Candidates:
 def test_drift_is_the_share_of_confidence_that_changed():
     # NMS removes the second box for the first, and keeps the third, which the second overlaps and beats.
     source, blank = Candidates([0, 12, 16], [0.9, 0.8, 0.3]), [np.zeros((128, 128, 3), np.uint8)]
-    assert parity.int8_drift(source, source, blank) == 0
+    assert DetectionParity().int8_drift(source, source, blank) == 0
     weaker = Candidates([0, 12, 16], [0.85, 0.8, 0.3])
-    assert parity.int8_drift(source, weaker, blank) == pytest.approx(2 * 0.05 / (1 + 1.2 + 1.15))
+    assert DetectionParity().int8_drift(source, weaker, blank) == pytest.approx(2 * 0.05 / (1 + 1.2 + 1.15))
     moved = Candidates([80], [0.5])
-    assert parity.int8_drift(Candidates([0], [0.5]), moved, blank) == pytest.approx(1 / (1 + 1))
+    assert DetectionParity().int8_drift(Candidates([0], [0.5]), moved, blank) == pytest.approx(1 / (1 + 1))
 
 
 def test_drift_needs_a_notable_box_and_export_warns_without_one(weights, images, capsys):
     blank = [np.zeros((128, 128, 3), np.uint8)]
-    assert [parity.can_show_drift(Candidates([0], [score]), blank) for score in (0.1, 0.3)] == [
+    assert [DetectionParity().can_show_drift(Candidates([0], [score]), blank) for score in (0.1, 0.3)] == [
         False,
         True,
     ]
@@ -260,11 +260,11 @@ def test_drift_needs_a_notable_box_and_export_warns_without_one(weights, images,
 def test_too_much_drift_fails_with_advice_that_fits_its_cause(
     weights, images, monkeypatch, on_calibration, advice
 ):
-    held_out = model_input(images[0], roaddet.load(weights, runtime="torch").runtimes[0].metadata)
+    held_out = detector_input(images[0], roaddet.load(weights, runtime="torch").runtimes[0].metadata)
     monkeypatch.setattr(
-        parity,
+        DetectionParity,
         "int8_drift",
-        lambda _, __, inputs: 0.2 if (inputs[0] == held_out).all() else on_calibration,
+        lambda *arguments: 0.2 if (arguments[-1][0] == held_out).all() else on_calibration,
     )
     with pytest.raises(roaddet.UserError, match=f"drift by 20.0%.*{advice}"):
         roaddet.export(weights=weights, int8=True, source=images[:4], out="out")
@@ -274,11 +274,11 @@ def test_too_much_drift_fails_with_advice_that_fits_its_cause(
 def test_the_least_drift_is_kept_where_no_attempt_is_good(weights, images, monkeypatch):
     drifts, sizes = iter([0.09, 0.04, 0.06, 0.07, 0.08]), []
 
-    def drift(_, converted, __):
+    def drift(parity, source, converted, inputs):
         sizes.append(len(converted._graph))
         return next(drifts)
 
-    monkeypatch.setattr(parity, "int8_drift", drift)
+    monkeypatch.setattr(DetectionParity, "int8_drift", drift)
     result = roaddet.export(weights=weights, int8=True, source=images[:4])
     assert result.check["int8"]["drift"] == 0.04
     assert result.weights.stat().st_size == sizes[1] != sizes[-1]

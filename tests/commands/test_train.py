@@ -11,6 +11,7 @@ import roaddet
 from roaddet.config.compose import load_settings
 from roaddet.config.train import TrainSettings
 from roaddet.formats.images import read_image
+from roaddet.tasks.contract import find_task
 from roaddet.tasks.training_data import load_training_data
 from tests.helpers import CLASSES, write
 
@@ -142,7 +143,11 @@ def test_validation_images_inside_the_training_folder_are_not_trained_on(tiny, s
 def test_a_test_folder_is_trained_on_only_if_it_is_named(scenes, tmp_path, folders, count):
     paths = ",".join(str(scenes / folder) for folder in folders)
     settings = load_settings("train", TrainSettings, [f"data.train=[{paths}]"]).data
-    used = [record.path for part in load_training_data(settings, tmp_path) for record in part.records]
+    used = [
+        record.path
+        for part in load_training_data(settings, tmp_path, find_task("detection"))
+        for record in part.records
+    ]
     assert (len(used), sum(scenes / "test" in path.parents for path in used)) == (
         count,
         4 * ("test" in folders),

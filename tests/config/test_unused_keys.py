@@ -9,6 +9,7 @@ from roaddet.config.compose import CONF, load_settings, to_overrides
 from roaddet.config.train import TrainSettings
 from roaddet.config.unused_keys import _RULES, _is_among
 from roaddet.engine.resume import resolve_settings
+from roaddet.tasks.contract import find_task
 from roaddet.tasks.training_data import load_training_data
 
 
@@ -105,7 +106,9 @@ def test_the_table_names_only_keys_that_exist(command):
 
 def test_a_data_sets_own_val_split_wins_over_a_fraction_and_the_run_says_so(scenes, tmp_path, capsys):
     for key, is_said in (("", False), ("data.val_fraction=0.5", True)):
-        _, val = load_training_data(resolved(f"data.train={scenes} {key}").data, tmp_path)
+        _, val = load_training_data(
+            resolved(f"data.train={scenes} {key}").data, tmp_path, find_task("detection")
+        )
         assert (len(val.records), "data.val_fraction is not used" in capsys.readouterr().out) == (4, is_said)
 
 

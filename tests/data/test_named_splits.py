@@ -12,6 +12,7 @@ from roaddet.data.loaders.class_folders import read_class_folders
 from roaddet.data.reading import read_dataset
 from roaddet.data.splits.named import FOR_SCORING
 from roaddet.formats.split_names import split_named, splits_among
+from roaddet.tasks.contract import find_task
 from roaddet.tasks.training_data import load_training_data
 from tests.helpers import voc_xml, write, write_image, write_voc
 
@@ -25,7 +26,9 @@ def stems(dataset):
 
 
 def training_data(*keys, task="detection"):
-    return load_training_data(load_settings("train", TrainSettings, to_overrides(keys, {})).data, None, task)
+    return load_training_data(
+        load_settings("train", TrainSettings, to_overrides(keys, {})).data, None, find_task(task)
+    )
 
 
 def coco_text(names):

@@ -14,13 +14,15 @@ from roaddet.data.loaders.class_folders import read_class_folders
 from roaddet.data.reading import read_dataset
 from roaddet.data.synthetic.scene import draw_scene
 from roaddet.formats.images import write_jpeg
-from roaddet.tasks.training_data import load_training_data, patch_groups
+from roaddet.tasks.classification.patches import patch_groups
+from roaddet.tasks.contract import find_task
+from roaddet.tasks.training_data import load_training_data
 from tests.helpers import CLASSES, bright_box_in, record, voc_xml, write, write_clip, write_image
 
 
 def parts(*arguments):
     settings = load_settings("train", TrainSettings, to_overrides(["model=cnn", *arguments], {}))
-    return load_training_data(settings.data, None, "classification")
+    return load_training_data(settings.data, None, find_task("classification"))
 
 
 def test_a_crop_shows_its_box_with_a_margin_in_an_upright_photo(tmp_path):

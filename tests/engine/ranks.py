@@ -14,12 +14,13 @@ from roaddet.engine.distributed.context import DistributedContext, init_distribu
 from roaddet.engine.loader import BatchPlan, TrainingImages, collate
 from roaddet.engine.performance.compilation import compile_blocks
 from roaddet.engine.performance.cuda_graphs import capture_cuda_graphs
+from roaddet.engine.task_runner import TaskRunner
 from roaddet.engine.train_step import TrainStep
 from roaddet.models.factory import build_detector
 from roaddet.models.layers.gradient_checkpointing import enable_checkpointing
 from roaddet.models.layers.norms import freeze_norms
 from roaddet.models.layers.sync_norm import synchronise_norms
-from roaddet.tasks.image_task import ImageTask
+from roaddet.tasks.contract import find_task
 from tests.helpers import CLASSES, metadata
 
 
@@ -43,7 +44,13 @@ def one_update(dist_ctx, options, val):
     dist_ctx.broadcast_tensors(list(detector.parameters()))
     before = torch.cat([parameter.detach().flatten() for parameter in detector.parameters()])
     train_step = TrainStep(detector, torch.optim.SGD(detector.parameters(), fused=True), 0.9, None, dist_ctx)
-    task = ImageTask(TrainingImages(None, None, BatchPlan(5, 2, 1, 0)), val, dist_ctx, torch.float32)
+    task = TaskRunner(
+        find_task("detection"),
+        TrainingImages(None, None, BatchPlan(5, 2, 1, 0)),
+        val,
+        dist_ctx,
+        torch.float32,
+    )
     metrics = task.validate(train_step.ema)
     samples = dist_ctx.shard(five_samples())
     micro_batches = [collate(samples)]

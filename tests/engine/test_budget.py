@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from roaddet.engine import task_runner
 from roaddet.engine.budget import Budget
-from roaddet.tasks import image_task as tasks
 
 
 def simulate(steps, seconds, already_spent=10, progress=0.0, step_seconds=1, validation_seconds=20):
@@ -53,6 +53,8 @@ def test_a_wild_estimate_of_validation_leaves_half_of_the_time_to_train():
 
 def test_one_slow_batch_does_not_spoil_the_estimate(monkeypatch):
     now, seconds = [0.0], iter([3, 0.05, 0.3, 0.05, 0.05, 0.05, 0.05])
-    monkeypatch.setattr(tasks, "time", SimpleNamespace(monotonic=lambda: now[-1]))
-    monkeypatch.setattr(tasks, "predict_records", lambda *_: now.append(now[-1] + next(seconds)))
-    assert tasks.estimate_prediction_seconds(SimpleNamespace(batch_size=2), range(300)) == pytest.approx(7.5)
+    monkeypatch.setattr(task_runner, "time", SimpleNamespace(monotonic=lambda: now[-1]))
+    task = SimpleNamespace(predict_records=lambda *_: now.append(now[-1] + next(seconds)))
+    assert task_runner.estimate_prediction_seconds(
+        task, SimpleNamespace(batch_size=2), range(300)
+    ) == pytest.approx(7.5)

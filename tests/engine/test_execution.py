@@ -9,10 +9,10 @@ from roaddet.config.compose import load_settings
 from roaddet.config.train import TrainSettings
 from roaddet.core.errors import UserError
 from roaddet.engine import build as build
+from roaddet.engine import run as training_run
 from roaddet.engine.build import plan_execution
 from roaddet.engine.optim.optimizers import peak_lr
 from roaddet.engine.performance import memory
-from roaddet.tasks import training_run
 from tests.helpers import metadata
 
 GB = 10**9

@@ -11,6 +11,7 @@ from torch import nn
 import roaddet
 from roaddet.config.compose import load_settings
 from roaddet.config.train import TrainSettings
+from roaddet.engine import run as training_run
 from roaddet.engine.build import Execution, build_model, build_train_step
 from roaddet.engine.distributed.context import DistributedContext
 from roaddet.engine.loader import MicroBatch
@@ -18,12 +19,12 @@ from roaddet.engine.optim.ema import ModelEma
 from roaddet.engine.optim.optimizers import build_optimizer
 from roaddet.engine.performance.compilation import compile_blocks
 from roaddet.engine.performance.cuda_graphs import capture_cuda_graphs
+from roaddet.engine.task_runner import TaskRunner
 from roaddet.engine.train_step import TrainStep
 from roaddet.models.contract import Targets
 from roaddet.models.factory import build_detector
 from roaddet.models.layers.gradient_checkpointing import enable_checkpointing
-from roaddet.tasks import training_run
-from roaddet.tasks.image_task import ImageTask
+from roaddet.tasks.contract import find_task
 from tests.helpers import assert_same_tensors, metadata, tensors_in
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
@@ -99,7 +100,7 @@ def test_an_update_never_waits_for_the_gpu(architecture, loss, optim, dtype):
     detector = build_detector(metadata(architecture, (128, 256)), loss)
     train_step = step_of(detector, CUDA, optim, scale_loss=dtype == torch.float16)
     capture_cuda_graphs(detector, dtype)
-    task = ImageTask(None, [], DistributedContext(CUDA), dtype)
+    task = TaskRunner(find_task("detection"), None, [], DistributedContext(CUDA), dtype)
     images, targets = micro_batch(0)
     pinned = MicroBatch(images.pin_memory(), Targets(*(tensor.pin_memory() for tensor in targets)))
     train_step.update([pinned], task.loss, 1e-3)
@@ -122,7 +123,7 @@ def assert_learns_like_the_plain_network(architecture, loss, device, speed_up):
     before, fast = flat(plain.parameters()), copy.deepcopy(plain)
     steps = [step_of(detector, device) for detector in (plain, fast)]
     speed_up(fast)
-    task = ImageTask(None, [], DistributedContext(device), torch.float32)
+    task = TaskRunner(find_task("detection"), None, [], DistributedContext(device), torch.float32)
     steps[1].warm_up([micro_batch(9)], task.loss)
     for step, box_count in enumerate([3, 0, 1]):
         micro_batches = [micro_batch(step, box_count), micro_batch(5 + step, 2)][: 1 + step % 2]
@@ -209,10 +210,18 @@ def test_graphs_and_compiled_blocks_learn_what_the_plain_network_does(speed_up):
 def test_roadnets_gradients_in_bf16_are_the_same_from_graphs(key):
     """With a frozen stem in the short run, and with stochastic depth in the long one."""
     settings = load_settings("train", TrainSettings, [key])
-    task, gradients = ImageTask(None, [], DistributedContext(CUDA), torch.bfloat16), []
+    task, gradients = (
+        TaskRunner(find_task("detection"), None, [], DistributedContext(CUDA), torch.bfloat16),
+        [],
+    )
     for graphs in (False, True):
         detector = build_model(
-            settings, metadata("roadnet_n", (128, 256)), [], DistributedContext(CUDA), pretrained=False
+            find_task("detection"),
+            settings,
+            metadata("roadnet_n", (128, 256)),
+            [],
+            DistributedContext(CUDA),
+            pretrained=False,
         )
         build_train_step(
             settings, detector, torch.bfloat16, Execution(1, False, False, graphs), DistributedContext(CUDA)

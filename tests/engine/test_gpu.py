@@ -9,11 +9,11 @@ import torch
 
 import roaddet
 from roaddet.core.launch_env import LaunchEnv
+from roaddet.engine import run as training_run
 from roaddet.engine.performance.precision import choose_precision
 from roaddet.inference.runtimes.torch_runtime import TorchRuntime
 from roaddet.models.contract import Targets
 from roaddet.models.factory import build_detector
-from roaddet.tasks import training_run
 from tests.helpers import metadata
 
 pytestmark = pytest.mark.gpu

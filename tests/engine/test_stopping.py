@@ -9,8 +9,8 @@ import torch
 import roaddet
 from roaddet.core.errors import Interrupted
 from roaddet.engine.optim.schedule import Schedule
+from roaddet.engine.task_runner import TaskRunner
 from roaddet.engine.trainer import Trainer
-from roaddet.tasks.image_task import ImageTask
 from tests.helpers import tensors_in
 
 
@@ -31,7 +31,7 @@ def test_a_lasting_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpo
 
 
 def test_early_stopping_keeps_the_last_weights_near_the_peak_whatever_one_lucky_box_says(tiny, monkeypatch):
-    validate, scores, weights = ImageTask.validate, iter([0.1, 0.5, 0.2, 0.45, 0.4, 0.9]), []
+    validate, scores, weights = TaskRunner.validate, iter([0.1, 0.5, 0.2, 0.45, 0.4, 0.9]), []
 
     def scripted(self, model, on_image):
         weights.append(model.network.backbone.conv_stem.weight.clone())
@@ -43,7 +43,7 @@ def test_early_stopping_keeps_the_last_weights_near_the_peak_whatever_one_lucky_
             each["truths"] = 0
         return metrics | {"AP50": (common + lucky) / 2}
 
-    monkeypatch.setattr(ImageTask, "validate", scripted)
+    monkeypatch.setattr(TaskRunner, "validate", scripted)
     run = roaddet.train(*tiny, "trainer.epochs=10", "trainer.patience=3")
     history = csv.DictReader((run.out / "history.csv").read_text().splitlines())
     assert [(row["epoch"], row["AP50"]) for row in history] == [

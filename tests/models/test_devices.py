@@ -13,6 +13,7 @@ from roaddet.engine.performance.precision import choose_precision
 from roaddet.inference.runtimes.choice import Choice, open_runtime
 from roaddet.models import devices
 from roaddet.models.devices import choose_device, process_count
+from roaddet.tasks.contract import parity_of
 from tests.helpers import write
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stand-in is a shell script")
@@ -158,4 +159,4 @@ def test_mps_is_refused_where_it_cannot_run(machine, tmp_path):
     with pytest.raises(UserError, match="no device mps"):
         choose_device("mps")
     with pytest.raises(UserError, match="runtime=onnx does not run on device=mps"):
-        open_runtime(tmp_path / "model.onnx", Choice(device="mps"))
+        open_runtime(tmp_path / "model.onnx", Choice(device="mps"), parity_of)

@@ -1,6 +1,7 @@
 """Which library runs a weights file, and the conversions that are kept for the next time."""
 
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import atomic_write, file_digest, read_bytes
 from roaddet.core.gpus import may_have_gpus
 from roaddet.core.metadata import MAX_GRAPH_BYTES
+from roaddet.inference.parity import Parity
 from roaddet.inference.runtimes.base import SETTING_UP, GraphRuntime, Outputs, Runtime
 from roaddet.inference.runtimes.onnx_runtime import OnnxRuntime
 from roaddet.inference.runtimes.openvino_runtime import OpenVinoRuntime
@@ -49,7 +51,8 @@ class Choice:
         return OnnxRuntime(content, path, self.device)
 
 
-def open_runtime(path: Path, choice: Choice) -> Runtime:
+def open_runtime(path: Path, choice: Choice, parity_of: Callable[[str], Parity]) -> Runtime:
+    """Open a weights file or an export. `parity_of` gives a task's check of a conversion."""
     own = _OWN_RUNTIMES.get(path.suffix.lower())
     name = own if own and choice.runtime == "auto" else choice.runtime
     if name == "openvino" and choice.device.startswith("cuda"):
@@ -63,13 +66,13 @@ def open_runtime(path: Path, choice: Choice) -> Runtime:
     on_cpu = Choice(device="cpu")
     if name in _LIBRARIES:
         extras.require("export", f"runtime={name}", "onnx", _LIBRARIES[name])
-        conversion = _Conversion(path, choice)
+        conversion = _Conversion(path, choice, parity_of)
         return conversion.cached() or conversion.make(on_cpu.torch(path))
 
     installed = [each for each, library in _LIBRARIES.items() if extras.is_installed("onnx", library)]
     if name == "torch" or not installed or _uses_gpu(choice.device):
         return choice.torch(path)
-    conversion = _Conversion(path, Choice(installed[0], "cpu", choice.half))
+    conversion = _Conversion(path, Choice(installed[0], "cpu", choice.half), parity_of)
     if cached := conversion.cached():
         return cached
     source = on_cpu.torch(path)
@@ -79,8 +82,8 @@ def open_runtime(path: Path, choice: Choice) -> Runtime:
 class _Conversion:
     """The ONNX graph of a torch file. With a cached one, nothing waits for torch to load."""
 
-    def __init__(self, path: Path, choice: Choice) -> None:
-        self._path, self._choice = path, choice
+    def __init__(self, path: Path, choice: Choice, parity_of: Callable[[str], Parity]) -> None:
+        self._path, self._choice, self._parity_of = path, choice, parity_of
         self._file = self._cache_file()
 
     def cached(self) -> Runtime | None:
@@ -89,12 +92,13 @@ class _Conversion:
         return None
 
     def make(self, source: "TorchRuntime") -> Runtime:
-        from roaddet.inference.parity import check_float
         from roaddet.inference.runtimes.conversion import to_onnx
 
         graph, name = to_onnx(source.model).SerializeToString(), self._path.with_suffix(".onnx")
         runtime = replace(self._choice, half=False).graph(graph, name)
-        check_float(source, runtime.suited_to(sys.maxsize), synthetic_count=1)
+        self._parity_of(source.metadata.task).check_float(
+            source, runtime.suited_to(sys.maxsize), synthetic_count=1
+        )
         with suppress(OSError, UserError):
             if self._cache_file() == self._file:  # a run in training replaces its weights
                 with atomic_write(self._file, binary=True) as file:

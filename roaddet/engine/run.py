@@ -11,18 +11,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from roaddet.augment.patches import PatchAugmentation, directional_classes, evidently_lack_direction
-from roaddet.augment.pipeline import Augmentation
 from roaddet.augment.policy import Policy
 from roaddet.config.train import TrainSettings
-from roaddet.core import challenge
 from roaddet.core.allocator import keep_freed_memory
 from roaddet.core.console import counted, log, silenced
 from roaddet.core.errors import UserError
 from roaddet.core.files import write_json
 from roaddet.core.labelled import LabelledBoxes, Record
 from roaddet.core.launch_env import LaunchEnv
-from roaddet.core.metadata import ModelMetadata
 from roaddet.core.progress import ProgressBar
 from roaddet.core.resources import usable_cores
 from roaddet.data.balance import inverse_frequencies, rare_class_weights
@@ -40,6 +36,7 @@ from roaddet.engine.performance.compilation import autotuning
 from roaddet.engine.performance.pixel_cache import share_cache
 from roaddet.engine.performance.precision import choose_precision
 from roaddet.engine.run_folder import BATCH_PICTURE, METRICS
+from roaddet.engine.task_runner import TaskRunner
 from roaddet.engine.train_step import TrainStep
 from roaddet.engine.trainer import Trainer
 from roaddet.formats.images import write_jpeg
@@ -47,15 +44,12 @@ from roaddet.inference.runtimes.torch_runtime import TorchRuntime
 from roaddet.models.devices import choose_device
 from roaddet.models.weights import load_model
 from roaddet.report.drawing import contact_sheet, draw_boxes
-from roaddet.tasks.image_task import ImageTask, predict_records
-from roaddet.tasks.metadata import build_metadata
-from roaddet.tasks.reporting import write_report
 
 _SMALLEST_BATCH, _LARGEST_GPU_BATCH = 8, 32
 _FEWEST_STEPS_PER_EPOCH = 64
 _FEWEST_IMAGES_PER_RANK = 2
 _MOST_WORKERS = 8
-_PICTURED_SAMPLES = 8
+_SAMPLES_DRAWN = 8
 
 
 @contextmanager
@@ -86,18 +80,18 @@ def run_training(job: Job, dist_ctx: DistributedContext) -> None:
 
 
 def _train(job: Job, dist_ctx: DistributedContext) -> RunState:
-    settings, folder = job.settings, job.folder.path
+    settings, task, folder = job.settings, job.task, job.folder.path
     policy = Policy(settings.augment.policy, settings.augment.box_only)
     dtype = choose_precision(settings.trainer.precision, dist_ctx.device)
     cores = _own_cores(dist_ctx)
     if cores < torch.get_num_threads():  # torch counts the machine's, whatever the job's quota
         torch.set_num_threads(cores)
-    store, (mean, std) = _read_pictures(job, dist_ctx)
+    store, (mean, std) = _read_images(job, dist_ctx)
 
     checkpoint = _checkpoint_to_continue(job, dist_ctx)
-    metadata = checkpoint.metadata if checkpoint else build_metadata(settings, job.train, mean, std)
+    metadata = checkpoint.metadata if checkpoint else task.build_metadata(settings, job.train, mean, std)
     state = checkpoint.state if checkpoint else RunState(len(store.records), _batch_size(job, dist_ctx))
-    model = build_model(settings, metadata, store.records, dist_ctx, pretrained=checkpoint is None)
+    model = build_model(task, settings, metadata, store.records, dist_ctx, pretrained=checkpoint is None)
     execution = plan_execution(settings, model, dtype, state.batch_size, state.image_count, dist_ctx)
     train_step = build_train_step(settings, model, dtype, execution, dist_ctx)
     if checkpoint:
@@ -114,11 +108,9 @@ def _train(job: Job, dist_ctx: DistributedContext) -> RunState:
         dist_ctx.world_size,
         weights,
     )
-    images = TrainingImages(store, _augmentation(settings, metadata, policy), plan)
-    year = settings.challenge or challenge.infer_year(metadata.classes)
-    task = ImageTask(
-        images, job.val.records, dist_ctx, dtype, _workers(settings, dist_ctx.device, cores), year
-    )
+    images = TrainingImages(store, task.augmentation(settings, metadata, policy), plan)
+    workers = _workers(settings, dist_ctx.device, cores)
+    runner = TaskRunner(task, images, job.val.records, dist_ctx, dtype, workers, settings.challenge)
 
     lr = peak_lr(settings.optim, state.batch_size, settings.is_long_run, settings.model.lr_factor)
     schedule = Schedule(lr, settings.optim, plan.steps_per_epoch, settings.seed)
@@ -130,25 +122,25 @@ def _train(job: Job, dist_ctx: DistributedContext) -> RunState:
 
     if dist_ctx.is_main:
         job.folder.begin(curves_file(state.step))
-        _save_batch_picture(folder / BATCH_PICTURE, images, metadata.classes)
+        _save_batch_image(folder / BATCH_PICTURE, images, metadata.classes)
     _announce(settings, dist_ctx, dtype, plan, execution, lr, state)
     with autotuning(execution.autotuned):
         if (execution.starts_slowly or execution.graphs or dist_ctx.is_distributed) and not state.finished:
-            _warm_up(train_step, task, execution, dist_ctx)
-        Trainer(task, train_step, schedule, budget, state, settings.trainer, folder, dist_ctx).fit()
+            _warm_up(train_step, runner, execution, dist_ctx)
+        Trainer(runner, train_step, schedule, budget, state, settings.trainer, folder, dist_ctx).fit()
     if dist_ctx.is_main:
-        _write_report(job, state, task.best_predictions, dist_ctx.device)
+        _write_report(job, state, runner.best_predictions, dist_ctx.device)
     return state
 
 
 def _warm_up(
-    train_step: TrainStep, task: ImageTask, execution: Execution, dist_ctx: DistributedContext
+    train_step: TrainStep, runner: TaskRunner, execution: Execution, dist_ctx: DistributedContext
 ) -> None:
-    """In the first step, these minutes would use up a timed run's warm-up, and hold back a stop signal."""
+    """Prepare the kernels. In the first step, that would use up a timed warm-up and hold back a stop."""
     if execution.starts_slowly:
         log("Preparing kernels, which can take minutes")
     started = time.monotonic()
-    train_step.warm_up(task.example_micro_batches(), task.loss)
+    train_step.warm_up(runner.example_micro_batches(), runner.loss)
     # Ranks meet here: one that finds its code in a cache must not start the schedule minutes early.
     (seconds,) = dist_ctx.all_reduce_max(time.monotonic() - started)
     if execution.starts_slowly:
@@ -162,39 +154,18 @@ def _sampling_weights(settings: TrainSettings, records: Sequence[Record]) -> np.
     return rare_class_weights(records, power) if power else None
 
 
-def _augmentation(
-    settings: TrainSettings, metadata: ModelMetadata, policy: Policy
-) -> Augmentation | PatchAugmentation:
-    augment, size, scale = settings.augment, metadata.image_size, settings.scale_range
-    if metadata.task == "detection":
-        return Augmentation(
-            size, metadata.padding_colour, policy, augment.flip, scale, augment.lighting, augment.mosaic
-        )
-    turns = (
-        evidently_lack_direction(metadata.classes)
-        if augment.quarter_turns == "auto"
-        else augment.quarter_turns
-    )
-    if turns and (directional := directional_classes(metadata.classes)):
-        raise UserError(f"augment.quarter_turns=true would turn {directional[0]}, which has a direction.")
-    return PatchAugmentation(size, policy, augment.flip, turns, scale, augment.lighting)
-
-
-def _write_report(job: Job, state: RunState, answers: list[Any] | None, device: torch.device) -> None:
-    folder, records, metrics = job.folder.path, job.val.records, state.best_metrics
+def _write_report(job: Job, state: RunState, predictions: list[Any] | None, device: torch.device) -> None:
+    task, folder, records, metrics = job.task, job.folder.path, job.val.records, state.best_metrics
     assert metrics is not None
-    is_classifier = job.settings.model.task == "classification"
-    model = load_model(folder / BEST).place_on(device) if is_classifier or answers is None else None
-    if model and answers is None:
-        answers = predict_records(TorchRuntime(model), records)
+    if predictions is None:  # a resumed run whose best epoch came before
+        predictions = task.predict_records(TorchRuntime(load_model(folder / BEST).place_on(device)), records)
     subject = f"{job.settings.model.name}, epoch {state.best_epoch:g}, on its validation images"
-    chosen = "the epoch" if is_classifier else "the epoch and the thresholds"
-    notes = [f"These images also chose {chosen}, so the scores are optimistic."]
-    write_report(folder, subject, notes, metrics, records, answers or [], state.history, model)
+    notes = [f"These images also chose {task.chosen_on_validation}, so the scores are optimistic."]
+    task.write_report(folder, subject, notes, metrics, records, predictions, state.history, folder / BEST)
 
 
-def _read_pictures(job: Job, dist_ctx: DistributedContext) -> tuple[PixelStore, list[list[float]]]:
-    """Each rank reads its share, so that a broken picture fails now. Also gives their mean and deviation."""
+def _read_images(job: Job, dist_ctx: DistributedContext) -> tuple[PixelStore, list[list[float]]]:
+    """Read this rank's share of the images, so that a broken one fails now, and measure mean and std."""
     settings = job.settings
     zoom = max(1, settings.scale_range[1])
     store = PixelStore(job.train.records, settings.model.image_size, zoom, job.train.restorations)
@@ -228,7 +199,7 @@ def _checkpoint_to_continue(job: Job, dist_ctx: DistributedContext) -> Checkpoin
 
 
 def _batch_size(job: Job, dist_ctx: DistributedContext) -> int:
-    """The global batch. Without a recipe each GPU keeps the batch of a lone one, and so its speed."""
+    """Choose the global batch. Without a recipe each GPU keeps the batch of a lone one, and so its speed."""
     trainer, image_count = job.settings.trainer, len(job.train.records)
     if trainer.batch_size != "auto":
         return trainer.batch_size
@@ -243,7 +214,7 @@ def _batch_size(job: Job, dist_ctx: DistributedContext) -> int:
 
 
 def _own_cores(dist_ctx: DistributedContext) -> int:
-    """Slurm gives each task cores of its own; other launchers leave all of the job's cores to all."""
+    """Count this rank's cores. Slurm gives each rank its own, and other launchers let all share them."""
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
     return max(1, usable_cores() // len(dist_ctx.neighbours(allowed)))
 
@@ -255,10 +226,10 @@ def _workers(settings: TrainSettings, device: torch.device, cores: int) -> int:
     return min(cores // 8 if device.type == "cpu" else cores - 1, _MOST_WORKERS)
 
 
-def _save_batch_picture(path: Path, images: TrainingImages, classes: tuple[str, ...]) -> None:
-    samples = [images.sample(number) for number in range(_PICTURED_SAMPLES)]
-    pictures = [draw_boxes(s.image, LabelledBoxes(s.boxes, s.labels, classes)) for s in samples]
-    write_jpeg(path, contact_sheet(pictures))
+def _save_batch_image(path: Path, images: TrainingImages, classes: tuple[str, ...]) -> None:
+    samples = [images.sample(number) for number in range(_SAMPLES_DRAWN)]
+    drawings = [draw_boxes(s.image, LabelledBoxes(s.boxes, s.labels, classes)) for s in samples]
+    write_jpeg(path, contact_sheet(drawings))
 
 
 def _announce(

@@ -1,4 +1,4 @@
-"""The description of a new run's model, fitted to its training data."""
+"""The description of a new run's detector, fitted to its training data."""
 
 from statistics import median
 from typing import Any
@@ -9,14 +9,11 @@ from roaddet.core.console import counted, log
 from roaddet.core.metadata import AnchorShapes, ModelMetadata
 from roaddet.core.resizing import fit_scale
 from roaddet.data.dataset import Dataset
-from roaddet.models.classification.classifier import classifier_metadata
 from roaddet.models.detection import anchors
 
 
 def build_metadata(settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:
     model = settings.model
-    if model.network:
-        return classifier_metadata(model.network, train.classes, model.image_size, model.segmentation)
     earlier = earlier_model(model)
     if earlier and set(earlier.classes) & set(train.classes):
         # Its prediction layers stay of use only with its own anchors and normalisation.

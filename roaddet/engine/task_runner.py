@@ -1,4 +1,4 @@
-"""Teaching a detector or a classifier: its batches, its loss and its scores."""
+"""A task's batches, loss and validation, on one rank's device."""
 
 import statistics
 import time
@@ -6,28 +6,24 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from typing import Any
 
-import numpy as np
 import torch
 
 from roaddet.core.labelled import Record
 from roaddet.engine.distributed.context import DistributedContext
 from roaddet.engine.loader import MicroBatch, TrainingImages
 from roaddet.engine.performance.precision import autocast
-from roaddet.inference.class_predictor import ClassPredictor
-from roaddet.inference.predictor import Predictor
+from roaddet.engine.task import TrainingTask
 from roaddet.inference.runtimes.torch_runtime import TorchRuntime
-from roaddet.metrics.classification import score_classes
-from roaddet.metrics.matching import match_all
-from roaddet.metrics.scoring import Metrics, score
-from roaddet.metrics.thresholds import fit_thresholds
-from roaddet.models.contract import Loss, Model, Targets, Trainable
+from roaddet.metrics.scoring import Metrics
+from roaddet.models.contract import Loss, Targets, Trainable
 
 _MOST_TRIALS, _SECONDS_FOR_TRIALS = 6, 1.0
 
 
-class ImageTask:
+class TaskRunner:
     def __init__(
         self,
+        task: TrainingTask,
         images: TrainingImages,
         val: Sequence[Record],
         dist_ctx: DistributedContext,
@@ -35,6 +31,7 @@ class ImageTask:
         workers: int = 0,
         challenge_year: int | None = None,
     ) -> None:
+        self._task = task
         self._images = images
         self._val = val
         self._dist_ctx = dist_ctx
@@ -50,10 +47,11 @@ class ImageTask:
         return self._images.plan.steps_per_epoch
 
     def batches(self, first_step: int) -> Generator[list[MicroBatch], None, None]:
+        """Yield the micro-batches of each step, endlessly. A step's data depends on its number alone."""
         return self._images.batches(first_step, self._workers, pin_memory=self._device.type == "cuda")
 
     def example_micro_batches(self) -> list[MicroBatch]:
-        """The largest and the smallest micro-batch of a batch, loaded without workers."""
+        """Return the largest and the smallest micro-batch of a batch, loaded without workers."""
         with closing(self._images.batches(0, workers=0, pin_memory=False)) as batches:
             micro_batches = next(batches)
         return [micro_batches[0], micro_batches[-1]][: len(micro_batches)]
@@ -68,22 +66,29 @@ class ImageTask:
         return model.loss(outputs, Targets(*targets))
 
     def validate(self, model: Trainable, on_image: Callable[[], None] = lambda: None) -> Metrics:
+        """Score the model, and store in it whatever was fitted on the validation set.
+
+        Every rank calls `on_image` equally often, so that they can decide together in it.
+        """
         share = self._dist_ctx.shard(self._val)
-        own = predict_records(self._runtime(model), share, on_image)
+        own = self._task.predict_records(self._runtime(model), share, on_image)
         if len(share) < len(self._val) / self._dist_ctx.world_size:
             on_image()
         self._latest = self._dist_ctx.gather_shards(own)
-        return score_and_fit(model, self._val, self._latest, self._challenge_year)
+        return self._task.score_and_fit(model, self._val, self._latest, self._challenge_year)
 
     def keep_as_best(self) -> None:
+        """Keep the predictions of the latest validation, for the report."""
         self.best_predictions = self._latest
 
     def estimate_validation_seconds(self, model: Trainable) -> float:
-        return estimate_prediction_seconds(self._runtime(model), self._val) / self._dist_ctx.world_size
+        seconds = estimate_prediction_seconds(self._task, self._runtime(model), self._val)
+        return seconds / self._dist_ctx.world_size
 
     def _runtime(self, model: Trainable) -> TorchRuntime:
-        """A GPU validates in the precision and the batches of training, for which it has memory and kernels.
+        """Return the runtime to validate in.
 
+        A GPU takes the precision and the batches of training, for which it has memory and kernels.
         A CPU keeps to float32, so that `evaluate` repeats its scores exactly.
         """
         if self._device.type == "cpu":
@@ -91,29 +96,13 @@ class ImageTask:
         return TorchRuntime(model, self._dtype, self._images.plan.largest_micro_batch)
 
 
-def predict_records(
-    runtime: TorchRuntime, records: Sequence[Record], on_image: Callable[[], None] = lambda: None
-) -> list[Any]:
-    """A detector's detections, or a classifier's probabilities."""
-    kind = Predictor if runtime.metadata.task == "detection" else ClassPredictor
-    return kind(runtime).predict_records(records, on_image)
-
-
-def estimate_prediction_seconds(runtime: TorchRuntime, records: Sequence[Record]) -> float:
+def estimate_prediction_seconds(
+    task: TrainingTask, runtime: TorchRuntime, records: Sequence[Record]
+) -> float:
     """Extrapolate from the median of a few batches: the first loads kernels, and any may be held up."""
     batch, times = records[: runtime.batch_size], list[float]()
     while len(times) < 2 or (len(times) < _MOST_TRIALS and sum(times[1:]) < _SECONDS_FOR_TRIALS):
         started = time.monotonic()
-        predict_records(runtime, batch)
+        task.predict_records(runtime, batch)
         times.append(time.monotonic() - started)
     return statistics.median_low(times[1:]) * len(records) / len(batch)
-
-
-def score_and_fit(model: Model, val: Sequence[Record], answers: Sequence[Any], year: int | None) -> Metrics:
-    """A detector keeps the thresholds that suit these images."""
-    if model.metadata.task == "classification":
-        truths = np.concatenate([patch.labels for patch in val])
-        return score_classes(truths, np.stack(answers), model.metadata.classes)
-    thresholds = fit_thresholds(match_all(val, answers))
-    model.metadata = model.metadata.model_copy(update={"thresholds": thresholds})
-    return score(val, answers, thresholds, year)

@@ -1,0 +1,118 @@
+"""The contract that every task keeps, and the look-up that chooses one.
+
+A task's methods import torch, scipy and albumentations late: scoring a file and predicting with a cached
+conversion never load them, and a mistake in the labels does not wait for them.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from roaddet.core.task_table import TaskSpec, task_spec
+from roaddet.data.loading import load_dataset
+
+if TYPE_CHECKING:
+    from roaddet.augment.policy import Policy
+    from roaddet.config.train import DataSettings, TrainSettings
+    from roaddet.core.labelled import Record
+    from roaddet.core.metadata import ModelMetadata
+    from roaddet.data.dataset import Dataset
+    from roaddet.engine.task import Transform
+    from roaddet.inference.parity import Parity
+    from roaddet.inference.runtimes.base import Runtime
+    from roaddet.metrics.scoring import Metrics
+    from roaddet.models.contract import Model, Trainable
+
+
+def find_task(name: str) -> Task:
+    """Return the task that `model.task` or a weights file names."""
+    spec = task_spec(name)
+    return resolve_name(spec.class_path)(spec)
+
+
+def parity_of(name: str) -> Parity:
+    return find_task(name).parity()
+
+
+class Task(ABC):
+    """Everything that depends on what kind of result a model gives. It holds no state."""
+
+    chosen_on_validation = "the epoch"  # for the note that a run's own scores are optimistic
+
+    def __init__(self, spec: TaskSpec) -> None:
+        self.spec = spec
+
+    # Reading
+
+    def read(
+        self,
+        paths: Path | tuple[Path, ...],
+        classes: tuple[str, ...] | None,
+        key: str,
+        default: tuple[str, ...] | None,
+        rename: tuple[tuple[str, str], ...],
+        splits: tuple[str, ...],
+    ) -> Dataset:
+        """Read labelled images, as `load_dataset` does."""
+        return load_dataset(paths, classes, key, True, default, rename, splits)
+
+    def prepare_splits(self, train: Dataset, val: Dataset, settings: DataSettings) -> tuple[Dataset, Dataset]:
+        """Return the records to train and to validate on, once the images are split."""
+        return train, val
+
+    # Training
+
+    @abstractmethod
+    def build_metadata(self, settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:
+        """Describe a new run's model. `mean` and `std` are those of the training images."""
+
+    @abstractmethod
+    def build_model(
+        self, settings: TrainSettings, metadata: ModelMetadata, records: Sequence[Record], pretrained: str
+    ) -> Trainable:
+        """Build the model that will train on `records`. `pretrained` is a value of `model.pretrained`."""
+
+    @abstractmethod
+    def augmentation(self, settings: TrainSettings, metadata: ModelMetadata, policy: Policy) -> Transform:
+        """Return the function that makes a training sample of the model's input size."""
+
+    # Scoring
+
+    @abstractmethod
+    def predict_records(
+        self, runtime: Runtime, records: Sequence[Record], on_image: Callable[[], None] = lambda: None
+    ) -> list[Any]:
+        """Return a prediction for each record, in the form that scoring and the report take."""
+
+    @abstractmethod
+    def score_and_fit(
+        self, model: Model, val: Sequence[Record], predictions: Sequence[Any], year: int | None
+    ) -> Metrics:
+        """Score a model in training, and store in its metadata whatever is fitted on the validation set.
+
+        The metrics hold the row's monitors, `truths` (the count of targets), and the same in `per_class`.
+        """
+
+    @abstractmethod
+    def write_report(
+        self,
+        folder: Path,
+        subject: str,
+        notes: Sequence[str],
+        metrics: Metrics,
+        records: Sequence[Record],
+        predictions: Sequence[Any],
+        history: Sequence[dict[str, float]] = (),
+        weights: Path | None = None,
+    ) -> None:
+        """Write report.html and analysis.json. `weights` is the torch file that predicted, if one did."""
+
+    # Exporting
+
+    @abstractmethod
+    def parity(self) -> Parity:
+        """Return the check that a converted model gives the results of its source."""
