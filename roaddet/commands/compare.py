@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -94,7 +95,8 @@ def _read_run(path: Path, name: str, metric: str) -> Run:
     metrics = read_json(path / run_folder.METRICS)
     if not isinstance(metrics, dict) or metrics.get(metric) is None or "truths" not in metrics:
         raise UserError(f"its {run_folder.METRICS} has no {metric}.")
-    if not all(isinstance(metrics.get(figure), int | float | None) for figure in FIGURES):
+    scores = [metrics[figure] for figure in FIGURES if metrics.get(figure) is not None]
+    if not all(isinstance(score, int | float) and math.isfinite(score) for score in scores):
         raise UserError(f"its {run_folder.METRICS} has scores that are not numbers.")
     try:
         objective(metrics, metric)

@@ -189,6 +189,12 @@ def test_many_differences_are_printed_as_the_folder(add_run, capsys):
     assert "first (+1) scores best" in out
 
 
+def test_a_score_that_is_not_finite_is_not_ranked(add_run):
+    for name, score in {"a": 0.5, "b": float("nan"), "c": float("inf")}.items():
+        add_run(name, score, augment=name)
+    assert [row["folders"] for row in roaddet.compare(runs="runs").rows] == ["a"]
+
+
 def test_a_folder_without_runs():
     with pytest.raises(roaddet.UserError, match="holds no finished training run"):
         roaddet.compare(runs=".")
