@@ -11,13 +11,14 @@ from scipy.spatial.distance import cdist
 from roaddet.core.camera import Camera
 from roaddet.core.labelled import Detections
 from roaddet.data.synthetic.drive import MOUNTING, SyntheticDrive
-from roaddet.survey.calibration import calibrate
-from roaddet.survey.detection import DetectionLog
-from roaddet.survey.drive import Look, is_due
-from roaddet.survey.earth import to_space
-from roaddet.survey.findings import Finding, find_defects
-from roaddet.survey.sightings import Footprints
-from roaddet.survey.track import Pose, Track
+from roaddet.surveying.defects.calibration import calibrate
+from roaddet.surveying.defects.detection import DetectionLog
+from roaddet.surveying.defects.finding import Finding
+from roaddet.surveying.defects.locating import find_defects
+from roaddet.surveying.defects.projection import Footprints
+from roaddet.surveying.drive.earth import to_space
+from roaddet.surveying.drive.frames import FrameSample, is_due
+from roaddet.surveying.drive.track import Pose, Track
 
 CLASSES = ("D00", "D10", "D20", "D40")
 START = 1.8e9
@@ -49,7 +50,7 @@ def survey_true_boxes(
     track, detection_log, last = None if noise is None else Track(fixes), DetectionLog(io.BytesIO()), None
     seen = set()
     for time in np.arange(0, drive.seconds, 1 / rate).tolist():
-        look = Look(START + time, track.pose_at(START + time) if track else Pose(), "", time, 0)
+        look = FrameSample(START + time, track.pose_at(START + time) if track else Pose(), "", time, 0)
         if last is None or is_due(look, last, spacing=2):
             last, (truth, numbers) = look, drive.boxes(time, _SIDE)
             truth = truth.with_classes(CLASSES)

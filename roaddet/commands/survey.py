@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from roaddet.commands.load import weights_files
+from roaddet.commands.load import load_detector, weights_files
 from roaddet.commands.output import as_argument, output_folder, print_next_step
 from roaddet.config.commands import SurveySettings
 from roaddet.config.compose import load_settings, to_overrides
@@ -37,24 +37,26 @@ def survey(*arguments: str, **keywords: Any) -> SurveyResult:
     weights_files(settings)
     require_existing(settings.gps, "gps")
     require_existing(settings.network, "network")
-    extras.require("survey", "survey", "pyproj", "shapely", *["pyogrio"] * bool(settings.network))
+    extras.require("survey", "survey", "pyproj", "shapely", *(["pyogrio"] if settings.network else []))
     # Only now, so that mistakes do not wait for these to load.
-    from roaddet.commands.survey_import import import_drive
-    from roaddet.commands.survey_outputs import write_outputs
+    from roaddet.surveying.drive.demo import with_demo_drive
+    from roaddet.surveying.outputs import write_outputs
+    from roaddet.surveying.pipeline import DriveImport
 
     with out.writing() as staging:
-        state = import_drive(settings, staging)
+        job = DriveImport(with_demo_drive(settings, staging))
+        state = job.state_if_known() or job.run(load_detector(settings, "a survey"), staging)
         defects, segments = write_outputs(staging, state, settings)
-    if settings.database and state.added:
+    if settings.database and job.was_added:
         log(f"This drive is survey {state.number} in {settings.database}.")
     command, keys = _next_step(settings, {key_of(override).partition(".")[0] for override in overrides})
     written = [*_RESULTS, "pictures/"] if defects else _RESULTS
     print_next_step(out.path, written, command, weights=as_argument(settings.weights), **keys)
-    return SurveyResult(out.path, defects, segments, state.added, state.problems)
+    return SurveyResult(out.path, defects, segments, job.was_added, job.drive.problems)
 
 
 def _next_step(settings: SurveySettings, given: set[str]) -> tuple[str, dict[str, object]]:
-    """A later drive or, while no database holds one to compare it with, this one again."""
+    """Suggest a later drive or, while no database holds one to compare it with, this one again."""
     keys: dict[str, object] = {"source": as_argument(settings.source), "gps": settings.gps}
     if not settings.database:
         keys["start"] = settings.start

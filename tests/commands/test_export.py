@@ -14,7 +14,7 @@ import torch
 import roaddet
 from roaddet.core import cache, extras
 from roaddet.data.synthetic.scene import draw_scene
-from roaddet.export import quantisation
+from roaddet.exporting import quantisation, writing
 from roaddet.formats import combination
 from roaddet.inference.predictor import detector_input
 from roaddet.inference.runtimes import choice as runtime_choice
@@ -292,7 +292,7 @@ def test_an_export_that_differs_from_its_source_fails_and_leaves_nothing(weights
         bias.raw_data = (onnx.numpy_helper.to_array(bias) + change).tobytes()
         return graph
 
-    monkeypatch.setattr(conversion, "to_onnx", faulty)
+    monkeypatch.setattr(writing, "to_onnx", faulty)
     with pytest.raises(roaddet.UserError, match="differs from its source"):
         roaddet.export(weights=weights, out="out")
     assert not os.listdir()  # noqa: PTH208

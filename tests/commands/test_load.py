@@ -1,6 +1,7 @@
 """What loading weights does to the program that asks for it, and the keys that some weights cannot use."""
 
 import ctypes
+import pkgutil
 import platform
 from unittest import mock
 
@@ -54,3 +55,10 @@ def test_a_key_that_these_weights_cannot_use_is_refused(cnn, tmp_path, keys, mes
 
 def test_half_is_taken_where_a_long_job_would_move_to_openvino(cnn):
     assert roaddet.load(cnn, device="cpu", half=True).classes == ("a", "b")
+
+
+def test_no_subpackage_hides_a_public_function():
+    # Importing roaddet.NAME would put the subpackage in the place of the function roaddet.NAME().
+    subpackages = {module.name for module in pkgutil.iter_modules(roaddet.__path__)}
+    assert "commands" in subpackages
+    assert subpackages.isdisjoint(roaddet.__all__)

@@ -22,7 +22,6 @@ from PIL.ExifTags import GPS, IFD, Base
 
 import roaddet
 from benchmarks.drives import position_errors
-from roaddet.commands import survey_import
 from roaddet.core.times import as_text, parse_time
 from roaddet.data.synthetic.damage import Damage
 from roaddet.data.synthetic.drive import MOUNTING, Placed, SyntheticDrive
@@ -31,7 +30,7 @@ from roaddet.formats.tracks import to_gpx
 from roaddet.formats.video import write_video
 from roaddet.inference.predictor import Predictor
 from roaddet.report.survey_map import write_survey
-from roaddet.survey.database import Database
+from roaddet.surveying.condition.database import Database
 from tests.helpers import ROOT, WhiteShapeFinder, dark_picture, write
 
 NAME = '=1+1</script><b id="x">'
@@ -83,7 +82,8 @@ def autumn(tmp_path_factory):
 @pytest.fixture
 def survey(monkeypatch, tmp_path):
     monkeypatch.setattr(
-        survey_import, "load_detector", lambda *_: Predictor(WhiteShapeFinder({NAME: 0.9}, (256, 256)))
+        "roaddet.commands.survey.load_detector",
+        lambda *_: Predictor(WhiteShapeFinder({NAME: 0.9}, (256, 256))),
     )
     weights = write(tmp_path / "best.pt", "")
     return lambda *arguments, **keys: roaddet.survey(

@@ -51,8 +51,8 @@ def _averaging_matrix(before: int, after: int) -> Tensor:
 
 def to_onnx(model: Model) -> onnx.ModelProto:
     """The graph takes any batch size, and describes itself. `model` is on the CPU."""
+    name = model.metadata.architecture
     if family_of(model.metadata).is_fitted:
-        name = model.metadata.architecture
         raise UserError(
             f"A {name} is not one network, so it has no ONNX graph. It runs with runtime=torch alone."
         )

@@ -12,13 +12,14 @@ from benchmarks.drives import position_errors, survey_true_boxes
 from roaddet.core.camera import Camera
 from roaddet.data.synthetic.damage import Damage
 from roaddet.data.synthetic.drive import MOUNTING, Placed, SyntheticDrive, scatter_damage
-from roaddet.survey.detection import DetectionLog
-from roaddet.survey.drive import FrameSample
-from roaddet.survey.earth import Plane
-from roaddet.survey.findings import Finding, find_defects, is_confirmed
-from roaddet.survey.reidentification import same_defects
-from roaddet.survey.sightings import Footprints
-from roaddet.survey.track import Pose, Track
+from roaddet.surveying.defects.detection import DetectionLog
+from roaddet.surveying.defects.finding import Finding
+from roaddet.surveying.defects.locating import find_defects, is_confirmed
+from roaddet.surveying.defects.projection import Footprints
+from roaddet.surveying.defects.reidentification import same_defects
+from roaddet.surveying.drive.earth import Plane
+from roaddet.surveying.drive.frames import FrameSample
+from roaddet.surveying.drive.track import Pose, Track
 from tests.helpers import CLASSES, found
 
 PLANE = Plane(np.array([[179.9995, 60.0]]))  # so that drives cross the date line
@@ -85,7 +86,7 @@ def test_one_sighting_by_hand():
         (0, Pose(10, 20, np.pi / 2, 0, 0), ("D40", [500 + 500 / 7.5, 600, 700, 650], 0.8))
     )
     assert metres_of(finding) == pytest.approx((16.25, 18.5), abs=0.02)
-    assert (finding.area, finding.length, finding.launch_env, finding.confidence) == (
+    assert (finding.area, finding.length, finding.placement, finding.confidence) == (
         2.5,
         None,
         "ground",
@@ -97,7 +98,7 @@ def test_without_heading_or_above_the_horizon_a_defect_stands_at_the_camera():
     parked, sky = Pose(3, 4, np.nan, 0, 0), ("D00", [100, 100, 200, 200], 0.9)
     looks = [(3 * n, parked, ("D40", [500, 600, 600, 650], 0.8), *[sky] * (n != 4)) for n in range(9)]
     pothole, crack = sorted(findings_of(*looks), key=lambda each: -each.sightings)
-    assert [(each.launch_env, each.sightings) for each in (pothole, crack)] == [("camera", 9), ("camera", 8)]
+    assert [(each.placement, each.sightings) for each in (pothole, crack)] == [("camera", 9), ("camera", 8)]
     assert (pothole.area, crack.length) == (2.5, None)
     assert metres_of(crack) == pytest.approx((3, 4), abs=0.02)
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline, make_smoothing_spline
 from scipy.optimize import isotonic_regression
 
-from roaddet.survey.earth import Plane, along, points_at
+from roaddet.surveying.drive.earth import Plane, along, points_at
 
 _TOP_SPEED = 70.0  # metres a second
 _LONGEST_JUMP = 10  # fixes

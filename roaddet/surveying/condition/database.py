@@ -18,11 +18,11 @@ import shapely
 from roaddet.core.errors import UserError, first_line
 from roaddet.formats import geopackage
 from roaddet.formats.geopackage import from_blob, to_blob
-from roaddet.survey.condition import Segment
-from roaddet.survey.findings import Finding
-from roaddet.survey.history import Defect, Observation
-from roaddet.survey.reidentification import same_defects
-from roaddet.survey.routes import Route, length_of, were_in_view
+from roaddet.surveying.condition.history import Defect, Observation
+from roaddet.surveying.condition.routes import Route, length_of, were_in_view
+from roaddet.surveying.condition.segments import Segment
+from roaddet.surveying.defects.finding import Finding
+from roaddet.surveying.defects.reidentification import same_defects
 
 FORMAT_VERSION = 1
 
@@ -137,7 +137,7 @@ class Database:
         ]
         return [defect for defect in defects if defect.sighted]
 
-    def picture(self, observation: int) -> bytes:
+    def crop(self, observation: int) -> bytes:
         return self._connection.execute(
             "SELECT picture FROM observations WHERE id = ?", (observation,)
         ).fetchone()[0]
@@ -175,7 +175,7 @@ class Database:
                 "confidence": finding.confidence,
                 "estimated_length_m": finding.length,
                 "estimated_area_m2": finding.area,
-                "placement": finding.launch_env,
+                "placement": finding.placement,
                 "sightings": finding.sightings,
                 "file": each.file,
                 "seconds": each.seconds,

@@ -1,16 +1,16 @@
-"""One defect as one drive saw it."""
+"""Merging tracked detections into findings, each with a position and a size."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from roaddet.survey.earth import Plane, along, to_space
-from roaddet.survey.reidentification import FAR_APART, same_defects
-from roaddet.survey.sightings import Footprints
-from roaddet.survey.tracking import join
+from roaddet.surveying.defects.finding import Finding, Placement
+from roaddet.surveying.defects.projection import Footprints
+from roaddet.surveying.defects.reidentification import FAR_APART, same_defects
+from roaddet.surveying.defects.tracking import join
+from roaddet.surveying.drive.earth import Plane, along, to_space
 
 # The classes that have a length. All others have an area.
 LINEAR_CLASSES = frozenset({"D00", "D01", "D10", "D11"})
@@ -19,21 +19,6 @@ _METRES_TO_COME_BACK, _SECONDS_TO_COME_BACK = 40.0, 60.0
 _LEAST_CONTINUATION = 2.0
 _CONFIDENT = 1 / 3  # of the way from the threshold to 1
 _SAME_VIEW_METRES = 4.0
-
-LaunchEnv = Literal["ground", "camera", "none"]
-
-
-@dataclass(frozen=True)
-class Finding:
-    name: str
-    confidence: float
-    sightings: int
-    position: tuple[float, float] | None  # longitude, latitude
-    launch_env: LaunchEnv
-    heading: float | None  # of the car, in degrees from north
-    length: float | None  # estimates, in metres and square metres
-    area: float | None
-    best: int = -1  # the row of the sighting that shows it best
 
 
 def find_defects(sightings: Footprints, classes: Sequence[str], plane: Plane | None) -> list[Finding]:
@@ -46,7 +31,7 @@ def find_defects(sightings: Footprints, classes: Sequence[str], plane: Plane | N
         for new, finding in enumerate(lap):
             if new in same:
                 best = max(
-                    kept[same[new]], finding, key=lambda each: (each.launch_env == "ground", each.confidence)
+                    kept[same[new]], finding, key=lambda each: (each.placement == "ground", each.confidence)
                 )
                 kept[same[new]] = replace(best, sightings=kept[same[new]].sightings + finding.sightings)
         kept += [finding for new, finding in enumerate(lap) if new not in same]
@@ -99,7 +84,7 @@ def _finding(own: Footprints, rows: np.ndarray, classes: Sequence[str], plane: P
 
     points = own.to_world(own.centres)
     known, cameras = np.isfinite(points[:, 0]), np.flatnonzero(np.isfinite(own.places[:, 0]))
-    launch_env: LaunchEnv = "ground" if known.any() else "camera" if len(cameras) else "none"
+    placement: Placement = "ground" if known.any() else "camera" if len(cameras) else "none"
     point = own.places[cameras[-1]] if len(cameras) else None
     if known.any():
         point = np.average(points[known], axis=0, weights=weights[known])
@@ -118,7 +103,7 @@ def _finding(own: Footprints, rows: np.ndarray, classes: Sequence[str], plane: P
         position=None
         if plane is None or point is None
         else tuple(plane.to_degrees(point[None])[0].round(7).tolist()),
-        launch_env=launch_env,
+        placement=placement,
         heading=round(float(np.degrees(heading) % 360), 1) if np.isfinite(heading) else None,
         length=round(float(np.hypot(across, depth)), 2) if across and depth and is_linear else None,
         area=round(across * depth, 2) if across and depth and not is_linear else None,

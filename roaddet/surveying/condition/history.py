@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from roaddet.survey.findings import Finding
+from roaddet.surveying.defects.finding import Finding
 
 Status = Literal["new", "still_there", "grown", "gone"]
 
@@ -63,7 +63,7 @@ class Defect:
             "confidence": finding.confidence,
             "estimated_length_m": finding.length,
             "estimated_area_m2": finding.area,
-            "placement": finding.launch_env,
+            "placement": finding.placement,
             "first_seen": self.sighted[0].date,
             "last_seen": latest.date,
             "last_checked": self.observations[-1].date,

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import KDTree
 
-from roaddet.survey.earth import Plane, along, points_at, seen_from, to_space
-from roaddet.survey.findings import Finding
+from roaddet.surveying.defects.finding import Finding
+from roaddet.surveying.drive.earth import Plane, along, points_at, seen_from, to_space
 
 Route = Sequence[np.ndarray]
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from roaddet.core.camera import Camera
-from roaddet.survey.earth import forward
+from roaddet.surveying.drive.earth import forward
 
 # Beyond this, a pixel covers metres of road.
 FARTHEST = 40.0

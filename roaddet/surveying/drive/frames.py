@@ -20,7 +20,7 @@ from roaddet.data.images.media import Media
 from roaddet.formats.geotags import Geotag, read_geotag
 from roaddet.formats.tracks import read_track
 from roaddet.formats.video import Frame, Video
-from roaddet.survey.track import Pose, Track
+from roaddet.surveying.drive.track import Pose, Track
 
 _SECONDS_BETWEEN_LOOKS_AT_REST = 3.0
 _SECONDS_BETWEEN_LOOKS_WITHOUT_TRACK = 0.12

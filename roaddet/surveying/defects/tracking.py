@@ -7,7 +7,7 @@ from scipy.ndimage import median_filter
 from scipy.optimize import linear_sum_assignment
 
 from roaddet.core.boxes import pairwise_iou
-from roaddet.survey.sightings import FARTHEST, Footprints
+from roaddet.surveying.defects.projection import FARTHEST, Footprints
 
 _GATE = 2.5**2  # in squared standard deviations
 _OTHER_CLASS = 4.0

@@ -4,8 +4,10 @@ from itertools import pairwise, product
 
 import numpy as np
 
+from roaddet.config.commands import CameraSettings
 from roaddet.core.camera import Camera
-from roaddet.survey.sightings import Sightings
+from roaddet.core.console import log
+from roaddet.surveying.defects.projection import Sightings
 
 USUAL_PITCH, USUAL_VIEW = 5.0, 90.0
 
@@ -13,6 +15,28 @@ _PITCHES, _VIEWS = np.arange(-10, 60.1, 0.5), np.arange(36, 140.1, 2)
 _MOST_PAIRS, _FEWEST_AGREEING = 600, 5
 _LEAST_DESCENT = 0.02  # of the picture
 _LONGEST_STEP_SECONDS = 1.5
+
+
+def choose_camera(sightings: Sightings, given: CameraSettings) -> Camera:
+    """Build the camera from the given angles. One that is `auto` is fitted, or else takes its default."""
+    given_pitch, given_fov = (None if value == "auto" else value for value in (given.pitch, given.fov))
+    fitted = (
+        calibrate(sightings, given.height, given_pitch, given_fov)
+        if None in (given_pitch, given_fov)
+        else None
+    )
+    pitch, fov = fitted or (USUAL_PITCH if given_pitch is None else given_pitch, given_fov or USUAL_VIEW)
+    if len(sightings):
+        pitch_source = _source(given_pitch, fitted is not None)
+        fov_source = _source(given_fov, fitted is not None and np.isfinite(sightings.headings).any())
+        log(f"Camera: {given.height:g} m up, pitch {pitch:g} ({pitch_source}), fov {fov:g} ({fov_source})")
+    return Camera.pitched(given.height, pitch, fov)
+
+
+def _source(given: float | None, is_fitted: bool | np.bool_) -> str:
+    if given is not None:
+        return "as given"
+    return "fitted" if is_fitted else "the default"
 
 
 def calibrate(

@@ -1,7 +1,8 @@
 """A detector's pass over a drive. Of each frame, only the boxes and their crops are kept."""
 
+import time
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -12,15 +13,16 @@ from roaddet.core.camera import centred
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Detections
 from roaddet.core.parallel import fork, map_ahead
+from roaddet.core.progress import ProgressBar
 from roaddet.core.resizing import rescale
 from roaddet.formats.images import jpeg_bytes
 from roaddet.formats.video import Frame
 from roaddet.inference.images import load_image
 from roaddet.inference.predictor import Predictor
 from roaddet.inference.streaming import Prediction
-from roaddet.survey.drive import Drive, FrameSample
-from roaddet.survey.sightings import Sightings
-from roaddet.survey.track import Pose
+from roaddet.surveying.defects.projection import Sightings
+from roaddet.surveying.drive.frames import Drive, FrameSample
+from roaddet.surveying.drive.track import Pose
 
 _ONE_THING_IOU = 0.6
 _EDGE = 0.005  # of the picture
@@ -66,23 +68,23 @@ class DetectionLog:
 
 
 def detect_along(
-    drive: Drive,
-    predictor: Predictor,
-    spacing: float,
-    threshold: float | None,
-    detection_log: DetectionLog,
-    on_look: Callable[[FrameSample], None],
-) -> None:
+    drive: Drive, predictor: Predictor, spacing: float, threshold: float | None, spool: IO[bytes]
+) -> DetectionLog:
+    """Run the detector on the drive's sampled frames. Unreadable ones are added to `drive.problems`."""
+    detection_log, began = DetectionLog(spool), time.monotonic()
     looks, inputs = fork(drive.looks(spacing))
-    results = zip(
-        looks, predictor.stream((image for _, image in inputs), threshold, drive.expected_looks), strict=True
-    )
-    for look, result, crops in map_ahead(_cropped, results, ahead=4):
-        if isinstance(result, UserError):
-            drive.problems.append(str(result))
-        else:
-            detection_log.add(look, result.found, result.width, result.height, crops)
-        on_look(look)
+    results = predictor.stream((image for _, image in inputs), threshold, drive.expected_looks)
+    with ProgressBar("Surveying") as bar:
+        for look, result, crops in map_ahead(_cropped, zip(looks, results, strict=True), ahead=4):
+            if isinstance(result, UserError):
+                drive.problems.append(str(result))
+            else:
+                detection_log.add(look, result.found, result.width, result.height, crops)
+            seconds_left = (time.monotonic() - began) * (1 - look.progress) / max(look.progress, 0.001)
+            bar.show(look.progress, seconds_left, look.file)
+    if not len(detection_log.poses):
+        raise UserError(drive.problems[0])
+    return detection_log
 
 
 def _cropped(item: _Result) -> tuple[FrameSample, Prediction[Detections] | UserError, list[bytes]]:

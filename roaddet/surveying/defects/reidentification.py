@@ -5,15 +5,12 @@ But neighbouring defects all move alike, so their pattern shows by how much.
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from roaddet.survey.earth import level_axes, to_space
-
-if TYPE_CHECKING:
-    from roaddet.survey.findings import Finding
+from roaddet.surveying.defects.finding import Finding
+from roaddet.surveying.drive.earth import level_axes, to_space
 
 FAR_APART = 10.0  # metres
 
@@ -24,7 +21,7 @@ _CANDIDATES = 10
 _FEWEST_AGREEING = 3
 
 
-def same_defects(earlier: Sequence["Finding"], later: Sequence["Finding"]) -> list[tuple[int, int]]:
+def same_defects(earlier: Sequence[Finding], later: Sequence[Finding]) -> list[tuple[int, int]]:
     """Pairs of indices, each at most once. All findings must have a position."""
     if not earlier or not later:
         return []
@@ -46,20 +43,18 @@ def same_defects(earlier: Sequence["Finding"], later: Sequence["Finding"]) -> li
     return list(partners.items())
 
 
-def _reach(earlier: "Finding", later: "Finding", is_shift_known: bool) -> float:
+def _reach(earlier: Finding, later: Finding, is_shift_known: bool) -> float:
     if earlier.name != later.name:
         return _NEAR_FOR_OTHER_CLASS * is_shift_known
     # The middle of a long crack moves as it grows, and a camera's place is not its subject's.
     growth = abs((earlier.length or 0) - (later.length or 0))
     return (
-        (_NEAR if is_shift_known else FAR_APART)
-        + growth / 2
-        + _NEAR * (earlier.launch_env != later.launch_env)
+        (_NEAR if is_shift_known else FAR_APART) + growth / 2 + _NEAR * (earlier.placement != later.placement)
     )
 
 
 def _shifts(
-    earlier: Sequence["Finding"], later: Sequence["Finding"], old: np.ndarray, new: np.ndarray
+    earlier: Sequence[Finding], later: Sequence[Finding], old: np.ndarray, new: np.ndarray
 ) -> np.ndarray:
     """(later, 3): the shift that lays most of each one's neighbours on earlier ones. NaN where few agree."""
     axes = level_axes(

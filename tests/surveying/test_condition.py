@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from roaddet.survey.condition import rate_segments, score_of
-from roaddet.survey.earth import Plane
-from roaddet.survey.findings import Finding
-from roaddet.survey.routes import were_in_view
+from roaddet.surveying.condition.routes import were_in_view
+from roaddet.surveying.condition.segments import rate_segments, score_of
+from roaddet.surveying.defects.finding import Finding
+from roaddet.surveying.drive.earth import Plane
 
 PLANE = Plane(np.array([[10.0, 60.0]]))
 

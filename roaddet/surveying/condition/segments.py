@@ -9,8 +9,8 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from roaddet.survey.earth import along, points_at, to_degrees, to_space
-from roaddet.survey.routes import STEP, Route, evenly
+from roaddet.surveying.condition.routes import STEP, Route, evenly
+from roaddet.surveying.drive.earth import along, points_at, to_degrees, to_space
 
 SEVERITY = {"D20": 3.0, "D40": 5.0}  # every other class counts 1
 

@@ -4,31 +4,31 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from roaddet.commands.survey_import import State
 from roaddet.config.commands import SurveySettings
 from roaddet.core.console import counted, log
 from roaddet.core.files import writing_to
 from roaddet.report.survey_map import PICTURES, Feature, as_rows, write_survey
+from roaddet.surveying.condition.state import RoadState
 
 _STATUSES = ("new", "grown", "still_there", "gone")
 
 
 def write_outputs(
-    folder: Path, state: State, settings: SurveySettings
+    folder: Path, state: RoadState, settings: SurveySettings
 ) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """Returns the defects' and the segments' properties."""
+    """Write the map, tables and crops. Returns the defects' and the segments' properties."""
     defects: list[Feature] = []
     with writing_to(folder):
         (folder / PICTURES).mkdir()
-        for defect, picture in zip(state.defects, state.pictures, strict=True):
-            position, home = defect.finding.position, state.homes.get(defect.id, -1)
+        for defect, crop in zip(state.defects, state.crops, strict=True):
+            position, index = defect.finding.position, state.segment_of.get(defect.id, -1)
             # Nothing can be said later of a defect without a place.
             if position or defect.sighted[-1].survey == state.number:
                 name = f"{PICTURES}/{defect.id}.jpg"
-                (folder / name).write_bytes(picture)
+                (folder / name).write_bytes(crop)
                 geometry = {"type": "Point", "coordinates": position} if position else None
                 defects.append(
-                    (geometry, defect.properties() | {"segment": home + 1 or None, "picture": name})
+                    (geometry, defect.properties() | {"segment": index + 1 or None, "picture": name})
                 )
     segments: list[Feature] = [
         (
@@ -42,10 +42,9 @@ def write_outputs(
     summary = _summary(state, [properties for _, properties in defects])
     date = state.surveys[state.number].date
     title = f"Road survey of {date[:10]}" if date else "Road survey"
-    is_synthetic = " The drive is synthetic." * settings.is_demo
     about = {
         "title": title,
-        "summary": summary + is_synthetic,
+        "summary": f"{summary} The drive is synthetic." if settings.is_demo else summary,
         "classes": state.classes,
         "basemap": settings.basemap,
     }
@@ -54,15 +53,17 @@ def write_outputs(
     return as_rows(defects), [dict(properties) for _, properties in segments]
 
 
-def _summary(state: State, defects: list[Any]) -> str:
+def _summary(state: RoadState, defects: list[Any]) -> str:
     counts = Counter(defect["status"] for defect in defects)
     statuses = ", ".join(f"{counts[name]:,} {name.replace('_', ' ')}" for name in _STATUSES if counts[name])
-    kilometres = sum(segment.metres for segment in state.segments) / 1000
-    where = f" on {kilometres:,.2f} km of road" * bool(state.segments)
-    loose = Counter(defect["placement"] for defect in defects)
-    return (
-        f"{counted(len(defects), 'defect')}{where}, from {counted(len(state.surveys), 'survey')}"
-        + (f": {statuses}." if statuses else ".")
-        + f" Marked at the camera's position: {loose['camera']:,}." * bool(loose["camera"])
-        + f" Without a position: {loose['none']:,}." * bool(loose["none"])
-    )
+    summary = counted(len(defects), "defect")
+    if state.segments:
+        summary += f" on {sum(segment.metres for segment in state.segments) / 1000:,.2f} km of road"
+    summary += f", from {counted(len(state.surveys), 'survey')}"
+    summary += f": {statuses}." if statuses else "."
+    placements = Counter(defect["placement"] for defect in defects)
+    if placements["camera"]:
+        summary += f" Marked at the camera's position: {placements['camera']:,}."
+    if placements["none"]:
+        summary += f" Without a position: {placements['none']:,}."
+    return summary

@@ -1,0 +1,1 @@
+"""A drive: its frames, and when and where each was taken."""
