@@ -1,4 +1,22 @@
-"""The text of `--help`. Each fits a screen of 80 x 24."""
+"""The text of `--help`. Each fits a screen of 80 x 24.
+
+The keys are read from the source of their declarations in roaddet/config, as importing pydantic and the
+settings would make `--help` three times as slow.
+"""
+
+import ast
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from string import Template
+from typing import NamedTuple
+
+from roaddet.models.families import FAMILIES
+
+_COLUMNS, _LINES = 80, 24
+_DECLARATIONS = [
+    Path(__file__).parents[1] / f"config/{module}.py" for module in ("types", "commands", "train", "trainer")
+]
 
 OVERVIEW = """\
 roaddet trains, scores and deploys road-damage detectors.
@@ -21,30 +39,15 @@ To try it without any data:
 
 COMMANDS = {
     "train": """\
-Train a model. The same command again resumes it, or skips it if finished.
+Train a model, by default roadnet_n. Run again, it resumes or skips the run.
 
   roaddet train data=demo
   roaddet train data.train=roads/train trainer.minutes=15 out=runs/first
   roaddet train -m augment=none,v1 seed=0,1,2 data.train=roads/train
 
-  model=             roadnet_n (the default), roadnet_s, _m, _l, d0 to d7,
-                     retinanet_resnet50, _vgg19, ssd_mobilenet, lbp_cascade;
-                     to classify: classifier, cnn, vgg19, stack, vote, timm
-  model.image_size=  a side or [height,width]; for detectors, multiples of 128
-  model.pretrained=  coco, imagenet, none or a file
-  data=              rdd2022, rdd2020, rdd2018 (under data.root), or demo
-  data.train=        VOC, COCO, YOLO, LabelMe or CVAT data, or class folders
-  data.val=          the same; without it, a seeded tenth of data.train
-  data.classes=      such as [D00,D10]; by default every label found
-  augment=           none, v0, v1, v2, v3
-  trainer.epochs=    the length (100); or trainer.minutes=, scoring included
-  trainer.devices=   processes per node; by default one for each GPU
-  experiment=        a published recipe: paper_d0, paper_stack, paper_vote, ...
-  -m                 a sweep: one run for each combination of values
-  resume=DIR         go on with that run, with its own settings
-  out=DIR            by default a fresh folder under runs/
-
-`--cfg job` shows every key; docs/training.md explains them.""",
+$keys
+  experiment=       a published recipe: paper_d0, paper_stack, paper_vote, ...
+  -m                a sweep: one run for each combination of values""",
     "evaluate": """\
 Score weights, or a file of predictions, against labelled images. Writes
 metrics.json, and a report.html that explains the errors.
@@ -53,18 +56,7 @@ metrics.json, and a report.html that explains the errors.
   roaddet evaluate weights=[a.pt,b.pt] tta=true fit_thresholds=true truth=val
   roaddet evaluate predictions=submission.csv truth=roads/val challenge=2020
 
-  truth=         VOC, COCO, YOLO, LabelMe or CVAT data, or class folders
-  weights=       as for `predict`, with its tta=, tile=, runtime= and device=
-  predictions=   detections.jsonl, a COCO results file or a submission
-  classes=       such as [D00,D10]; by default the model's, or all found;
-                 for YOLO labels without a names file, the names in id order
-  threshold=     one score threshold for F1, in place of the stored ones
-  fit_thresholds=true   fit them on truth, and write combination.json, which
-                 is valid as weights=
-  challenge=     2018 or 2020, where the classes do not settle the numbering
-  report=false   write metrics.json alone
-  out=DIR        by default a fresh folder under runs/
-  overwrite=true replace an earlier result in out""",
+$keys""",
     "predict": """\
 Find damage in images or video. Writes detections.jsonl, and submission.csv if
 the model has the challenge's classes.
@@ -73,19 +65,7 @@ the model has the challenge's classes.
   roaddet predict weights=model.onnx source=drive.mp4 draw=true
   roaddet predict weights=[a.pt,b.pt] source=norway tta=true tile=true
 
-  weights=       best.pt, an export, combination.json, or an ensemble as [A,B]
-  source=        an image, a video, a folder, a quoted glob or a .txt list
-  threshold=     from 0.001 to 1, in place of the stored per-class thresholds
-  draw=true      also save each image or video with its boxes
-  tta=           true: also look mirrored and shrunk; flip: mirrored only
-  tile=          for very large frames: true, or a tile's side in pixels
-  fps=           frames a second to take from a video; by default all
-  combine=       for several classifiers: average, majority, min or max
-  challenge=     2018 or 2020, where the classes do not settle the numbering
-  runtime=       auto, torch, onnx or openvino; half=true allows 16 bits
-  device=        auto, cpu, cuda, cuda:N or mps
-  out=DIR        by default a fresh folder under runs/
-  overwrite=true replace an earlier result in out""",
+$keys""",
     "survey": """\
 Turn a drive into defects on a map, each once, with a score for each stretch of
 road. Writes map.html, defects.geojson, segments.geojson and defects.csv.
@@ -93,21 +73,7 @@ road. Writes map.html, defects.geojson, segments.geojson and defects.csv.
   roaddet survey weights=best.pt source=drive.mp4 gps=drive.gpx database=a.gpkg
   roaddet survey weights=best.pt source=photos camera.height=1.6
 
-  weights=         a detector, as for `predict`
-  source=          a video, a folder of clips or of geotagged photos, or demo
-  gps=             a GPX, NMEA or CSV track; without one, defects go by time
-  start=           when the video began, as 2024-05-01T08:30:00+02:00, or track
-  timezone=        of times that name none, such as Europe/Oslo (UTC)
-  database=        a GeoPackage of all surveys: marks defects as new or gone
-  replace=true     redo a drive that it has, with other settings
-  camera.height=   in metres (1.4); camera.pitch= and camera.fov= are fitted
-  network=         your own roads, to divide in place of the route
-  segment_length=  in metres (100)
-  severity=        points for the score, such as '{D40:8,D00:0.5}'
-  threshold=       from 0.001 to 1, in place of the stored thresholds
-  spacing=         metres between the frames that are looked at (2)
-  out=DIR          by default a fresh folder under runs/
-  overwrite=true   replace an earlier result in out""",
+$keys""",
     "export": """\
 Write a model as model.onnx or model.xml, with its classes, thresholds and
 preprocessing. The file is checked against its source, takes any batch size,
@@ -116,45 +82,24 @@ and is valid as weights= without torch.
   roaddet export weights=runs/first/best.pt format=onnx
   roaddet export weights=best.pt format=openvino int8=true source=roads/train
 
-  weights=       a run's best.pt
-  format=        onnx (the default) or openvino
-  int8=true      smaller, and for RoadNet in OpenVINO faster; needs source=
-  source=        real images or a video, to calibrate and check on
-  out=DIR        by default a fresh folder under runs/
-  overwrite=true replace an earlier result in out""",
+$keys""",
     "audit": """\
 Find what is wrong with a data set: unreadable files, bad and duplicate boxes,
-near-duplicate images, leaks and poor pictures. Writes report.html and
+near-duplicate images, leaks and poor images. Writes report.html and
 audit.json, and changes nothing.
 
   roaddet audit source=roads
   roaddet audit source=roads/train val=roads/val weights=runs/first/best.pt
 
-  source=        a data set, or several as [A,B]
-  val=           a validation set to check for leaks; folders called train and
-                 val within the source are checked without it
-  classes=       such as [D00,D10]; by default every label found
-  rename=        aliases, such as '{pothole:D40,crack:D00}'
-  weights=       a trained model, to rank likely missing and wrong labels
-  device=        auto, cpu, cuda, cuda:N or mps
-  out=DIR        by default a fresh folder under runs/
-  overwrite=true replace an earlier result in out""",
+$keys""",
     "convert": """\
 Write a data set, or several merged by class name, in another format. The
-pictures are copied.
+images are copied.
 
   roaddet convert source=roads format=coco out=roads-coco
   roaddet convert source=[roads,potholes] format=yolo rename.pothole=D40
 
-  source=        VOC, COCO, YOLO, LabelMe or CVAT data, the detections.jsonl
-                 of `predict`, or several as [A,B]
-  format=        voc, coco or yolo; crops, a folder of patches for each class;
-                 or frames, from videos, at fps= (2) without repeats
-  classes=       such as [D00,D10], in the order of their ids; by default every
-                 label found
-  rename=        aliases, such as '{pothole:D40,crack:D00}'
-  out=DIR        by default a fresh folder under runs/
-  overwrite=true replace what an earlier convert wrote in out""",
+$keys""",
     "download": """\
 Fetch an RDD data set (CC BY-SA 4.0) from Figshare, and unpack it. The same
 command again goes on with a broken download, and skips what is unpacked.
@@ -162,17 +107,10 @@ command again goes on with a broken download, and skips what is unpacked.
   roaddet download data=rdd2022 countries=[Czech,Japan]
   roaddet download data=rdd2022 archive=Czech.zip
 
-  data=          rdd2022 (the default), rdd2020 (its training set), or
-                 rdd2018, which needs archive=
-  countries=     only these are fetched; by default all, which is 13.3 GB:
-                 China_Drone 0.2, China_MotorBike 0.2, Czech 0.3, India 0.5,
-                 Japan 1.1, Norway 10.6, United_States 0.4
-                 rdd2020 has Czech, India and Japan
-  data.root=     where to put it: datasets, or $ROADDET_DATA
-  archive=       a file or URL to use in place of Figshare: a copy of its file,
-                 one country's zip, another zip or tar, or several as [A,B]
-  mirror=        the URL of a folder that holds the authors' archives, such as
-                 RDD2022_Czech.zip""",
+$keys
+
+rdd2022 is 13.3 GB: China_Drone 0.2, China_MotorBike 0.2, Czech 0.3, India 0.5,
+Japan 1.1, Norway 10.6, United_States 0.4. rdd2020 has Czech, India and Japan.""",
     "compare": """\
 Rank the finished runs below a folder. Runs that differ only in their seed are
 grouped, and each gap to the best is set against the noise. Writes
@@ -181,22 +119,74 @@ comparison.csv and report.html.
   roaddet compare runs=runs/policies
   roaddet compare runs=runs metric=F1
 
-  runs=          a sweep's folder, or any folder with runs at any depth
-  metric=        to rank by: AP50 (the default), AP, AP75, F1 or F1_top5;
-                 for classifiers accuracy (the default), kappa or F1
-  out=DIR        by default a fresh folder under runs/
-  overwrite=true replace an earlier result in out""",
+$keys""",
     "anchors": """\
 Fit anchor shapes to a data set by k-means, as `train` does for EfficientDet
 and RetinaNet, and report their fit. Writes anchors.json and a plot.
 
   roaddet anchors source=roads/train count=7 image_size=512
 
-  source=        VOC, COCO, YOLO, LabelMe or CVAT data, or a CSV of w and h
-  classes=       such as [D00,D10]; by default every label found
-  count=         the number of ratios (7)
-  image_size=    the model's input: a side or [height,width] (512)
-  seed=          of the k-means starts (0)
-  out=DIR        by default a fresh folder under runs/
-  overwrite=true replace an earlier result in out""",
+$keys""",
 }
+
+
+class _Key(NamedTuple):
+    label: str  # such as `data.val=` or `draw=true`
+    help: str
+    is_main: bool
+
+
+def command_help(command: str) -> str:
+    """Return a command's page with all its keys or, if they do not fit the screen, with the main ones."""
+    nodes = (node for file in _DECLARATIONS for node in ast.parse(file.read_bytes()).body)
+    classes = {node.name: node for node in nodes if isinstance(node, ast.ClassDef)}
+    keys = list(_keys(classes, f"{command.title()}Settings"))
+    page = _page(command, keys)
+    if len(page.splitlines()) <= _LINES:
+        return page
+    return (
+        f"{_page(command, [key for key in keys if key.is_main])}\n`--cfg job` lists and explains every key."
+    )
+
+
+def _page(command: str, keys: list[_Key]) -> str:
+    width = max(len(key.label) for key in keys)
+    models = {"detectors": _model_names("detection"), "classifiers": _model_names("classification")}
+    lines = [
+        textwrap.fill(
+            Template(key.help).safe_substitute(models),
+            _COLUMNS,
+            initial_indent=f"  {key.label:{width}} ",
+            subsequent_indent=" " * (width + 3),
+        )
+        for key in keys
+    ]
+    return Template(COMMANDS[command]).substitute(keys="\n".join(lines))
+
+
+def _model_names(task: str) -> str:
+    families = (family.names for family in FAMILIES if family.task == task)
+    return ", ".join(f"{names[0]} to {names[-1]}" if len(names) > 1 else names[0] for names in families)
+
+
+def _keys(classes: dict[str, ast.ClassDef], schema: str, prefix: str = "") -> Iterator[_Key]:
+    for name, field in _fields(classes, schema).items():
+        if (section := ast.unparse(field.annotation)) in classes:
+            yield from _keys(classes, section, f"{prefix}{name}.")
+            continue
+        assert isinstance(field.value, ast.Call), f"{schema}.{name} is not declared with key()"
+        default, text, *traits = field.value.args
+        value, help = default.value if isinstance(default, ast.Constant) else None, ast.literal_eval(text)
+        label = f"{prefix}{name}".removesuffix(".name") + ("=true" if value is False else "=")
+        is_main = "Is.MAIN" in map(ast.unparse, traits)
+        yield _Key(label, f"{help} ({value!r})" if type(value) in (int, float) else help, is_main)
+
+
+def _fields(classes: dict[str, ast.ClassDef], schema: str) -> dict[str, ast.AnnAssign]:
+    """Return a class's own fields, then those that it inherits. `out` comes last, as its base comes first."""
+    node = classes[schema]
+    fields = {ast.unparse(line.target): line for line in node.body if isinstance(line, ast.AnnAssign)}
+    for base in map(ast.unparse, reversed(node.bases)):
+        if base in classes:
+            fields |= {name: field for name, field in _fields(classes, base).items() if name not in fields}
+    return fields

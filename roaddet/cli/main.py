@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import roaddet
-from roaddet.cli.help import COMMANDS, OVERVIEW
-from roaddet.core.console import print_any_name
+from roaddet.cli.help import COMMANDS, OVERVIEW, command_help
 from roaddet.core.errors import Interrupted, JobFailed, UserError, did_you_mean
 
 _HELP_FLAGS = frozenset({"-h", "--help", "help"})
@@ -18,7 +17,6 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def main(command: str | None = None) -> NoReturn:
-    print_any_name()
     # Looking through the million objects of torch's modules again and again, and at the exit, takes a second.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = run(([command] if command else []) + sys.argv[1:])
@@ -53,14 +51,21 @@ def _dispatch(arguments: Sequence[str]) -> int:
         hint = did_you_mean(command, COMMANDS) or f" The commands are {', '.join(COMMANDS)}."
         raise UserError(f"There is no command {command}.{hint}")
     elif _HELP_FLAGS.intersection(rest):
-        print(COMMANDS[command])
-    elif "--cfg" in rest:
+        print(command_help(command))
+    else:
+        return _run_command(command, rest)
+    return 0
+
+
+def _run_command(command: str, rest: Sequence[str]) -> int:
+    from roaddet.core.console import print_any_name  # only now, so that `--help` does not wait for rich
+
+    print_any_name()
+    if "--cfg" in rest:
         from roaddet.config.compose import composed_yaml
 
-        print(
-            composed_yaml(command, [argument for argument in rest if argument not in ("--cfg", "job")]),
-            end="",
-        )
+        keys = [argument for argument in rest if argument not in ("--cfg", "job")]
+        print(composed_yaml(command, keys), end="")
     elif command == "train":
         return _train(rest)
     elif command in ("predict", "survey"):

@@ -1,12 +1,15 @@
-"""The settings of each command but `train`. conf/ holds their defaults and explains them."""
+"""The settings of each command. Those of `train` have a module of their own."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from roaddet.config.keys import REQUIRED, Is, key
+from roaddet.config.train import TrainSettings
 from roaddet.config.trainer import Auto
 from roaddet.config.types import (
+    DATA_ROOT,
     AnchorCount,
     Classes,
     CombineName,
@@ -20,16 +23,7 @@ from roaddet.config.types import (
     Year,
 )
 from roaddet.core.files import as_tuple
-from roaddet.core.schema import (
-    DeviceName,
-    ImageSize,
-    NonNegative,
-    Positive,
-    Schema,
-    Seed,
-    Tile,
-    Tta,
-)
+from roaddet.core.schema import DeviceName, ImageSize, NonNegative, Positive, Schema, Seed, Tile, Tta
 from roaddet.core.times import parse_time, parse_zone
 
 
@@ -53,24 +47,47 @@ def _geopackage(path: Path) -> Path:
 class RunningSettings(Schema):
     """Which models run, and how."""
 
-    weights: Paths | None
-    tta: Tta | None
-    tile: Tile | None
-    runtime: RuntimeName
-    half: bool
-    combine: Annotated[Literal["majority", "min", "max", "average"], CombineName] | None
-    device: DeviceName
+    weights: Paths | None = key(None, "one model, or an ensemble", Is.PATHS)
+    tta: Tta | None = key(
+        None, "true: also look mirrored and shrunk; flip: mirrored only", Is.SURVEY_IDENTITY, Is.REPEATED
+    )
+    tile: Tile | None = key(
+        None, "for very large frames: true, or a tile's side in pixels", Is.SURVEY_IDENTITY, Is.REPEATED
+    )
+    runtime: RuntimeName = key("auto", "auto, torch, onnx or openvino")
+    half: bool = key(False, "allow 16-bit arithmetic, on a GPU or with OpenVINO")
+    combine: Annotated[Literal["majority", "min", "max", "average"], CombineName] | None = key(
+        None, "for several classifiers: average, majority, min or max"
+    )
+    device: DeviceName = key("auto", "auto, cpu, cuda, cuda:N or mps")
 
 
 class EvaluateSettings(CommandSettings, RunningSettings):
-    truth: UserPath
-    predictions: UserPath | None
-    classes: Classes | None
-    rename: Renaming
-    threshold: Threshold | None
-    fit_thresholds: bool
-    challenge: Year | None
-    report: bool
+    truth: UserPath = key(
+        REQUIRED, "VOC, COCO, YOLO, LabelMe or CVAT data, or class folders", Is.PATH, Is.MAIN
+    )
+    weights: Paths | None = key(
+        None, "as for `predict`, with its tta=, tile=, runtime=, device=", Is.PATHS, Is.MAIN
+    )
+    predictions: UserPath | None = key(
+        None, "detections.jsonl, a COCO results file or a submission", Is.PATH, Is.MAIN
+    )
+    classes: Classes | None = key(
+        None,
+        "such as [D00,D10]; by default the model's, or all found; "
+        "for YOLO labels without names, the names in id order",
+        Is.NAMES,
+        Is.MAIN,
+    )
+    rename: Renaming = key((), "aliases in truth, such as '{pothole:D40,crack:D00}'", Is.PAIRS, Is.MAIN)
+    threshold: Threshold | None = key(
+        None, "one score threshold for F1, in place of the stored ones", Is.MAIN
+    )
+    fit_thresholds: bool = key(
+        False, "fit them on truth, and write combination.json, which is valid as weights=", Is.MAIN
+    )
+    challenge: Year | None = key(None, "2018 or 2020, where the classes leave the numbering open", Is.MAIN)
+    report: bool = key(True, "false writes metrics.json alone", Is.MAIN)
 
     @model_validator(mode="after")
     def _one_thing_to_score(self) -> Self:
@@ -82,19 +99,19 @@ class EvaluateSettings(CommandSettings, RunningSettings):
 
 
 class PredictSettings(CommandSettings, RunningSettings):
-    weights: Paths
-    source: Paths
-    threshold: Threshold | None
-    fps: Positive | None
-    draw: bool
-    challenge: Year | None
+    weights: Paths = key(REQUIRED, "best.pt, an export, combination.json, or an ensemble as [A,B]", Is.PATHS)
+    source: Paths = key(REQUIRED, "an image, a video, a folder, a quoted glob or a .txt list", Is.PATHS)
+    threshold: Threshold | None = key(None, "from 0.001 to 1, in place of the stored per-class thresholds")
+    fps: Positive | None = key(None, "frames a second to take from a video; by default all")
+    draw: bool = key(False, "also save each image or video with its boxes")
+    challenge: Year | None = key(None, "2018 or 2020, where the classes leave the numbering open")
 
 
 class ExportSettings(CommandSettings):
-    weights: UserPath
-    format: Annotated[Literal["onnx", "openvino"], LowerCase]
-    int8: bool
-    source: Paths | None
+    weights: UserPath = key(REQUIRED, "a run's best.pt", Is.PATH)
+    format: Annotated[Literal["onnx", "openvino"], LowerCase] = key("onnx", "onnx (the default) or openvino")
+    int8: bool = key(False, "smaller, and for RoadNet in OpenVINO faster; needs source=")
+    source: Paths | None = key(None, "real images or a video, to calibrate and check on", Is.PATHS)
 
     @model_validator(mode="after")
     def _int8_has_images(self) -> Self:
@@ -104,26 +121,57 @@ class ExportSettings(CommandSettings):
 
 
 class CameraSettings(Schema):
-    height: Annotated[float, Field(ge=0.2, le=50)]
-    pitch: Annotated[float, Field(ge=-30, le=85)] | Auto
-    fov: Annotated[float, Field(ge=10, le=170)] | Auto
+    height: Annotated[float, Field(ge=0.2, le=50)] = key(
+        1.4, "in metres; camera.pitch= and camera.fov= are fitted", Is.MAIN
+    )
+    pitch: Annotated[float, Field(ge=-30, le=85)] | Auto = key("auto", "degrees below level")
+    fov: Annotated[float, Field(ge=10, le=170)] | Auto = key("auto", "degrees across the image's longer side")
 
 
 class SurveySettings(CommandSettings, RunningSettings):
-    weights: Paths
-    source: Paths
-    gps: UserPath | None
-    start: Annotated[str, AfterValidator(_time_or_track)] | None
-    timezone: Annotated[str, AfterValidator(_zone)]
-    database: Annotated[UserPath, AfterValidator(_geopackage)] | None
-    replace: bool
-    camera: CameraSettings
-    spacing: Annotated[float, Field(ge=0, le=20)]
-    threshold: Threshold | None
-    network: UserPath | None
-    segment_length: Annotated[float, Field(ge=10, le=100_000)]
-    severity: tuple[tuple[str, NonNegative], ...]
-    basemap: Annotated[str, Field(pattern="^https?://")]
+    weights: Paths = key(REQUIRED, "a detector, as for `predict`", Is.PATHS, Is.MAIN)
+    source: Paths = key(
+        REQUIRED, "a video, a folder of clips or of geotagged photos, or demo", Is.PATHS, Is.MAIN
+    )
+    gps: UserPath | None = key(
+        None, "a GPX, NMEA or CSV track; without one, defects go by time", Is.PATH, Is.MAIN
+    )
+    start: Annotated[str, AfterValidator(_time_or_track)] | None = key(
+        None,
+        "when the video began, as 2024-05-01T08:30:00+02:00, or track",
+        Is.TEXT,
+        Is.MAIN,
+        Is.SURVEY_IDENTITY,
+    )
+    timezone: Annotated[str, AfterValidator(_zone)] = key(
+        "UTC",
+        "of times that name none, such as Europe/Oslo; by default UTC",
+        Is.TEXT,
+        Is.MAIN,
+        Is.SURVEY_IDENTITY,
+        Is.REPEATED,
+    )
+    database: Annotated[UserPath, AfterValidator(_geopackage)] | None = key(
+        None, "a GeoPackage of all surveys: marks defects as new or gone", Is.PATH, Is.MAIN
+    )
+    replace: bool = key(False, "redo a drive that the database has, with other settings", Is.MAIN)
+    camera: CameraSettings = key(REQUIRED, "how the camera is mounted", Is.SURVEY_IDENTITY)
+    spacing: Annotated[float, Field(ge=0, le=20)] = key(
+        2.0, "metres between the frames that are looked at", Is.MAIN, Is.SURVEY_IDENTITY, Is.REPEATED
+    )
+    threshold: Threshold | None = key(
+        None, "from 0.001 to 1, in place of the stored thresholds", Is.MAIN, Is.SURVEY_IDENTITY, Is.REPEATED
+    )
+    network: UserPath | None = key(
+        None, "your own roads, to divide in place of the route", Is.PATH, Is.MAIN, Is.REPEATED
+    )
+    segment_length: Annotated[float, Field(ge=10, le=100_000)] = key(100, "in metres", Is.MAIN, Is.REPEATED)
+    severity: tuple[tuple[str, NonNegative], ...] = key(
+        (), "points, as '{D40:8,D00:0.5}'; else D40 5, D20 3, others 1", Is.PAIRS, Is.MAIN
+    )
+    basemap: Annotated[str, Field(pattern="^https?://")] = key(
+        "https://tile.openstreetmap.org/{z}/{x}/{y}.png", "the address of the map's tiles", Is.TEXT
+    )
 
     @property
     def is_demo(self) -> bool:
@@ -131,38 +179,57 @@ class SurveySettings(CommandSettings, RunningSettings):
 
 
 class AnchorsSettings(CommandSettings):
-    source: UserPath
-    classes: Classes | None
-    count: AnchorCount
-    image_size: ImageSize
-    seed: Seed
+    source: UserPath = key(REQUIRED, "VOC, COCO, YOLO, LabelMe or CVAT data, or a CSV of w and h", Is.PATH)
+    classes: Classes | None = key(None, "such as [D00,D10]; by default every label found", Is.NAMES)
+    count: AnchorCount = key(7, "the number of ratios")
+    image_size: ImageSize = key(512, "the model's input: a side or [height,width]")
+    seed: Seed = key(0, "of the k-means starts")
 
 
 class CompareSettings(CommandSettings):
-    runs: UserPath
-    metric: Literal["AP50", "AP", "AP75", "F1", "F1_top5", "accuracy", "kappa"] | None
+    runs: UserPath = key(REQUIRED, "a sweep's folder, or any folder with runs at any depth", Is.PATH)
+    metric: Literal["AP50", "AP", "AP75", "F1", "F1_top5", "accuracy", "kappa"] | None = key(
+        None,
+        "to rank by: AP50 (the default), AP, AP75, F1 or F1_top5; "
+        "for classifiers accuracy (the default), kappa or F1",
+    )
 
 
 class AuditSettings(CommandSettings):
-    source: Paths
-    val: Paths | None
-    classes: Classes | None
-    rename: Renaming
-    weights: UserPath | None
-    device: DeviceName
+    source: Paths = key(REQUIRED, "a data set, or several as [A,B]", Is.PATHS)
+    val: Paths | None = key(
+        None,
+        "a validation set to check for leaks; "
+        "folders called train and val within the source are checked without it",
+        Is.PATHS,
+    )
+    classes: Classes | None = key(None, "such as [D00,D10]; by default every label found", Is.NAMES)
+    rename: Renaming = key((), "aliases, such as '{pothole:D40,crack:D00}'", Is.PAIRS)
+    weights: UserPath | None = key(None, "a trained model, to rank likely missing and wrong labels", Is.PATH)
+    device: DeviceName = key("auto", "auto, cpu, cuda, cuda:N or mps")
 
 
 class ConvertSettings(CommandSettings):
-    source: Paths
-    format: Annotated[Literal["voc", "coco", "yolo", "crops", "frames"], LowerCase]
-    fps: Positive
-    classes: Classes | None
-    rename: Renaming
+    source: Paths = key(
+        REQUIRED,
+        "VOC, COCO, YOLO, LabelMe or CVAT data, the detections.jsonl of `predict`, or several as [A,B]",
+        Is.PATHS,
+    )
+    format: Annotated[Literal["voc", "coco", "yolo", "crops", "frames"], LowerCase] = key(
+        REQUIRED, "voc, coco or yolo; crops, a folder of patches for each class; or frames, from videos"
+    )
+    fps: Positive = key(2, "frames a second, of which repeats are left out")
+    classes: Classes | None = key(
+        None, "such as [D00,D10], in id order; by default every label found", Is.NAMES
+    )
+    rename: Renaming = key((), "aliases, such as '{pothole:D40,crack:D00}'", Is.PAIRS)
 
 
 class PresetSettings(Schema):
-    name: str
-    root: UserPath
+    name: str = key(
+        REQUIRED, "rdd2022 (the default), rdd2020 (its training set), or rdd2018, which needs archive="
+    )
+    root: UserPath = key(DATA_ROOT, "where to put it: datasets, or $ROADDET_DATA", Is.PATH)
 
 
 Url = Annotated[str, Field(pattern="^https?://")]
@@ -171,10 +238,33 @@ Archive = Annotated[Url | UserPath, Field(union_mode="left_to_right")]
 
 class DownloadSettings(CommandSettings):
     data: PresetSettings
-    countries: tuple[str, ...] | None
-    archive: Archive | Annotated[tuple[Archive, ...], Field(min_length=1)] | None
-    mirror: Url | None
+    countries: tuple[str, ...] | None = key(None, "only these are fetched; by default all", Is.NAMES)
+    archive: Archive | Annotated[tuple[Archive, ...], Field(min_length=1)] | None = key(
+        None,
+        "a file or URL to use in place of Figshare: a copy of its file, "
+        "one country's zip, another zip or tar, or several as [A,B]",
+        Is.PATHS,
+    )
+    mirror: Url | None = key(
+        None, "the URL of a folder that holds the authors' archives, such as RDD2022_Czech.zip", Is.TEXT
+    )
+    out: UserPath | None = key(None, "in place of data.root", Is.PATH)
+    overwrite: bool = key(False, "is refused: delete a country's folder to fetch it anew")
 
     @property
     def archives(self) -> tuple[str | Path, ...]:
         return (self.archive,) if isinstance(self.archive, str | Path) else self.archive or ()
+
+
+SCHEMAS: dict[str, type[CommandSettings]] = {
+    "train": TrainSettings,
+    "evaluate": EvaluateSettings,
+    "predict": PredictSettings,
+    "survey": SurveySettings,
+    "export": ExportSettings,
+    "audit": AuditSettings,
+    "convert": ConvertSettings,
+    "download": DownloadSettings,
+    "anchors": AnchorsSettings,
+    "compare": CompareSettings,
+}

@@ -1,20 +1,26 @@
-"""Composing a command's settings from conf/ and the user's overrides."""
+"""Composing a command's settings from the keys' defaults, conf/ and the user's overrides."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
+import yaml
 from hydra import compose, initialize_config_dir
+from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
-from hydra.errors import HydraException, OverrideParseException
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from pydantic import ValidationError
 
 from roaddet.config import overrides as grammar
+from roaddet.config.commands import SCHEMAS
 from roaddet.config.fine_tuning import inherited_values
+from roaddet.config.keys import Is, defaults_of, has_trait, keys_of
 from roaddet.config.train import TrainSettings
 from roaddet.config.unused_keys import why_unused
 from roaddet.core.errors import UserError, did_you_mean, first_line
@@ -35,7 +41,7 @@ def to_overrides(arguments: Sequence[str], keywords: Mapping[str, Any], sweeping
 
 
 def is_sweep(overrides: Sequence[str]) -> bool:
-    """Whether these name an experiment that is a sweep by itself."""
+    """Return whether the overrides name an experiment that is a sweep by itself."""
     names = [
         value for key, _, value in (o.partition("=") for o in overrides) if key.lstrip("+") == "experiment"
     ]
@@ -45,8 +51,7 @@ def is_sweep(overrides: Sequence[str]) -> bool:
 
 def load_settings(command: str, schema: type[Settings], overrides: Sequence[str]) -> Settings:
     check_keys(command, schema, overrides)
-    with own_hydra():
-        settings = settings_from(compose(command, list(overrides)), command, schema)
+    settings = settings_from(_composed(command, overrides), command, schema)
     if command != "train":  # whose keys also depend on its folder: see `resolve_settings`
         refuse_unused_keys(command, settings, overrides)
     return settings
@@ -56,7 +61,7 @@ def refuse_unused_keys(
     command: str, settings: Schema, overrides: Sequence[str], swept: frozenset[str] = frozenset()
 ) -> list[str]:
     """Refuse a key that asks for something and has no effect. Returns the reasons that a sweep excuses."""
-    excused, keys = [], set(_keys_of(type(settings)))
+    excused, keys = [], keys_of(type(settings))
     for given in dict.fromkeys(map(grammar.key_of, overrides)):
         key = given if given in keys else f"{given}.name"
         if key not in keys or attrgetter(key)(settings) in _ASKS_FOR_NOTHING:
@@ -69,30 +74,54 @@ def refuse_unused_keys(
 
 
 def _is_default(command: str, overrides: Sequence[str], given: str, key: str) -> bool:
-    """Whether `key` would have the same value, from conf/ or a recipe, without the override `given`."""
+    """Return whether a default or a recipe gives `key` the same value as the override `given`."""
     others = [override for override in overrides if grammar.key_of(override) != given]
-    with own_hydra():
-        value, default = (OmegaConf.select(compose(command, list(each)), key) for each in (overrides, others))
+    value, default = (OmegaConf.select(_composed(command, each), key) for each in (overrides, others))
     return bool(value == default)
 
 
 def composed_yaml(command: str, arguments: Sequence[str]) -> str:
-    """What Hydra's `--cfg job` shows."""
+    """Return what `--cfg job` shows: the composed settings, with each key's help as a comment."""
     overrides = to_overrides(arguments, {})
-    with own_hydra():
-        config = compose(command, overrides)
+    config = _composed(command, overrides)
     if command == "train" and Path(str(config.model.pretrained)).is_file():
         model = settings_from(config, command, TrainSettings).model
         for key, value in inherited_values(model, set(map(grammar.key_of, overrides))).items():
             OmegaConf.update(config, key, value, merge=False)
-    return OmegaConf.to_yaml(config)
+    return "".join(_commented(OmegaConf.to_container(config), SCHEMAS[command]))
+
+
+def _commented(values: Any, schema: type[Schema], section: str = "") -> Iterator[str]:
+    indent = "  " * section.count(".")
+    for name, value in values.items():
+        if isinstance(value, dict) and value:
+            yield f"{indent}{name}:\n"
+            yield from _commented(value, schema, f"{section}{name}.")
+        else:
+            pair = yaml.safe_dump({name: value}, default_flow_style=True, allow_unicode=True, width=math.inf)
+            field = keys_of(schema).get(f"{section}{name}")
+            comment = f"  # {field.description}" if field and name != "name" else ""
+            yield f"{indent}{pair.strip()[1:-1]}{comment}\n"
+
+
+def _composed(command: str, overrides: Sequence[str]) -> DictConfig:
+    with own_hydra(command):
+        for override in OverridesParser.create().parse_overrides(list(overrides)):
+            if override.is_sweep_override():
+                raise UserError(
+                    f"{override.input_line} has several values. "
+                    "To train with each, add -m; for a list, use brackets."
+                )
+        has_groups = (CONF / f"{command}.yaml").exists()
+        return compose(command if has_groups else f"{command}_keys", list(overrides))
 
 
 def settings_from(config: DictConfig, command: str, schema: type[Settings]) -> Settings:
     try:
         return validated(OmegaConf.to_container(config, resolve=True, throw_on_missing=True), schema)
     except MissingMandatoryValue as error:
-        example = "voc, coco or yolo" if error.full_key == "format" else "PATH"
+        field = keys_of(schema)[str(error.full_key)]
+        example = "PATH" if has_trait(field, Is.PATH, Is.PATHS) else str(field.description).partition(";")[0]
         raise UserError(
             f"{command} needs {error.full_key}={example}. See `roaddet {command} --help`."
         ) from None
@@ -108,8 +137,8 @@ def validated(values: Any, schema: type[Settings]) -> Settings:
 
 
 def check_keys(command: str, schema: type[Schema], overrides: Sequence[str], sweeping: bool = False) -> None:
-    """Hydra would refuse these too, but without saying what was probably meant."""
-    keys = list(_keys_of(schema))
+    """Refuse unknown keys and choices. Hydra would too, but without saying what was probably meant."""
+    keys = list(keys_of(schema))
     groups = [key.removesuffix(".name") for key in keys if key.endswith(".name")]
     groups += ["experiment"] if command == "train" else []
     for override in overrides:
@@ -121,7 +150,7 @@ def check_keys(command: str, schema: type[Schema], overrides: Sequence[str], swe
                 raise UserError(f"{key} applies only to a sweep. Add -m.")
         elif key in groups:
             if "(" not in value:  # glob(*) and choice(...) are Hydra's to expand
-                _check_options(key, value.split(","), sweeping)
+                _check_options(key, value.split(","))
         elif key not in keys:
             same_ending = [known for known in keys if known.endswith(f".{key.rpartition('.')[2]}")]
             hint = did_you_mean(key, keys + groups)
@@ -129,29 +158,21 @@ def check_keys(command: str, schema: type[Schema], overrides: Sequence[str], swe
             raise UserError(f"{command} has no key {key}.{hint or f' See `roaddet {command} --help`.'}")
 
 
-def _check_options(group: str, chosen: Sequence[str], sweeping: bool) -> None:
+def _check_options(group: str, chosen: Sequence[str]) -> None:
     options = sorted(path.stem for path in (CONF / group).glob("[!_]*.yaml"))
     for value in chosen:
         if value not in options and (group, value) != ("experiment", "null"):
             is_path = group == "data" and Path(value).exists()
             hint = f" Did you mean data.train={value}?" if is_path else did_you_mean(value, options)
-            hint += " For a network of timm's: model=timm model.network=NAME." * (group == "model")
+            if group == "model":
+                hint += " For a network of timm's: model=timm model.network=NAME."
             raise UserError(f"There is no {group}={value}.{hint}\nThe choices are {', '.join(options)}.")
-    if len(chosen) > 1 and not sweeping:
-        raise UserError(f"{group}={','.join(chosen)} has several values. To train with each, add -m.")
-
-
-def _keys_of(schema: type[Schema], prefix: str = "") -> Iterator[str]:
-    for name, field in schema.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Schema):
-            yield from _keys_of(field.annotation, f"{prefix}{name}.")
-        else:
-            yield prefix + name
 
 
 @contextmanager
-def own_hydra() -> Iterator[Any]:
-    """Hydra on conf/. It is a singleton, and the program that calls us may be using it too."""
+def own_hydra(command: str = "train") -> Iterator[Any]:
+    """Set Hydra up for a command. It is a singleton, and the program that calls us may be using it too."""
+    ConfigStore.instance().store(f"{command}_keys", defaults_of(SCHEMAS[command]))
     callers_hydra = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()
     try:
@@ -162,12 +183,10 @@ def own_hydra() -> Iterator[Any]:
             f"Cannot read {error.override}. A list is written without spaces: [384,640]."
         ) from None
     except (HydraException, OmegaConfBaseException) as error:
-        problem = first_line(error)
-        hint = ""
-        if problem.startswith("Ambiguous value"):
-            hint = " To train with each value, add -m; for a list, use brackets."
-        elif "submitit" in problem or "optuna" in problem:
-            hint = ' In roaddet\'s folder, run: pip install ".[cluster]"'
-        raise UserError(f"{problem}.{hint}") from None
+        lacks_plugin = isinstance(error, MissingConfigException) and "hydra/" in str(error.missing_cfg_file)
+        hint = (
+            ' For Slurm or Optuna, run in roaddet\'s folder: pip install ".[cluster]"' if lacks_plugin else ""
+        )
+        raise UserError(f"{first_line(error)}.{hint}") from None
     finally:
         GlobalHydra.instance().hydra = callers_hydra

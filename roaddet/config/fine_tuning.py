@@ -3,10 +3,11 @@
 from collections.abc import Collection
 from typing import Any
 
-from roaddet.config.train import ModelSettings
+from roaddet.config.keys import Is, keys_with
+from roaddet.config.train import ModelSettings, TrainSettings
 from roaddet.core.metadata import ModelMetadata
 
-INHERITED_KEYS = ("model.image_size", "model.segmentation", "model.anchors.count")
+INHERITED_KEYS = keys_with(TrainSettings, Is.INHERITED)
 
 
 def inherited_values(model: ModelSettings, given_keys: Collection[str]) -> dict[str, Any]:
@@ -16,8 +17,8 @@ def inherited_values(model: ModelSettings, given_keys: Collection[str]) -> dict[
         return {}  # loading another model's file says so
     has_own_ratios = model.anchors.ratios != "auto"
     count = model.anchors.count if has_own_ratios or not earlier.anchors else len(earlier.anchors.ratios)
-    values = zip(INHERITED_KEYS, (earlier.image_size, earlier.segmentation, count), strict=True)
-    return {key: value for key, value in values if key not in given_keys}
+    values = {f"model.{name}": value for name, value in earlier} | {"model.anchors.count": count}
+    return {key: values[key] for key in INHERITED_KEYS if key not in given_keys}
 
 
 def earlier_model(model: ModelSettings) -> ModelMetadata | None:

@@ -1,4 +1,4 @@
-"""From what a user types, or passes in Python, to Hydra's override grammar."""
+"""Translating what a user types, or passes in Python, into Hydra's override grammar."""
 
 import os
 import re
@@ -8,19 +8,15 @@ from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from roaddet.config.commands import SCHEMAS
+from roaddet.config.keys import Is, keys_with
 from roaddet.core.errors import UserError
 
-# Hydra reads spaces, commas, brackets and `${` as syntax. In the values of these keys they are text.
-_PATH_KEYS = frozenset(
-    {"out", "resume", "source", "weights", "truth", "predictions", "runs", "val", "archive", "mirror"}
-    | {"gps", "database", "network", "basemap", "start", "timezone"}
-    | {"data.root", "data.train", "data.val", "model.pretrained", "model.members"}
+_TEXT_KEYS, _PATH_LIST_KEYS, _NAME_LIST_KEYS, _PAIR_KEYS = (
+    {key for schema in SCHEMAS.values() for key in keys_with(schema, *traits)}
+    for traits in ([Is.TEXT, Is.PATHS], [Is.PATHS], [Is.NAMES], [Is.PAIRS])
 )
-_NAME_LIST_KEYS = frozenset({"classes", "data.classes", "countries"})
-_PATH_LIST_KEYS = frozenset(
-    {"source", "weights", "val", "archive", "data.train", "data.val", "model.members"}
-)
-_RENAME = re.compile(r"((?:data\.)?rename|severity)(?:\.(.+))?")
+_PAIR_KEY = re.compile(rf"({'|'.join(map(re.escape, _PAIR_KEYS))})(?:\.(.+))?")  # rename, or rename.OLD
 
 
 def key_of(override: str) -> str:
@@ -32,7 +28,7 @@ def path_override(key: str, path: str | os.PathLike[str]) -> str:
 
 
 def from_argument(argument: str, sweeping: bool = False) -> str:
-    """A command line's `key=value`. In a sweep, commas part values, unless they are in an existing path."""
+    """Translate a typed `key=value`. In a sweep, commas separate values, except in an existing path."""
     if not isinstance(argument, str):
         raise UserError(f"Expected a key=value string or a keyword, found {argument!r}.")
     target, equals, value = argument.partition("=")
@@ -49,10 +45,10 @@ def from_argument(argument: str, sweeping: bool = False) -> str:
         return f"{key.removesuffix('.name')}={value}"
     if value == "null":
         return argument
-    if rename := _RENAME.fullmatch(key):
+    if rename := _PAIR_KEY.fullmatch(key):
         pairs = [[rename[2], _unquoted(value)]] if rename[2] else _pairs(value, key)
         return f"{rename[1]}={_literal(pairs)}"
-    if key in _PATH_KEYS:
+    if key in _TEXT_KEYS:
         if os.path.lexists(value):
             return path_override(target, value)
         if key in _PATH_LIST_KEYS and value.startswith("[") and value.endswith("]"):
@@ -68,10 +64,10 @@ def from_argument(argument: str, sweeping: bool = False) -> str:
 
 
 def from_keywords(keywords: Mapping[str, Any], sweeping: bool = False, prefix: str = "") -> Iterator[str]:
-    """Python values, in which `trainer={"epochs": 3}` means `trainer.epochs=3`."""
+    """Translate Python values, in which `trainer={"epochs": 3}` means `trainer.epochs=3`."""
     for name, value in keywords.items():
         key = prefix + name
-        if key in ("rename", "data.rename", "severity") and isinstance(value, Mapping):
+        if key in _PAIR_KEYS and isinstance(value, Mapping):
             yield f"{key}={_literal([[str(old), str(new)] for old, new in value.items()])}"
         elif key in _PATH_LIST_KEYS and isinstance(value, list | tuple):
             yield f"{key}={_literal([_path_text(key, path) for path in value])}"
@@ -79,7 +75,7 @@ def from_keywords(keywords: Mapping[str, Any], sweeping: bool = False, prefix: s
             yield path_override(key, value.isoformat())
         elif isinstance(value, Mapping):
             yield from from_keywords(value, sweeping, f"{key}.")
-        elif key in _PATH_KEYS and value is not None:
+        elif key in _TEXT_KEYS and value is not None:
             yield path_override(key, _path_text(key, value))
         elif isinstance(value, str):
             yield from_argument(f"{key}={value}", sweeping)
@@ -90,8 +86,8 @@ def from_keywords(keywords: Mapping[str, Any], sweeping: bool = False, prefix: s
 
 
 def with_renamings_joined(overrides: list[str]) -> list[str]:
-    """`rename.a=b rename.c=d` has become two lists of pairs, of which Hydra would keep the last."""
-    renamings = [o for o in overrides if _RENAME.fullmatch(key_of(o)) and o.endswith("]]")]
+    """Join the lists of pairs that `rename.a=b rename.c=d` became, as Hydra would keep only the last."""
+    renamings = [o for o in overrides if _PAIR_KEY.fullmatch(key_of(o)) and o.endswith("]]")]
     if len(renamings) < 2:
         return overrides
     pairs = ",".join(renaming.partition("=")[2][1:-1] for renaming in renamings)
@@ -100,13 +96,13 @@ def with_renamings_joined(overrides: list[str]) -> list[str]:
 
 def _path_text(key: str, value: Any) -> str:
     if not isinstance(value, str | os.PathLike):
-        hint = " For images in memory, use roaddet.load(weights).predict(image)." * (key == "source")
+        hint = " For images in memory, use roaddet.load(weights).predict(image)." if key == "source" else ""
         raise UserError(f"{key} should be a path, not a {type(value).__name__}.{hint}")
     return os.fspath(value)
 
 
 def _pairs(text: str, key: str) -> list[list[str]]:
-    """From `{old:new,"old: too":new}`."""
+    """Parse `{old:new,"old: too":new}`."""
     name = r"""\s*("[^"]*"|'[^']*'|[^,:{}\s][^,:{}]*?)\s*"""
     pair = f"{name}:{name}(?:,|$)"
     inside = text.removeprefix("{").removesuffix("}")
@@ -133,5 +129,5 @@ def _quoted(text: str) -> str:
 
 
 def _unquoted(text: str) -> str:
-    """Hydra's users are in the habit of quoting twice."""
+    """Strip a pair of quotes, as Hydra's users are in the habit of quoting twice."""
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text

@@ -1,15 +1,14 @@
-"""The settings of `train`. conf/train.yaml holds their defaults and explains them.
-
-A default here is for the config.yaml of a run that began before the key existed.
-"""
+"""The settings of `train`. The files of conf/'s groups change these defaults."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from roaddet.config.keys import REQUIRED, Is, key
 from roaddet.config.trainer import Auto, OptimSettings, Rising, TrainerSettings
 from roaddet.config.types import (
+    DATA_ROOT,
     AnchorCount,
     Classes,
     CombineName,
@@ -23,22 +22,8 @@ from roaddet.config.types import (
     Zoom,
     stored_path,
 )
-from roaddet.core.metadata import (
-    AnchorRatios,
-    Combine,
-    GreyLevels,
-    TaskName,
-    TreeLearner,
-)
-from roaddet.core.schema import (
-    Count,
-    ImageSize,
-    NonNegative,
-    Positive,
-    Schema,
-    Seed,
-    Share,
-)
+from roaddet.core.metadata import AnchorRatios, Combine, GreyLevels, TaskName, TreeLearner
+from roaddet.core.schema import Count, ImageSize, NonNegative, Positive, Schema, Seed, Share
 from roaddet.models.families import Family, find_family
 
 PRETRAINED_SOURCES = ("coco", "imagenet", "none")
@@ -59,40 +44,52 @@ def _name_or_absolute(member: str) -> str:
 
 
 class AnchorSettings(Schema):
-    count: AnchorCount
-    ratios: AnchorRatios | Auto
-    scale: Positive | Auto
-
-    @property
-    def are_set(self) -> bool:
-        return (self.count, self.ratios, self.scale) != (7, "auto", "auto")  # as in conf/train.yaml
+    count: AnchorCount = key(7, "of ratios to fit; RoadNet has no anchors", Is.INHERITED)
+    ratios: AnchorRatios | Auto = key("auto", "`auto` fits them; or [[width,height],...]")
+    scale: Positive | Auto = key("auto", "the smallest anchor's side, in strides")
 
 
 class ModelSettings(Schema):
-    name: str
-    task: TaskName = "detection"
-    image_size: ImageSize
-    pretrained: Annotated[str, AfterValidator(_source_or_absolute)]
+    name: str = key(REQUIRED, "$detectors; to classify: $classifiers, cnn, vgg19, timm", Is.MAIN)
+    task: TaskName = key("detection", "detection or classification")
+    image_size: ImageSize = key(
+        REQUIRED, "a side or [height,width]; for detectors, multiples of 128", Is.MAIN, Is.INHERITED
+    )
+    pretrained: Annotated[str, AfterValidator(_source_or_absolute)] = key(
+        "coco", "coco, imagenet, none or a file", Is.PATH, Is.MAIN
+    )
     anchors: AnchorSettings
-    loss: Literal["aligned", "focal"]
-    drop_path: Annotated[float, Field(ge=0, lt=1)] | Auto
-    lr_factor: Positive
-    freeze_norms: bool
-    freeze_stem: bool | Auto = False
-    network: str | None = None
-    label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    segmentation: Annotated[GreyLevels, OneOrSeveral] = ()
-    members: Annotated[tuple[Annotated[str, AfterValidator(_name_or_absolute)], ...], OneOrSeveral] = ()
-    learner: TreeLearner = "forest"
-    trees: Annotated[int, Field(ge=1, le=10_000)] = 200
-    folds: Annotated[int, Field(ge=2, le=100)] | None = None
-    combine: Annotated[Combine, CombineName] = "majority"
-    stages: Annotated[int, Field(ge=1, le=16)] = 10
+    loss: Literal["aligned", "focal"] = key("aligned", "aligned, or focal, the papers' loss")
+    drop_path: Annotated[float, Field(ge=0, lt=1)] | Auto = key(
+        "auto", "the backbone's stochastic depth: 0.2 in a long run of RoadNet or EfficientDet, else 0"
+    )
+    lr_factor: Positive = key(1.0, "on an `auto` learning rate")
+    freeze_norms: bool = key(False, "keep batch norm to its stored statistics")
+    freeze_stem: bool | Auto = key(False, "up to stride 4; `auto` freezes a pretrained stem in a short run")
+    network: str | None = key(None, "a classifier's: any of timm's names")
+    label_smoothing: Annotated[float, Field(ge=0, lt=1)] = key(0.0, "of a classifier's targets")
+    segmentation: Annotated[GreyLevels, OneOrSeveral] = key(
+        (),
+        "grey levels such as [64,128,192], at which a classifier's input is cut into flat greys",
+        Is.INHERITED,
+    )
+    members: Annotated[tuple[Annotated[str, AfterValidator(_name_or_absolute)], ...], OneOrSeveral] = key(
+        (), "of a stack or a vote: models, timm's names or, for a vote, trained .pt files", Is.PATHS
+    )
+    learner: TreeLearner = key("forest", "of a stack: forest, bagging or boosting")
+    trees: Annotated[int, Field(ge=1, le=10_000)] = key(200, "of a stack's learner")
+    folds: Annotated[int, Field(ge=2, le=100)] | None = key(
+        None, "cross-validate a stack on its training images"
+    )
+    combine: Annotated[Combine, CombineName] = key(
+        "majority", "of a vote: majority, min, max, average or stacker"
+    )
+    stages: Annotated[int, Field(ge=1, le=16)] = key(10, "of the cascade, at most")
 
     @model_validator(mode="after")
     def _keys_suit_the_model(self) -> Self:
         family = self.family
-        if not family.has_anchors and (self.loss == "focal" or self.anchors.are_set):
+        if not family.has_anchors and (self.loss == "focal" or self.anchors != AnchorSettings()):
             raise ValueError(f"{self.name} has no anchors to set, or to match for loss=focal. Pass model=d0")
         if not family.has_coco_weights and self.pretrained == "coco":
             raise ValueError(f"{self.name} has no COCO weights. Pass model.pretrained=imagenet, or model=d0")
@@ -119,24 +116,38 @@ class ModelSettings(Schema):
 
 
 class DataSettings(Schema):
-    name: str
-    root: StoredPath
-    train: StoredPaths | None
-    val: StoredPaths | None
-    classes: Classes | None
-    fraction: Annotated[float, Field(gt=0, le=1)]
-    val_fraction: Annotated[float, Field(gt=0, lt=1)]
-    seed: Seed
-    cache_gb: NonNegative | Auto
-    scenes: Count
-    default_epochs: Count = _LONG_RUN_EPOCHS
-    rare_class_power: Share = 0.0
-    balance: Literal["none", "oversample", "undersample", "weights"] = "none"
-    rename: Renaming = ()
-    quality: bool = False
-    fold: Annotated[int, Field(ge=0)] | None = None
-    folds: Annotated[int, Field(ge=2, le=100)] = 5
-    val_country: str | None = None
+    name: str = key(REQUIRED, "rdd2022, rdd2020, rdd2018 (under data.root), or demo", Is.MAIN, Is.SPLIT)
+    root: StoredPath = key(DATA_ROOT, "holds the RDD presets", Is.PATH, Is.SPLIT)
+    train: StoredPaths | None = key(
+        None, "VOC, COCO, YOLO, LabelMe or CVAT data, or class folders", Is.PATHS, Is.MAIN, Is.SPLIT
+    )
+    val: StoredPaths | None = key(
+        None, "the same; without it, a seeded tenth of data.train", Is.PATHS, Is.MAIN, Is.SPLIT
+    )
+    classes: Classes | None = key(
+        None, "such as [D00,D10]; by default the preset's, or all found", Is.NAMES, Is.MAIN, Is.SPLIT
+    )
+    fraction: Annotated[float, Field(gt=0, le=1)] = key(1.0, "of the training set to use")
+    val_fraction: Annotated[float, Field(gt=0, lt=1)] = key(
+        0.1, "of the training set to validate on", Is.SPLIT
+    )
+    seed: Seed = key(0, "of the split, the fraction, the anchors and the demo's scenes", Is.SPLIT)
+    cache_gb: NonNegative | Auto = key(
+        "auto",
+        "of decoded training images for each node: 4 a process, within a quarter of its memory",
+        Is.RESOURCE,
+    )
+    scenes: Count = key(1600, "for data=demo to draw", Is.SPLIT)
+    default_epochs: Count = key(100, "the run's length if the trainer has none")
+    rare_class_power: Share = key(0.0, "up to 1: how much more often the images of rare classes come")
+    balance: Literal["none", "oversample", "undersample", "weights"] = key(
+        "none", "of a classifier's classes: none, oversample, undersample or weights"
+    )
+    rename: Renaming = key((), "{OLD:NEW,...}: labels that mean the same class", Is.PAIRS)
+    quality: bool = key(False, "restore or drop blurred, flat and noisy training images")
+    fold: Annotated[int, Field(ge=0)] | None = key(None, "validate on this fold, from 0", Is.SPLIT)
+    folds: Annotated[int, Field(ge=2, le=100)] = key(5, "the number of folds", Is.SPLIT)
+    val_country: str | None = key(None, "validate on this country, and train on the others", Is.SPLIT)
 
     @model_validator(mode="after")
     def _one_validation_set(self) -> Self:
@@ -148,7 +159,7 @@ class DataSettings(Schema):
 
     @property
     def changes_val_fraction(self) -> bool:
-        return self.val_fraction != 0.1  # as in conf/train.yaml
+        return self.val_fraction != DataSettings.model_fields["val_fraction"].default
 
     @property
     def is_demo(self) -> bool:
@@ -160,25 +171,35 @@ class DataSettings(Schema):
 
 
 class AugmentSettings(Schema):
-    name: str
-    flip: Share
-    scale: Annotated[tuple[Zoom, Zoom], Rising] | Auto
-    mosaic: Share = 0.0
-    lighting: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    quarter_turns: bool | Auto = "auto"
-    box_only: Literal["image", "boxes"]
-    policy: tuple[tuple[tuple[str, Share, Annotated[float, Field(ge=0, le=10)]], ...], ...]
+    name: str = key(REQUIRED, "none, v0, v1, v2, v3", Is.MAIN)
+    flip: Share = key(0.5, "the probability of a left-right mirror")
+    scale: Annotated[tuple[Zoom, Zoom], Rising] | Auto = key(
+        "auto", "`auto` is [0.5,1.6] in a long run, else [0.8,1.25]"
+    )
+    mosaic: Share = key(0.0, "the probability that four images share the input")
+    lighting: Annotated[float, Field(ge=0, lt=1)] = key(
+        0.0, "the largest change of contrast and of brightness, as a share"
+    )
+    quarter_turns: bool | Auto = key("auto", "for a classifier; `auto` only for damaged against undamaged")
+    box_only: Literal["image", "boxes"] = key(
+        "image", "`image`, or `boxes`, as the policies were first published"
+    )
+    policy: tuple[tuple[tuple[str, Share, Annotated[float, Field(ge=0, le=10)]], ...], ...] = key(
+        (), "rows of [operation, probability, magnitude]"
+    )
 
 
 class TrainSettings(CommandSettings):
-    resume: UserPath | None
-    seed: Seed
-    challenge: Year | None
+    seed: Seed = key(0, "of the first weights, the image order and the augmentation")
+    challenge: Year | None = key(None, "2018 or 2020, for F1_top5 where the classes do not settle it")
     model: ModelSettings
     data: DataSettings
     augment: AugmentSettings
     optim: OptimSettings
     trainer: TrainerSettings
+    resume: UserPath | None = key(
+        None, "a run's folder: go on with its own settings", Is.PATH, Is.MAIN, Is.NOT_STORED
+    )
 
     @model_validator(mode="after")
     def _keys_suit_the_task(self) -> Self:
@@ -189,8 +210,8 @@ class TrainSettings(CommandSettings):
             f"trainer.monitor={self.trainer.monitor}": self.trainer.monitor != "F1"
             and self.trainer.monitor.startswith("AP") != is_detector,
         }
-        for key in filter(foreign.get, foreign):
-            raise ValueError(f"{key} does not apply to a {'detector' if is_detector else 'classifier'}")
+        for name in filter(foreign.get, foreign):
+            raise ValueError(f"{name} does not apply to a {'detector' if is_detector else 'classifier'}")
         return self
 
     @property

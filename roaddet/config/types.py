@@ -5,13 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from roaddet.config.keys import Is, key
 from roaddet.core.files import absolute_path, usable_path
-from roaddet.core.metadata import (
-    MAX_ANCHOR_RATIOS,
-)
-from roaddet.core.schema import (
-    Schema,
-)
+from roaddet.core.metadata import MAX_ANCHOR_RATIOS
+from roaddet.core.schema import Schema
+
+DATA_ROOT = "${oc.env:ROADDET_DATA,datasets}"  # Hydra fills it in
 
 
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -50,5 +49,5 @@ Zoom = Annotated[float, Field(gt=0, le=8)]
 
 
 class CommandSettings(Schema):
-    out: UserPath | None
-    overwrite: bool
+    out: UserPath | None = key(None, "by default a fresh folder under runs/", Is.PATH, Is.MAIN, Is.NOT_STORED)
+    overwrite: bool = key(False, "replace an earlier result in out", Is.MAIN, Is.NOT_STORED)

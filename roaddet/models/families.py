@@ -3,12 +3,16 @@
 Settings are checked against it before torch loads, so a row names its class instead of importing it.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from roaddet.core.errors import UserError
-from roaddet.core.metadata import ModelMetadata, TaskName
+
+if TYPE_CHECKING:  # `--help` reads this table, and must not wait for pydantic
+    from roaddet.core.metadata import ModelMetadata, TaskName
 
 COMMON_KEYS = ("name", "task", "image_size")
 NETWORK_KEYS = ("pretrained", "lr_factor", "freeze_stem", "freeze_norms", "drop_path")

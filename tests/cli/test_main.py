@@ -8,9 +8,9 @@ import yaml
 
 from roaddet.cli.help import COMMANDS, OVERVIEW
 from roaddet.cli.main import run
-from roaddet.config import commands as settings
-from roaddet.config import train as train_settings
+from roaddet.config.commands import SCHEMAS
 from roaddet.config.compose import load_settings, to_overrides
+from roaddet.config.keys import Is, has_trait, keys_of
 from tests.helpers import ROOT, start, write, write_voc
 
 
@@ -27,11 +27,27 @@ def test_help_fits_a_screen_and_its_examples_are_valid(command, capsys):
     for example in examples:
         if example.startswith("-m "):
             example = re.sub(r",\S+", "", example.removeprefix("-m "))  # a sweep's first job
-        load_settings(
-            command,
-            getattr(train_settings if command == "train" else settings, f"{command.title()}Settings"),
-            to_overrides(example.split(), {}),
-        )
+        load_settings(command, SCHEMAS[command], to_overrides(example.split(), {}))
+
+
+@pytest.mark.parametrize("command", SCHEMAS)
+def test_help_shows_the_declared_keys_and_cfg_explains_them_all(command, capsys):
+    keys = keys_of(SCHEMAS[command])
+    run([command, "--help"])
+    text = " ".join(capsys.readouterr().out.split())
+    run([command, "--cfg", "job"])
+    config = capsys.readouterr().out
+    for name, field in keys.items():
+        if "--cfg job" not in text or has_trait(field, Is.MAIN) or (field.is_required() and "." not in name):
+            assert f" {name.removesuffix('.name')}=" in text
+            assert name == "model.name" or field.description in text
+        assert name.endswith(".name") or f"  # {field.description}\n" in config
+
+
+def test_help_imports_nothing_heavy():
+    program = "import sys; from roaddet.cli.main import run; run(['train', '--help']); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()[-1].split()
+    assert {"torch", "numpy", "pydantic", "hydra", "rich"}.isdisjoint(modules)
 
 
 def test_the_composed_config_can_be_shown(capsys):
@@ -54,6 +70,7 @@ def test_missing_data_is_explained_in_two_lines(tmp_path):
     [
         (["trian"], "There is no command trian. Did you mean train?"),
         (["predict", "source=."], "predict needs weights=PATH. See `roaddet predict --help`."),
+        (["convert", "source=."], "convert needs format=voc, coco or yolo. See `roaddet convert --help`."),
         (["evaluate", "truth=."], "Give either weights=FILE or predictions=FILE."),
         (["train", "resume=."], "resume=. is not a run's folder: it has no config.yaml."),
     ],

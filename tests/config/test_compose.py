@@ -2,11 +2,12 @@ from pathlib import Path
 
 import pytest
 from hydra import compose, initialize_config_dir
+from hydra.types import RunMode
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from roaddet.config.commands import AnchorsSettings
-from roaddet.config.compose import CONF, load_settings, to_overrides
+from roaddet.config.compose import CONF, load_settings, own_hydra, to_overrides
 from roaddet.config.train import TrainSettings
 from roaddet.core.errors import UserError
 
@@ -156,7 +157,7 @@ def test_each_way_to_write_a_renaming(arguments, keywords):
 def test_the_api_works_inside_another_hydra_program():
     with initialize_config_dir(str(CONF), version_base="1.3"):
         assert train_settings("seed=5").seed == 5
-        assert compose("anchors").count == 7
+        assert compose("optim/sgd").optim.name == "sgd"
 
 
 def test_the_classifiers_recipes():
@@ -171,3 +172,8 @@ def test_the_classifiers_recipes():
         (10, None),
         32,
     )
+
+
+def test_a_launcher_that_is_not_installed_gets_the_install_command():
+    with pytest.raises(UserError, match=r"pip install .*cluster"), own_hydra() as hydra:
+        hydra.compose_config("train", ["hydra/launcher=absent"], run_mode=RunMode.MULTIRUN)

@@ -5,7 +5,9 @@ import re
 import pytest
 
 import roaddet
-from roaddet.config.compose import CONF, load_settings, to_overrides
+from roaddet.config.commands import SCHEMAS
+from roaddet.config.compose import load_settings, to_overrides
+from roaddet.config.keys import keys_of
 from roaddet.config.train import TrainSettings
 from roaddet.config.unused_keys import _RULES, _is_among
 from roaddet.engine.resume import resolve_settings
@@ -96,10 +98,7 @@ def test_the_last_key_of_another_command_is_refused(command):
 
 @pytest.mark.parametrize("command", _RULES)
 def test_the_table_names_only_keys_that_exist(command):
-    keys, sections = set(), {}
-    for indent, name in re.findall(r"^( *)(\w+):", (CONF / f"{command}.yaml").read_text(), re.MULTILINE):
-        sections[len(indent)] = name
-        keys.add(".".join(sections[depth] for depth in range(0, len(indent) + 1, 2)))
+    keys = keys_of(SCHEMAS[command])
     patterns = [pattern for rule in _RULES[command] for pattern in rule.keys.split()]
     assert [pattern for pattern in patterns if not any(_is_among(key, pattern) for key in keys)] == []
 

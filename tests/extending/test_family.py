@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 import roaddet
+from roaddet.cli.help import command_help
 from roaddet.config.compose import CONF
 from roaddet.config.train import ModelSettings
 from roaddet.models.families import COMMON_KEYS, FAMILIES, Family
@@ -25,6 +26,10 @@ def test_a_new_family_trains_predicts_and_exports(toy, scenes):
     exported = roaddet.load(roaddet.export(weights=run.weights, format="onnx").weights).predict(image, 0.001)
     assert len(found) > 0
     np.testing.assert_allclose(exported.scores[:5], found.scores[:5], atol=1e-4)
+
+
+def test_a_new_family_is_in_the_help(toy):
+    assert "lbp_cascade, toy;" in " ".join(command_help("train").split())
 
 
 def test_a_new_family_refuses_the_keys_of_others(toy):
