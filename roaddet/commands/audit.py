@@ -18,7 +18,7 @@ from roaddet.data.audit.inspection import inspect, judge_all
 from roaddet.data.audit.split_findings import compare_splits
 from roaddet.data.dataset import Dataset
 from roaddet.data.loading import load_dataset
-from roaddet.data.reading import merge
+from roaddet.data.merging import merge
 from roaddet.inference.predictor import Predictor
 from roaddet.metrics.label_errors import rank_suspects
 from roaddet.metrics.support import ENOUGH_TRUTHS

@@ -14,8 +14,9 @@ from roaddet.core.files import as_tuple, writing_to
 from roaddet.core.output_record import CONVERT, CONVERT_MARK, read_record
 from roaddet.core.progress import ProgressBar
 from roaddet.data.dataset import Dataset
+from roaddet.data.loaders.table import writers
 from roaddet.data.loading import load_dataset
-from roaddet.data.writing import ENTRIES, write_dataset
+from roaddet.data.writing import write_dataset
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,10 @@ def convert(*arguments: str, **keywords: Any) -> ConvertResult:
     if settings.format in ("crops", "frames"):
         count = write_pictures(settings, out)
         return ConvertResult(out.path, count, 0)
-    # YOLO's labels mean nothing without their picture's size.
-    need_images = settings.format == "yolo"
-    dataset = load_dataset(settings.source, settings.classes, "source", need_images, rename=settings.rename)
+    loader = writers()[settings.format]
+    dataset = load_dataset(
+        settings.source, settings.classes, "source", loader.needs_images, rename=settings.rename
+    )
     dataset = _as_the_source_has_it(dataset, settings)
     out.protect(record.path for record in dataset.records if record.path)
     with out.writing() as staging, ProgressBar("Converting", len(dataset.records)) as bar:
@@ -46,9 +48,7 @@ def convert(*arguments: str, **keywords: Any) -> ConvertResult:
     log(f"Converted {dataset.summary()}")
     if missing := sum(record.path is None for record in dataset.records):
         log(f"Labels without a picture: {missing:,}")
-    print_next_step(
-        folder, written, "train", **{"data.train": folder / "data.yaml" if need_images else folder}
-    )
+    print_next_step(folder, written, "train", **{"data.train": folder / loader.manifest})
     return ConvertResult(folder, len(dataset.records), dataset.box_counts().total())
 
 
@@ -64,7 +64,8 @@ def _refuse_to_mix(settings: ConvertSettings, folder: Path) -> None:
     sources = [source.resolve() for source in as_tuple(settings.source)]
     if folder.resolve() in sources:
         raise UserError(f"out={folder} is the source itself. Pass another out=, such as a folder inside it.")
-    taken = [folder / name for name in ENTRIES if (folder / name).exists()]
+    entries = ["images", *(name for loader in writers().values() for name in loader.entries)]
+    taken = [folder / name for name in entries if (folder / name).exists()]
     recorded = read_record(folder).files.get(CONVERT, {})
     if taken and not recorded and not (folder / CONVERT_MARK).exists():
         raise UserError(f"{taken[0]} exists already, and was not written by convert. Pass another out=.")

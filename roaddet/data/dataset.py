@@ -61,7 +61,8 @@ class Dataset:
         for old, count in self.box_counts().items():
             if old in new_names:
                 example = next(record.name for record in self.records if old in record.names)
-                self.load_report.add(renaming_reason(old, new_names[old]), example, count)
+                self.load_report.add(f"boxes renamed from {old} to {new_names[old]}", example, count)
+                self.load_report.renamed.add(old)
         names = tuple(new_names.get(name, name) for name in self.classes)
         classes = in_order(names)
         records = [record.renamed(new_names).with_classes(classes) for record in self.records]
@@ -72,12 +73,10 @@ class Dataset:
         return Dataset(self.source, records, self.classes)
 
     def with_images(self) -> "Dataset":
-        """Without the records whose picture is missing."""
+        """Without the records whose image is missing."""
         present = [record for record in self.records if record.path is not None]
         if not present:
-            raise UserError(
-                f"{self.source} has labels, but no pictures: {self.records[0].name} was not found."
-            )
+            raise UserError(f"{self.source} has labels, but no images: {self.records[0].name} was not found.")
         for record in self.records:
             if record.path is None:
                 self.load_report.add("labelled images left out, picture not found", record.name)
@@ -116,10 +115,6 @@ def _with_classes(record: Record, classes: Sequence[str]) -> Record:
         return kept
     objects = zip(record.names, record.boxes.tolist(), strict=True)
     return replace(kept, left_out=(*record.left_out, *(each for each in objects if each[0] not in classes)))
-
-
-def renaming_reason(old: str, new: str) -> str:
-    return f"boxes renamed from {old} to {new}"
 
 
 def in_order(names: Sequence[str]) -> tuple[str, ...]:

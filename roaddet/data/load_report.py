@@ -1,7 +1,7 @@
 """Everything that was changed or left out while a data set was read."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +16,7 @@ class Change:
     reason: str
     file: str
     count: int = 1
-    picture: Path | None = None
+    image: Path | None = None
     box: list[float] | None = None  # as it was written
 
 
@@ -27,17 +27,25 @@ class LoadReport:
     remarks: list[str] = field(default_factory=list)  # on choices that were made
     changes: list[Change] = field(default_factory=list)
     broken: list[str] | None = None
+    renamed: set[str] = field(default_factory=set)  # the old names of the labels that were renamed
 
     def add(
         self,
         reason: str,
         file: str,
         count: int = 1,
-        picture: Path | None = None,
+        image: Path | None = None,
         box: list[float] | None = None,
     ) -> None:
         if count:
-            self.changes.append(Change(reason, file, count, picture, box))
+            self.changes.append(Change(reason, file, count, image, box))
+
+    def add_errors(self, messages: Sequence[str]) -> None:
+        """Collect them in `broken` or, without that list, raise the first."""
+        if self.broken is not None:
+            self.broken += messages
+        elif messages:
+            raise UserError(messages[0])
 
     @contextmanager
     def reading(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Reading a data set for a command, and telling the user what that changed."""
+"""Loading a command's data: reading and merging the paths of a key, and logging what that changed."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,10 +6,11 @@ from pathlib import Path
 from roaddet.core.console import log
 from roaddet.core.errors import UserError, did_you_mean
 from roaddet.core.files import as_tuple
-from roaddet.data.dataset import Dataset, renaming_reason
+from roaddet.data.dataset import Dataset
 from roaddet.data.images.patches import UNDAMAGED
 from roaddet.data.loaders.class_folders import has_class_folders, read_class_folders
-from roaddet.data.reading import merge, read_dataset
+from roaddet.data.merging import merge
+from roaddet.data.reading import read_dataset
 from roaddet.data.splits.named import main_split
 from roaddet.formats.split_names import TRAIN, VAL
 
@@ -30,8 +31,8 @@ def load_dataset(
         [read_dataset(path, classes, dict(rename), splits, lenient) for path in as_tuple(paths)], splits
     )
     path, labels = dataset.source, [*dataset.box_counts(), *dataset.left_out_labels]
-    for old, new in rename:
-        if not any(change.reason == renaming_reason(old, new) for change in dataset.load_report.changes):
+    for old, _ in rename:
+        if old not in dataset.load_report.renamed:
             log(f"{key}: no label is called {old}, so none is renamed.{did_you_mean(old, labels)}")
     if classes is None and default is not None:
         dataset = dataset.with_classes(default)

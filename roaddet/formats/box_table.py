@@ -1,4 +1,4 @@
-"""A CSV table of boxes to fit anchors to: `w` and `h` columns, in fractions of a square picture."""
+"""A CSV table of boxes to fit anchors to: `w` and `h` columns, in fractions of a square image."""
 
 import csv
 import io
@@ -28,7 +28,7 @@ def read_sides(path: Path, classes: tuple[str, ...] | None = None) -> np.ndarray
         try:
             sides.append([finite(row["w"]), finite(row["h"])])
             if max(sides[-1]) > 2:
-                raise ValueError("w and h must be fractions of the picture, not pixels")
+                raise ValueError("w and h must be fractions of the image, not pixels")
         except ValueError as error:
             raise UserError(f"{path}, line {rows.line_num}: {error}.") from None
     return np.array(sides).reshape(-1, 2)

@@ -43,7 +43,7 @@ def parse(root: Element, path: Path) -> CvatLabels:
     try:
         images = [
             annotation(
-                # A project's export puts each subset's pictures into a folder of that name.
+                # A project's export puts each subset's images into a folder of that name.
                 "/".join(filter(None, [image.get("subset"), str(image.attrib["name"]).replace("\\", "/")])),
                 (image.get("width"), image.get("height")),
                 [(shape.get("label"), shape) for shape in image.iterchildren("*")],

@@ -1,4 +1,4 @@
-"""LabelMe JSON: a file for each picture, with shapes of any kind."""
+"""LabelMe JSON: a file for each image, with shapes of any kind."""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""YOLO text labels: a row `class cx cy w h`, or a class and a polygon, in fractions of the picture.
+"""YOLO text labels: a row `class cx cy w h`, or a class and a polygon, in fractions of the image.
 
 Keypoints may follow a box. A confidence, a track id or both may follow any of these.
 """
@@ -17,7 +17,7 @@ from roaddet.formats.numbers import finite, whole
 from roaddet.formats.shapes import hull
 
 _MAX_BYTES = 2**24
-# Boxes may overhang the picture, but beyond this the numbers are pixels or percentages.
+# Boxes may overhang the image, but beyond this the numbers are pixels or percentages.
 _LARGEST_FRACTION = 2.0
 _ROUNDING = 0.01
 _ROW = re.compile(r"(\s*#.*\n)*\s*\S+([ \t,;]+[-+.\deE]+){4}")
@@ -52,7 +52,7 @@ def read(
 
 
 def has_rows(path: Path) -> bool:
-    """Whether a text file starts like labels, where it could be notes or a list of pictures."""
+    """Whether a text file starts like labels, where it could be notes or a list of images."""
     try:
         return bool(_ROW.match(read_text(path, _MAX_BYTES)))
     except UserError:
@@ -84,7 +84,7 @@ def _box(fields: list[str], keypoint_numbers: int) -> Sequence[float]:
         extras = len(numbers) % 2 or (2 if _is_track_id(fields[-1], least=2) else 0)
         box = hull(coordinates := numbers[: len(numbers) - extras])
     if any(abs(number) > _LARGEST_FRACTION for number in coordinates):
-        raise ValueError("coordinates must be fractions of the picture from 0 to 1, not pixels")
+        raise ValueError("coordinates must be fractions of the image from 0 to 1, not pixels")
     return box
 
 
@@ -97,9 +97,9 @@ def _starts_with_box(
         if len(rest) in (2, *range(keypoint_numbers, keypoint_numbers + 3)):
             return True
         raise ValueError(f"kpt_shape asks for {5 + keypoint_numbers} fields; found {len(numbers) + 1}")
-    is_in_picture = min(box) >= -_ROUNDING and max(box) <= 1 + _ROUNDING
+    is_in_image = min(box) >= -_ROUNDING and max(box) <= 1 + _ROUNDING
     if len(rest) == 2:  # a confidence and a track id, unless that 1 is the lower edge of a triangle
-        return _is_track_id(fields[-1], least=1 if is_in_picture else 2)
+        return _is_track_id(fields[-1], least=1 if is_in_image else 2)
     keypoints = list(zip(rest[::3], rest[1::3], rest[2::3], strict=False))
     if len(rest) % 3 > 1 or any(visibility not in (0, 1, 2) for _, _, visibility in keypoints):
         return False
@@ -110,7 +110,7 @@ def _starts_with_box(
         left <= x <= right and top <= y <= bottom for x, y, visibility in keypoints if visibility
     )
     # No polygon has a 2 among its fractions, though a lone one could be its track id.
-    return 2 in rest[2:-1:3] or (is_in_picture and are_inside)
+    return 2 in rest[2:-1:3] or (is_in_image and are_inside)
 
 
 def _is_track_id(field: str, least: int) -> bool:

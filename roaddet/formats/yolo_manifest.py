@@ -1,4 +1,4 @@
-"""The file that names a YOLO data set's classes and parts: Ultralytics' YAML, or Darknet's `.data`."""
+"""The file that names a YOLO data set's classes and splits: Ultralytics' YAML, or Darknet's `.data`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,8 +12,8 @@ from roaddet.core.files import read_text
 from roaddet.formats.names import class_name
 from roaddet.formats.split_names import split_named, words_of
 
-SUFFIXES = frozenset({".yaml", ".yml", ".data"})
-_MAX_BYTES = 2**24  # it may list every picture
+SUFFIXES = (".yaml", ".yml", ".data")
+_MAX_BYTES = 2**24  # it may list every image
 _LONGEST_ID = 4
 _EMPTY: tuple[object, ...] = ("", "null", "~", "None", [], {})
 
@@ -24,7 +24,7 @@ class Manifest:
 
     names: list[str] | str  # the classes in id order, which may be none, or the file that lists them
     root: str
-    parts: dict[str, list[str]]  # pictures, folders of them, or text files that list them
+    splits: dict[str, list[str]]  # images, folders of them, or text files that list them
     keypoint_numbers: int = 0  # in each row, after the box
 
 
@@ -39,25 +39,25 @@ def read(path: Path) -> Manifest:
         except (yaml.YAMLError, RecursionError) as error:
             raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split()):.200}") from None
     values = values if isinstance(values, dict) else {}
-    parts: dict[str, list[str]] = {}
+    splits: dict[str, list[str]] = {}
     for key, value in values.items():
         is_about_labels = any(word.startswith(("label", "ann")) for word in words_of(key))
-        if (part := split_named(key)) and not is_about_labels and value not in _EMPTY:
+        if (split := split_named(key)) and not is_about_labels and value not in _EMPTY:
             paths = [value] if isinstance(value, str) else value
             if not isinstance(paths, list) or not all(isinstance(each, str) for each in paths):
                 raise UserError(f"In {path}, `{key}` should be a path or a list of paths.")
-            parts.setdefault(part, []).extend(paths)
+            splits.setdefault(split, []).extend(paths)
     root = values.get("path")
     return Manifest(
         _names(values.get("names", ""), path),
         root if isinstance(root, str) and root not in _EMPTY else "",
-        parts,
+        splits,
         _keypoint_numbers(values.get("kpt_shape", ""), path),
     )
 
 
-def to_text(classes: tuple[str, ...], parts: Mapping[str, list[str]]) -> str:
-    paths = {part: folders[0] if len(folders) == 1 else folders for part, folders in parts.items()}
+def to_text(classes: tuple[str, ...], splits: Mapping[str, list[str]]) -> str:
+    paths = {split: folders[0] if len(folders) == 1 else folders for split, folders in splits.items()}
     return yaml.safe_dump({**paths, "names": dict(enumerate(classes))}, sort_keys=False, allow_unicode=True)
 
 

@@ -53,9 +53,9 @@ def write_audit_page(
         pictures = _pictures([(record, None, None), (record, None, restorations[record.name])])
         return Card(pictures, f"{record.name}: {' and '.join(poor['faults'])}; {outcome}")
 
-    bad = [change for change in dataset.load_report.changes if change.box and change.picture]
+    bad = [change for change in dataset.load_report.changes if change.box and change.image]
     galleries = {
-        "bad_boxes": [with_mark(by_path[c.picture], c.box or [], "?", c.reason) for c in bad[:_CARDS]],
+        "bad_boxes": [with_mark(by_path[c.image], c.box or [], "?", c.reason) for c in bad[:_CARDS]],
         "duplicate_boxes": [
             with_mark(by_name[each["image"]], each["box"], "twice", " and ".join(each["labels"]))
             for each in findings["duplicate_boxes"][:_CARDS]

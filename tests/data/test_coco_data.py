@@ -61,7 +61,7 @@ def test_labels_without_pictures_can_be_scored_against_but_not_trained_on(tmp_pa
         ("a.jpg", None, 100),
         ("b.jpg", None, 100),
     ]
-    with pytest.raises(UserError, match="no pictures"):
+    with pytest.raises(UserError, match="no images"):
         dataset.with_images()
 
 

@@ -4,8 +4,7 @@ import time
 import pytest
 
 from roaddet.core import cache
-from roaddet.data import reading
-from roaddet.data.loaders import index_cache
+from roaddet.data import index_cache, reading
 from roaddet.data.reading import read_dataset
 from tests.helpers import objects_of, voc_xml, write, write_image, write_voc
 

@@ -268,5 +268,5 @@ def test_a_list_of_pictures_is_a_data_set(tmp_path, lay_out, name):
     path = lay_out(tmp_path) / name
     assert stems(read_dataset(path, splits=FOR_SCORING)) == ["test0"]
     assert stems(read_dataset(write(path, "train1.xml\n\nval0.JPG"))) == ["train1", "val0"]
-    with pytest.raises(UserError, match="lists no labelled picture"):
+    with pytest.raises(UserError, match="lists no labelled image"):
         read_dataset(write(path, "gone"))

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from roaddet.core.errors import UserError
-from roaddet.data.reading import merge, read_dataset
+from roaddet.data.merging import merge
+from roaddet.data.reading import read_dataset
 from tests.data.test_coco_data import labels as coco_labels
 from tests.helpers import objects_of, voc_xml, write, write_image, write_voc
 

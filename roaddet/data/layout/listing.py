@@ -1,8 +1,8 @@
-"""Where a data set keeps its files, and which label file belongs to which picture."""
+"""Listing a data set's files, and finding one by a path that starts at another folder."""
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -32,6 +32,7 @@ class Listing:
     others: list[Path]
     folders: Sequence[Path] = ()  # those that were searched
     masks: Sequence[Mask] = ()  # which are not among `images`
+    label_suffixes: Collection[str] = ()  # of all formats
 
     def name_of(self, path: Path) -> str:
         return path.as_posix().removeprefix(self.root.as_posix()).lstrip("/")
@@ -47,16 +48,14 @@ class Listing:
         return [path for path in self.others if path.suffix.lower() == suffix]
 
 
-def list_dataset(folder: Path) -> Listing:
-    """The files in `folder`. Given only the pictures or only the labels, it finds the other half beside."""
+def list_dataset(folder: Path, label_suffixes: Collection[str]) -> Listing:
+    """List the files in `folder`. Given only the images or only the labels, find the other half beside."""
     folder = absolute_path(folder)
     folders: list[Path] = []
     root, files = folder, list_files(folder, folders)
     stems = {path.stem for path in files if is_image(path)}
     has_images = bool(stems)
-    has_labels = any(
-        p.suffix.lower() in (".xml", ".txt", ".json") and (p.stem in stems or not stems) for p in files
-    )
+    has_labels = any(p.suffix.lower() in label_suffixes and (p.stem in stems or not stems) for p in files)
     maybe_masks: list[Path] = []
     if has_images != has_labels:
         own, other = (_IMAGE_FOLDERS, _LABEL_FOLDERS) if has_images else (_LABEL_FOLDERS, _IMAGE_FOLDERS)
@@ -73,7 +72,9 @@ def list_dataset(folder: Path) -> Listing:
     if masks := find_masks(images + maybe_masks):
         mask_paths = {mask.path for mask in masks}
         images = [image for image in images if image not in mask_paths]
-    return Listing(root, images, [path for path in files if not is_image(path)], folders, masks)
+    return Listing(
+        root, images, [path for path in files if not is_image(path)], folders, masks, label_suffixes
+    )
 
 
 class PathIndex(Generic[Value]):

@@ -1,4 +1,4 @@
-"""Which picture files are masks, and of which photographs."""
+"""Which image files are masks, and of which photographs."""
 
 import re
 import unicodedata
@@ -33,17 +33,17 @@ class Mask:
     name: str | None  # the class, where the file's or its folder's name gives it
 
 
-def find_masks(pictures: Sequence[Path]) -> list[Mask]:
-    """Return the masks among `pictures`. Their names tell, and the pixels of a few of each kind confirm it.
+def find_masks(images: Sequence[Path]) -> list[Mask]:
+    """Return the masks among `images`. Their names tell, and the pixels of a few of each kind confirm it.
 
     A mask is `a_crack.png` or `a.png` beside `a.jpg` or `a_raw.jpg`, or has such a name in a folder of masks.
     """
     place_of = cache(_place)
-    suspects = [path for path in pictures if path.suffix.lower() == ".png" or place_of(path.parent)[1]]
+    suspects = [path for path in images if path.suffix.lower() == ".png" or place_of(path.parent)[1]]
     if not suspects:
         return []
     photos = defaultdict(list)
-    for path in pictures:
+    for path in images:
         photos[place_of(path.parent)[0], _spelling(path.stem)].append(path)
         for stem, ending in _stems_and_endings(path.stem):
             if ending.lower() in _PHOTO_WORDS:

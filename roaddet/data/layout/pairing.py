@@ -1,16 +1,16 @@
-"""Which labels belong to which picture, also where a tool has changed the name on the way."""
+"""Which labels belong to which image, also where a tool has changed the name on the way."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from urllib.parse import unquote
 
 from roaddet.core.errors import UserError
 from roaddet.data.layout.listing import Listing, PathIndex, plain_folders
-from roaddet.data.load_report import LoadReport
 from roaddet.formats.images import is_image
 from roaddet.formats.split_names import split_named
 
@@ -22,16 +22,20 @@ _ACCENTS = frozenset(map(chr, range(0x300, 0x370)))
 Place = Callable[[Path], Hashable]
 
 
-def pair_by_stem(
-    listing: Listing, label_files: Sequence[Path], load_report: LoadReport
-) -> dict[Path, Path | None]:
-    """The picture of each label file: the one of its stem in the matching folder.
+@dataclass(frozen=True)
+class Pairing:
+    images: dict[Path, Path | None]  # of each label file that is in no conflict
+    conflicts: list[str]  # a message for each of the others
 
-    Only where no folders match does the stem alone decide. Otherwise a label whose picture is missing would
+
+def pair_by_stem(listing: Listing, label_files: Sequence[Path]) -> Pairing:
+    """Find the image of each label file: the one of its stem in the matching folder.
+
+    Only where no folders match does the stem alone decide. Otherwise a label whose image is missing would
     land on a namesake from another split.
     """
     if not label_files or not listing.images:
-        return dict.fromkeys(label_files)
+        return Pairing(dict.fromkeys(label_files), [])
     matches: dict[Path, list[Path]] = {}
     for exact, loose in ((_exact_place(listing), _loose_place(listing)), (_anywhere, _anywhere)):
         if not any(matches.values()):
@@ -39,22 +43,21 @@ def pair_by_stem(
 
     pairs: dict[Path, Path | None] = {}
     label_of: dict[Path, Path] = {}
+    conflicts = []
     for label, images in matches.items():
-        with load_report.reading():
-            if len(images) > 1:
-                raise UserError(f"{label} could belong to {images[0]} or {images[1]}. Rename or remove one.")
-            if images and label_of.setdefault(images[0], label) != label:
-                raise UserError(
-                    f"{images[0]} has two label files: {label_of[images[0]]} and {label}. Remove one."
-                )
+        if len(images) > 1:
+            conflicts.append(f"{label} could belong to {images[0]} or {images[1]}. Rename or remove one.")
+        elif images and label_of.setdefault(images[0], label) != label:
+            conflicts.append(
+                f"{images[0]} has two label files: {label_of[images[0]]} and {label}. Remove one."
+            )
+        else:
             pairs[label] = images[0] if images else None
-    return pairs
+    return Pairing(pairs, conflicts)
 
 
-def pictures_in_doubt(
-    listing: Listing, pictures: Sequence[Path], unmatched: Sequence[Path]
-) -> dict[Path, None]:
-    """Return those `pictures` that have an `unmatched` label file in their folder or of their name."""
+def images_in_doubt(listing: Listing, images: Sequence[Path], unmatched: Sequence[Path]) -> dict[Path, None]:
+    """Return those `images` that have an `unmatched` label file in their folder or of their name."""
     if not unmatched:
         return {}
     place = _loose_place(listing)
@@ -62,14 +65,14 @@ def pictures_in_doubt(
         {place(label.parent) for label in unmatched},
         {_loose_stem(label.stem) for label in unmatched},
     )
-    # A label file in a folder that has no pictures, such as labels/train/old, casts doubt on the one above.
+    # A label file in a folder that has no images, such as labels/train/old, casts doubt on the one above.
     known = set(map(place, listing.images_by_folder))
     places |= {next((own[:n] for n in range(len(own), -1, -1) if own[:n] in known), own) for own in places}
-    return dict.fromkeys(p for p in pictures if place(p.parent) in places or _loose_stem(p.stem) in stems)
+    return dict.fromkeys(p for p in images if place(p.parent) in places or _loose_stem(p.stem) in stems)
 
 
-def pictures_named(listing: Listing, names: Sequence[str], source: Path) -> list[Path | None]:
-    """Return the picture for each of the `names` in `source`, a label file for many images."""
+def images_named(listing: Listing, names: Sequence[str], source: Path) -> list[Path | None]:
+    """Return the image for each of the `names` in `source`, a label file for many images."""
     # annotations/instances_val.json means val/0001.jpg, never train/0001.jpg
     split = split_named(source.stem)
 
@@ -86,37 +89,34 @@ def pictures_named(listing: Listing, names: Sequence[str], source: Path) -> list
     found = [by_name.get(name) if "/" in name else None for name in names]  # a whole path may lead anywhere
 
     def look_among(
-        pictures: Sequence[Path], spell: Callable[[str], str], spell_name: Callable[[str], str]
+        images: Sequence[Path], spell: Callable[[str], str], spell_name: Callable[[str], str]
     ) -> None:
-        """Fill in what is still missing, from the pictures that are still free."""
+        """Fill in what is still missing, from the images that are still free."""
         taken = set(found) if spell is not str else set()
-        if all(found) or taken.issuperset(pictures):
+        if all(found) or taken.issuperset(images):
             return
-        index = PathIndex((spell(listing.name_of(p)), p) for p in pictures if p not in taken)
+        index = PathIndex((spell(listing.name_of(p)), p) for p in images if p not in taken)
+        beside = label_folder and spell(f"{label_folder}/_")[:-1]
         for row, name in ((row, spell_name(name)) for row, name in enumerate(names) if not found[row]):
             if PureWindowsPath(name).anchor or ".." in name.split("/"):  # a path on the labeller's computer
                 name = name if index.find(name) else PureWindowsPath(name).name
-            images = index.find(f"{label_folder and spell(label_folder + '/_')[:-1]}{name}") or index.find(
-                name
-            )
-            if len(images) > 1 and spell is str:
-                raise UserError(f"{name} in {source} could be {images[0]} or {images[1]}. Rename one.")
-            if len(images) == 1:
-                found[row] = images[0]
+            matches = index.find(beside + name) or index.find(name)
+            if len(matches) > 1 and spell is str:
+                raise UserError(f"{name} in {source} could be {matches[0]} or {matches[1]}. Rename one.")
+            if len(matches) == 1:
+                found[row] = matches[0]
 
-    pictures = [picture for folder in own or folders for picture in folders[folder]]
-    look_among(pictures, str, str)
+    images = [image for folder in own or folders for image in folders[folder]]
+    look_among(images, str, str)
     exact = list(found)
     for spell, spell_name in (
         (_loose_path, _loose_path),
         (_loose_path, _unprefixed),
         (_unprefixed, _loose_path),
     ):
-        look_among(pictures, spell, spell_name)
+        look_among(images, spell, spell_name)
     claims = Counter(found)
-    return [
-        picture if sure or claims[picture] == 1 else None for picture, sure in zip(found, exact, strict=True)
-    ]
+    return [image if sure or claims[image] == 1 else None for image, sure in zip(found, exact, strict=True)]
 
 
 def _matches(
@@ -173,7 +173,7 @@ def _simplified(name: str) -> str:
 
 
 def _loose_path(name: str) -> str:
-    """A picture's name with its folders, simplified and without percent-encoding or the extension."""
+    """An image's name with its folders, simplified and without percent-encoding or the extension."""
     name = unquote(unquote(name)).replace("\\", "/").rpartition("?d=")[2]  # as Label Studio names local files
     *folders, last = name.split("/")
     while is_image(PurePosixPath(last)):

@@ -1,8 +1,8 @@
-"""Where a YOLO data set keeps its class names and its parts."""
+"""Where a YOLO data set keeps its class names and its splits."""
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -27,7 +27,7 @@ _NAMES_FILES = (
     "_darknet.labels",
 )
 _LEVELS_UP = 2
-_MOST_MANIFESTS = 16  # in one folder; more are a file for each picture
+_MOST_MANIFESTS = 16  # in one folder; more are a file for each image
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def manifests_in(listing: Listing) -> dict[Path, Manifest]:
             :_MOST_MANIFESTS
         ]:
             with suppress(UserError):  # any other program's YAML
-                if (manifest := yolo_manifest.read(path)).parts or manifest.keypoint_numbers:
+                if (manifest := yolo_manifest.read(path)).splits or manifest.keypoint_numbers:
                     own[path] = manifest
         manifests |= own if len(own) == 1 else {}
     return manifests
@@ -141,17 +141,17 @@ def _names_in(manifest: Manifest, path: Path) -> list[str]:
 def places_of(
     manifest: Manifest, path: Path, needed: Sequence[str], load_report: LoadReport
 ) -> dict[str, list[Path]]:
-    """Return the folders and pictures of each split of the manifest at `path`.
+    """Return the folders and images of each split of the manifest at `path`.
 
     A path that leads nowhere is an error only in a `needed` split. Exports name a test split whether they
     have one or not.
     """
     places: dict[str, list[Path]] = defaultdict(list)
     written_as: dict[Path, str] = {}
-    for split, entries in manifest.parts.items():
+    for split, entries in manifest.splits.items():
         with nullcontext() if split in needed and split != TEST else suppress(UserError):
-            pictures = [entry for entry in entries if is_image(Path(entry))]
-            places[split] += _pictures(pictures, path, manifest, path, load_report) if pictures else []
+            images = [entry for entry in entries if is_image(Path(entry))]
+            places[split] += _images(images, path, manifest, path, load_report) if images else []
             for written in (entry for entry in entries if not is_image(Path(entry))):
                 place = _located(written, path.parent, manifest, path)
                 if written_as.setdefault(place, written) != written and not _is_same(
@@ -161,12 +161,12 @@ def places_of(
                         f"In {path}, both {written_as[place]} and {written} lead to {place}. Mend them."
                     )
                 places[split] += (
-                    [place] if place.is_dir() else _listed_pictures(place, manifest, path, load_report)
+                    [place] if place.is_dir() else _listed_images(place, manifest, path, load_report)
                 )
     return places
 
 
-def list_places(places: Mapping[str, Sequence[Path]], path: Path) -> Listing:
+def list_places(places: Mapping[str, Sequence[Path]], path: Path, label_suffixes: Collection[str]) -> Listing:
     """List the folders that the manifest at `path` leads to, with the labels beside them."""
     folders = dict.fromkeys(
         place.parent if is_image(place) else place for own in places.values() for place in own
@@ -174,7 +174,7 @@ def list_places(places: Mapping[str, Sequence[Path]], path: Path) -> Listing:
     images: dict[Path, None] = {}
     others: dict[Path, None] = {}
     for folder in folders:
-        listing = list_dataset(folder)
+        listing = list_dataset(folder, label_suffixes)
         images |= dict.fromkeys(listing.images)
         others |= dict.fromkeys(listing.others)
     root = Path(os.path.commonpath([path.parent, *{file.parent for file in images | others}]))
@@ -191,23 +191,23 @@ def _read_names(path: Path) -> list[str]:
     return yolo.read_names(path)
 
 
-def _listed_pictures(list_file: Path, manifest: Manifest, path: Path, load_report: LoadReport) -> list[Path]:
+def _listed_images(list_file: Path, manifest: Manifest, path: Path, load_report: LoadReport) -> list[Path]:
     lines = [line.strip().strip('"') for line in read_text(list_file).splitlines()]
     lines = [line for line in lines if line and (is_image(Path(line)) or not line.startswith("#"))]
     if not all(is_image(Path(line)) for line in lines):
-        raise UserError(f"{list_file}, named in {path}, should list pictures, one a line.")
-    return _pictures(lines, list_file, manifest, path, load_report) if lines else []
+        raise UserError(f"{list_file}, named in {path}, should list images, one a line.")
+    return _images(lines, list_file, manifest, path, load_report) if lines else []
 
 
-def _pictures(
+def _images(
     lines: Sequence[str], source: Path, manifest: Manifest, path: Path, load_report: LoadReport
 ) -> list[Path]:
-    pictures = {line: _find(line, source.parent, manifest, path) for line in lines}
-    for line, picture in pictures.items():
-        load_report.add("listed images left out, picture not found", line, picture is None)
-    if not any(pictures.values()):
-        raise UserError(f"None of the pictures that {source} lists is there, or below {path.parent}.")
-    return list(filter(None, pictures.values()))
+    images = {line: _find(line, source.parent, manifest, path) for line in lines}
+    for line, image in images.items():
+        load_report.add("listed images left out, picture not found", line, image is None)
+    if not any(images.values()):
+        raise UserError(f"None of the images that {source} lists is there, or below {path.parent}.")
+    return list(filter(None, images.values()))
 
 
 def _located(written: str, beside: Path, manifest: Manifest, path: Path) -> Path:
@@ -233,7 +233,7 @@ def _candidates(written: str, beside: Path, root: str, home: Path) -> Iterator[P
         yield from (folder.joinpath(*parts) for folder in (beside, home))
         yield home / root / written
         yield from (home.joinpath(*PureWindowsPath(root).parts[-1:], *parts), home.parent.joinpath(*parts))
-    # A last name alone, such as `images`, could be another part's.
+    # A last name alone, such as `images`, could be another split's.
     yield from (home.joinpath(*parts[start:]) for start in range(len(parts) - 1))
     yield beside / written
     if parts and (len(parts) == 1 or not split_named(parts[-2])):

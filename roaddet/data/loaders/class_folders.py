@@ -12,10 +12,10 @@ from roaddet.core.labelled import Patch, Record
 from roaddet.core.walking import Walk, list_files
 from roaddet.data.dataset import Dataset, in_order
 from roaddet.data.images.media import is_video
-from roaddet.data.layout.listing import list_dataset
 from roaddet.data.load_report import LoadReport
-from roaddet.data.loaders.sources import LabelFinder, NoLabels
-from roaddet.data.splits.named import Splits, choose, settle
+from roaddet.data.loaders.base import Source
+from roaddet.data.loaders.table import NoLabels, label_suffixes, read_folder
+from roaddet.data.splits.named import Splits, choose, passed_over, settle
 from roaddet.formats.images import is_image, read_header
 from roaddet.formats.split_names import TEST, TRAIN, TRAINVAL, split_named, splits_among
 
@@ -27,14 +27,14 @@ def has_class_folders(path: Path) -> bool:
     if not path.is_dir():
         return False
     try:
-        LabelFinder(list_dataset(path), None, LoadReport()).find()
+        read_folder(Source(path, label_suffixes()))
     except UserError as error:
         return isinstance(error, NoLabels)
     return False
 
 
-def read_class_folders(folder: Path, parts: Sequence[str] = ()) -> Dataset:
-    """Of a folder with splits, only `parts`. The splits may lie above the classes or within each."""
+def read_class_folders(folder: Path, splits: Sequence[str] = ()) -> Dataset:
+    """Read the given `splits`, or all. They may lie above the classes or within each."""
     given, folder, load_report = folder, absolute_path(folder), LoadReport()
     children = _subfolders(folder)
     homes = _split_folders(children)
@@ -47,9 +47,6 @@ def read_class_folders(folder: Path, parts: Sequence[str] = ()) -> Dataset:
         classes = [(child, "") for child in children if child not in homes]
         classes += [(each, split) for home, split in homes.items() for each in _subfolders(home)]
         tops = [folder, *homes]
-    loose = (image for top in tops for image in sorted(filter(is_image, top.glob("[!.]*"))))
-    for image in filterfalse(Walk(folder).is_output, loose):
-        load_report.add("images left out, in no class's folder", image.name)
 
     listed: list[tuple[str, Path, Splits]] = []
     for class_folder, split in classes:
@@ -64,14 +61,18 @@ def read_class_folders(folder: Path, parts: Sequence[str] = ()) -> Dataset:
         for image in images:
             own = split or inner.get(image.relative_to(class_folder).parts[0])
             listed.append((class_folder.name, image, frozenset([own] if own else [])))
-    settled = settle([image.name for _, image, _ in listed], [splits for *_, splits in listed], load_report)
+    settled = settle([image.name for _, image, _ in listed], [own for *_, own in listed], load_report)
     listed = [
         (name, image, own) for (name, image, _), own in zip(listed, settled, strict=True) if own is not None
     ]
-    are_taken = choose(given, [splits for *_, splits in listed], parts, load_report, is_whole=len(tops) == 1)
+    are_taken = choose(given, [own for *_, own in listed], splits, load_report, is_whole=len(tops) == 1)
     examples = list(compress(listed, are_taken))
     if not examples:
         raise UserError(f"{folder} has neither labels with boxes nor a folder of images for each class.")
+    unused = passed_over(splits, [own for *_, own in examples])
+    for top in (top for top in tops if homes.get(top) not in unused):
+        for image in filterfalse(Walk(folder).is_output, sorted(filter(is_image, top.glob("[!.]*")))):
+            load_report.add("images left out, in no class's folder", image.name)
     found = in_order([name for name, *_ in examples])
     records: list[Record] = []
     broken = LoadReport(broken=[])
@@ -81,8 +82,8 @@ def read_class_folders(folder: Path, parts: Sequence[str] = ()) -> Dataset:
             whole = np.array([[0.0, 0.0, *size]])
             records.append(Patch(whole, label, found, image.relative_to(folder).as_posix(), image, *size))
     if problems := broken.broken:
-        more = f"\nAnd {len(problems) - _PROBLEMS_SHOWN:,} more." * (len(problems) > _PROBLEMS_SHOWN)
-        raise UserError("\n".join(problems[:_PROBLEMS_SHOWN]) + more)
+        more = [f"And {len(problems) - _PROBLEMS_SHOWN:,} more."] if problems[_PROBLEMS_SHOWN:] else []
+        raise UserError("\n".join(problems[:_PROBLEMS_SHOWN] + more))
     others = [
         i.relative_to(folder).as_posix()
         for (_, i, _), taken in zip(listed, are_taken, strict=True)

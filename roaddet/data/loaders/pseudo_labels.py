@@ -6,37 +6,42 @@ from pathlib import Path
 from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path, read_json, read_text
 from roaddet.core.labelled import Annotation, Detections
+from roaddet.data.checking import Labelled
 from roaddet.data.layout.listing import Listing
-from roaddet.data.load_report import LoadReport
-from roaddet.data.loaders.checking import Labelled
-from roaddet.data.loaders.sources import Candidate
+from roaddet.data.loaders.base import Candidate, Loader
 from roaddet.formats import detections_jsonl
 from roaddet.formats.images import read_header
 
 
-def read_pseudo_labels(path: Path, load_report: LoadReport) -> tuple[Listing, list[Candidate]]:
-    """An image in which nothing was found counts as undamaged; one that could not be read is left out."""
-    lines = list(detections_jsonl.parse_as(Detections, read_text(path), path))
-    root, images = _folder_of_images(path, [line.image for line, _ in lines]), []
-    for line, found in lines:
-        picture = root / line.image
-        if line.width is None and not len(found):
-            load_report.add("images left out, as predict could not read them", line.image)
-        elif not picture.is_file():
-            load_report.add("labelled images left out, picture not found", line.image)
-        else:
-            size = (line.width, line.height) if line.width and line.height else None
-            annotation = Annotation(found.boxes, found.labels, found.classes, path, line.image, size)
-            images.append(Candidate(picture, True, partial(_labelled, annotation, line.image, picture)))
-    lowest = min((found.scores.min(initial=1) for _, found in lines), default=1)
-    load_report.remarks.append(
-        f"model-labelled: every box in {path.name} is taken as true, down to {lowest:.3f}"
-    )
-    return Listing(root, [each.file for each in images], []), images
+class PseudoLabelLoader(Loader):
+    title, file_suffixes = "detections", (".jsonl",)
+
+    def read_file(self) -> list[Candidate]:
+        """Read an image in which nothing was found as undamaged, and leave out one that was unreadable."""
+        source, path, load_report = self.source, self.source.path, self.source.load_report
+        lines = list(detections_jsonl.parse_as(Detections, read_text(path), path))
+        root, images = _folder_of_images(path, [line.image for line, _ in lines]), []
+        for line, found in lines:
+            image = root / line.image
+            if line.width is None and not len(found):
+                load_report.add("images left out, as predict could not read them", line.image)
+            elif not image.is_file():
+                load_report.add("labelled images left out, picture not found", line.image)
+            else:
+                size = (line.width, line.height) if line.width and line.height else None
+                annotation = Annotation(found.boxes, found.labels, found.classes, path, line.image, size)
+                images.append(Candidate(image, True, partial(_labelled, annotation, line.image, image)))
+        lowest = min((found.scores.min(initial=1) for _, found in lines), default=1)
+        load_report.remarks.append(
+            f"model-labelled: every box in {path.name} is taken as true, down to {lowest:.3f}"
+        )
+        source.listing, source.is_model_labelled = Listing(root, [each.file for each in images], []), True
+        source.claimed.update(source.listing.images)
+        return images
 
 
-def _labelled(annotation: Annotation, name: str, picture: Path) -> Labelled:
-    return Labelled(annotation, name, picture, read_header(picture))
+def _labelled(annotation: Annotation, name: str, image: Path) -> Labelled:
+    return Labelled(annotation, name, image, read_header(image))
 
 
 def _folder_of_images(path: Path, names: list[str]) -> Path:

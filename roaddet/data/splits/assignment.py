@@ -1,29 +1,22 @@
 """Which split each image of a data set is in, by the files that list it and by its folder."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from roaddet.data.layout.listing import Listing
-from roaddet.data.load_report import LoadReport
-from roaddet.data.loaders.sources import Candidate
-from roaddet.data.splits.lists import SplitLists
-from roaddet.data.splits.named import Splits, settle
+from roaddet.data.loaders.base import Candidate, Source
+from roaddet.data.splits.lists import SplitLists, read_split_lists
+from roaddet.data.splits.named import Splits, main_split, settle
 from roaddet.formats.split_names import TEST, TRAIN, VAL, splits_of_folders
 
 
 def assign_splits(
-    listing: Listing,
-    found: Sequence[Candidate],
-    lists: SplitLists,
-    load_report: LoadReport,
-    by_folders: bool = True,
+    source: Source, found: Sequence[Candidate], by_folders: bool
 ) -> list[tuple[Candidate, Splits]]:
     """Return the images to keep, each with its splits. What a file states overrules a folder's name."""
+    lists, load_report = source.split_lists or SplitLists(), source.load_report
     parents = [each.file.parent for each in found]
-    folders = {
-        f: tuple(filter(None, listing.name_of(f).split("/"))) for f in {*listing.images_by_folder, *parents}
-    }
-    of_folder = splits_of_folders(folders.values())
+    of_folder = _splits_by_folder(source.listing, parents)
     of_label_file = splits_of_folders({each.listed_in for each in found})
     stated = [{of_label_file[each.listed_in], *lists.splits.get(each.file, ())} - {None} for each in found]
     # CVAT calls whatever it exports `train`, unless it is told otherwise.
@@ -33,7 +26,7 @@ def assign_splits(
     splits: list[Splits] = []
     positions: dict[Path, int] = {}
     for candidate, parent, named in zip(found, parents, stated, strict=True):
-        by_folder = of_folder[folders[parent]] if by_folders else None
+        by_folder = of_folder[parent] if by_folders else None
         is_held_out = by_folder in (VAL, TEST)
         if not named and not is_held_out and lists.leaves_out(candidate.file):
             load_report.add("images left out, as no split lists them", candidate.file.name)
@@ -41,7 +34,7 @@ def assign_splits(
         own = frozenset(
             filter(None, named if named and not (says_only_train and is_held_out) else [by_folder])
         )
-        position = positions.setdefault(candidate.file, len(kept)) if candidate.has_picture else len(kept)
+        position = positions.setdefault(candidate.file, len(kept)) if candidate.has_image else len(kept)
         if position < len(kept) and _are_of_two_splits(kept[position], candidate, of_label_file):
             splits[position] |= own
         else:
@@ -51,6 +44,33 @@ def assign_splits(
     return [(candidate, own) for candidate, own in zip(kept, settled, strict=True) if own is not None]
 
 
+def report_unlabelled(source: Source, found: Sequence[Candidate], passed_over: Collection[str]) -> None:
+    """Count the images that have no labels, but for those in the splits that are `passed_over`."""
+    listing, images, lists = source.listing, source.unclaimed(), source.split_lists or SplitLists()
+    if images and passed_over:
+        files = [each.file for each in found]
+        of_folder = _splits_by_folder(listing, [file.parent for file in files])
+        if lists.splits and source.path.is_dir():  # a folder's lists were searched for labelled images only
+            lists = read_split_lists(listing, files + images)
+
+        def split_of(image: Path) -> str:
+            stated = [of_folder[image.parent], *lists.splits.get(image, ())]
+            return main_split(frozenset(filter(None, stated))) or TRAIN
+
+        images = [image for image in images if split_of(image) not in passed_over]
+    for image in images:
+        source.load_report.add("images left out, no labels found", image.name)
+
+
+def _splits_by_folder(listing: Listing, more: Sequence[Path]) -> dict[Path, str | None]:
+    """Return the split that the name gives to each folder of images, and to `more` folders."""
+    names = {
+        f: tuple(filter(None, listing.name_of(f).split("/"))) for f in {*listing.images_by_folder, *more}
+    }
+    splits = splits_of_folders(names.values())
+    return {folder: splits[name] for folder, name in names.items()}
+
+
 def _are_of_two_splits(one: Candidate, other: Candidate, splits: dict[tuple[str, ...], str | None]) -> bool:
-    """Whether a picture comes twice because trainval.json or all.json lists it as well as train.json."""
+    """Whether an image comes twice because trainval.json or all.json lists it as well as train.json."""
     return splits[one.listed_in] != splits[other.listed_in]

@@ -15,7 +15,7 @@ from roaddet.formats.images import is_image
 from roaddet.formats.split_names import TRAIN, TRAINVAL, split_named, splits_among, splits_of_folders
 from roaddet.formats.yolo_manifest import Manifest
 
-# VOC's other folders of lists divide the same pictures in other ways.
+# VOC's other folders of lists divide the same images in other ways.
 _DETECTION_LISTS = "main"
 _LIST_FOLDERS = frozenset({"splits", "split", "lists"})
 
@@ -52,7 +52,7 @@ def listed_by_manifest(places: Mapping[str, Sequence[Path]], files: Sequence[Pat
 
 
 def read_split_lists(listing: Listing, files: Sequence[Path]) -> SplitLists:
-    """Find the splits of `files`, which are pictures or, where those are missing, label files."""
+    """Find the splits of `files`, which are images or, where those are missing, label files."""
     lists, manifests = SplitLists(), manifests_in(listing)
     by_folder = defaultdict(list)
     for path in listing.with_suffix(".txt"):
@@ -77,25 +77,50 @@ def read_split_lists(listing: Listing, files: Sequence[Path]) -> SplitLists:
         if _add(lists, path.parent, _of_manifest(manifest, path, below[path.parent])):
             homes.pop(path.parent, None)
     for home, paths in homes.items():
-        _add(lists, home, _of_text_files(paths, home, below[home]))
+        _add(lists, home, _of_text_files(paths, home, listing, below[home]))
     return lists
 
 
 def home_of_list(path: Path) -> Path:
-    """Return the folder of the data set whose pictures the text file at `path` lists."""
+    """Return the folder of the data set whose images the text file at `path` lists."""
     return _home(path.parent, Path(path.anchor)) or path.parent
 
 
-def files_in_list(path: Path, files: Sequence[Path]) -> set[Path]:
+def files_in_list(path: Path, listing: Listing, files: Sequence[Path]) -> set[Path]:
     """Return those `files` that the text file at `path` lists."""
-    listed = list(_files_listed_in(path, _by_stem(home_of_list(path), files)))
+    listed = list(_Index(home_of_list(path), listing, files).listed_in(path))
     if not listed:
         raise UserError(
-            f"{path} lists no labelled picture of {home_of_list(path)}. Give the data set's folder."
+            f"{path} lists no labelled image of {home_of_list(path)}. Give the data set's folder."
         )
     for namesakes in (each for each in listed if len(set(each)) > 1):
         raise UserError(f"A line of {path} could be {namesakes[0]} or {namesakes[-1]}. Add its folder.")
     return {each[0] for each in listed}
+
+
+def any_in_list(path: Path, listing: Listing, files: Sequence[Path]) -> set[Path]:
+    """Return those `files` that any line of the text file at `path` could mean."""
+    return set().union(*_Index(home_of_list(path), listing, files).listed_in(path))
+
+
+class _Index:
+    """Finds `files` by the lines of a list in the data set at `home`."""
+
+    def __init__(self, home: Path, listing: Listing, files: Sequence[Path]) -> None:
+        start = len(home.as_posix().rstrip("/")) + 1
+        self._by_stem = PathIndex((file.as_posix()[start:].rpartition(".")[0], file) for file in files)
+        self._label_suffixes = tuple(listing.label_suffixes)
+
+    def listed_in(self, path: Path) -> Iterator[list[Path]]:
+        for line in filter(None, map(str.strip, read_text(path).splitlines())):
+            # The name may be followed by a flag, a class or the label file.
+            for name in dict.fromkeys([line, line.rsplit(maxsplit=1)[0]]):
+                name = name.strip('"')
+                has_suffix = is_image(PureWindowsPath(name)) or name.lower().endswith(self._label_suffixes)
+                stem = name.rpartition(".")[0] if has_suffix else name
+                if found := name.strip("./\\") and self._by_stem.find(stem):
+                    yield found
+                    break
 
 
 def _add(lists: SplitLists, home: Path, splits: Mapping[Path, set[str]]) -> bool:
@@ -127,36 +152,21 @@ def _of_manifest(manifest: Manifest, path: Path, files: Sequence[Path]) -> dict[
     return {}
 
 
-def _of_text_files(paths: Sequence[Path], home: Path, files: Sequence[Path]) -> dict[Path, set[str]]:
+def _of_text_files(
+    paths: Sequence[Path], home: Path, listing: Listing, files: Sequence[Path]
+) -> dict[Path, set[str]]:
     named = splits_among(path.stem for path in paths)
-    # Beside train.txt, VOC's crack_train.txt lists the same pictures for one class.
+    # Beside train.txt, VOC's crack_train.txt lists the same images for one class.
     named = {stem: split for stem in named if (split := split_named(stem))} or named
     if not named:
         return {}
-    index = _by_stem(home, files)
+    index = _Index(home, listing, files)
     splits: dict[Path, set[str]] = defaultdict(set)
     for path in paths:
         if path.stem in named or path.stem.lower() == "default":  # CVAT's name for no subset
-            for files_named in _files_listed_in(path, index):
+            for files_named in index.listed_in(path):
                 # Namesakes in several folders are left to those folders' names.
                 is_clear = path.stem in named and len({file.parent for file in files_named}) == 1
                 for file in files_named:
                     splits[file] |= {named[path.stem]} if is_clear else set()
     return splits
-
-
-def _by_stem(home: Path, files: Sequence[Path]) -> PathIndex[Path]:
-    start = len(home.as_posix().rstrip("/")) + 1
-    return PathIndex((file.as_posix()[start:].rpartition(".")[0], file) for file in files)
-
-
-def _files_listed_in(path: Path, index: PathIndex[Path]) -> Iterator[list[Path]]:
-    for line in filter(None, map(str.strip, read_text(path).splitlines())):
-        # The name may be followed by a flag, a class or the label file.
-        for name in dict.fromkeys([line, line.rsplit(maxsplit=1)[0]]):
-            name = name.strip('"')
-            has_suffix = is_image(PureWindowsPath(name)) or name.lower().endswith((".xml", ".txt", ".json"))
-            found = name.strip("./\\") and index.find(name.rpartition(".")[0] if has_suffix else name)
-            if found:
-                yield found
-                break

@@ -46,11 +46,11 @@ def settle(names: Sequence[str], stated: Sequence[Splits], load_report: LoadRepo
 def choose(
     path: Path,
     splits: Sequence[Splits],
-    parts: Sequence[str],
+    wanted: Sequence[str],
     load_report: LoadReport,
     is_whole: bool = False,
 ) -> list[bool]:
-    """Return for each image whether `parts` take it, and note the choice. Without `parts`, all are taken.
+    """Return for each image whether its split is taken, and note the choice. If none is `wanted`, all are.
 
     An image in no split counts as train. `is_whole` says that a sole split is what the user asked for.
     """
@@ -58,14 +58,14 @@ def choose(
     if not any(used_in):
         return [True] * len(splits)
     counts = Counter(split or TRAIN for split in used_in)
-    taken = [split for split in SPLITS if split in counts and (split in parts or not parts)]
-    if parts and VAL in taken and TEST in taken:
+    taken = [split for split in SPLITS if split in counts and (split in wanted or not wanted)]
+    if wanted and VAL in taken and TEST in taken:
         taken.remove(TEST)
-    if len(counts) == 1 and (is_whole or TRAIN not in parts):
+    if len(counts) == 1 and (is_whole or TRAIN not in wanted):
         taken = list(counts)
-    elif not taken or (TRAIN in parts and TRAIN not in taken):
+    elif not taken or (TRAIN in wanted and TRAIN not in taken):
         raise UserError(
-            f"{path} has no `{parts[0]}` images with labels, only {_listed(counts, counts)}. "
+            f"{path} has no `{wanted[0]}` images with labels, only {_listed(counts, counts)}. "
             "To use those, give their own folder or label file."
         )
     remark = f"took {_listed(taken, counts)} of {path}"
@@ -75,6 +75,13 @@ def choose(
         remark += f"; left out {_listed(others, counts)}"
     load_report.remarks.append(remark)
     return [(split or TRAIN) in taken for split in used_in]
+
+
+def passed_over(wanted: Sequence[str], taken: Iterable[Splits]) -> set[str]:
+    """Return the splits that a command has no use for, given those of the images that it took."""
+    used = {main_split(own) or TRAIN for own in taken}
+    needed = set(wanted or SPLITS) - ({TEST} if wanted and VAL in used else set())
+    return set(SPLITS) - needed - used
 
 
 def _listed(splits: Iterable[str], counts: Counter[str]) -> str:

@@ -24,7 +24,7 @@ _MOST_ENTRIES = 16
 _TICK_NS, _WHOLE_SECONDS_TICK_NS = 20_000_000, 2_000_000_000
 # Another version of the readers may make something else of the same files.
 _READERS = [
-    str(file) for name in ("data", "formats") for file in Path(__file__).parents[2].glob(f"{name}/**/*.py")
+    str(file) for name in ("data", "formats") for file in Path(__file__).parents[1].glob(f"{name}/**/*.py")
 ]
 
 
@@ -76,6 +76,7 @@ class Entry:
             "classes": dataset.classes,
             "declared": dataset.declared,
             "left_out": [dataset.left_out_labels, dataset.left_out_examples],
+            "renamed": sorted(dataset.load_report.renamed),
             "remarks": dataset.load_report.remarks,
             "changes": [(change.reason, change.file, change.count) for change in dataset.load_report.changes],
         }
@@ -99,6 +100,7 @@ class Entry:
                 Record(boxes[rows], labels[rows], classes, name, root / name, width, height, left_out)
             )
         load_report = LoadReport(about["remarks"], [Change(*change) for change in about["changes"]])
+        load_report.renamed.update(about["renamed"])
         left_out, examples = about["left_out"]
         return Dataset(
             self._folder,

@@ -17,25 +17,23 @@ from roaddet.formats.images import ImageHeader
 _NOTABLE_OVERHANG_PIXELS = 0.5
 # Boxes that pass an edge by less than this share may just be drawn loosely.
 _LOOSE_SHARE = 0.05
-_SAME_SHAPE_SHARE = 0.02  # by which a resized picture's aspect ratio may be rounded
+_SAME_SHAPE_SHARE = 0.02  # by which a resized image's aspect ratio may be rounded
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """An image's labels, and its picture if that was found."""
+    """An image's labels, and its image if that was found."""
 
     annotation: Annotation
     name: str
-    picture: Path | None
+    path: Path | None
     header: ImageHeader | None
 
     @property
     def size(self) -> tuple[int, int]:
         if size := self.header.upright_size if self.header else self.annotation.stated_size:
             return size
-        raise UserError(
-            f"{self.annotation.source} gives no size for {self.name}, whose picture was not found."
-        )
+        raise UserError(f"{self.annotation.source} gives no size for {self.name}, whose image was not found.")
 
     @property
     def example(self) -> str:
@@ -45,11 +43,11 @@ class Labelled:
 
 
 def checked_records(images: Sequence[Labelled], load_report: LoadReport) -> list[Record]:
-    """Boxes upright, inside the picture and with an area. Each change is counted in `load_report`."""
+    """Boxes upright, inside the image and with an area. Each change is counted in `load_report`."""
     if not images:
         return []
     sizes, counts = [image.size for image in images], [len(image.annotation) for image in images]
-    boxes = np.concatenate(_in_their_pictures_frames(images, load_report))
+    boxes = np.concatenate(_in_their_images_frames(images, load_report))
     has_area = box_math.has_area(np.concatenate([image.annotation.boxes for image in images]))
     clipped = boxes.clip(0, np.tile(np.repeat(sizes, counts, axis=0), 2))
     kept = has_area & box_math.has_area(clipped)
@@ -63,7 +61,7 @@ def checked_records(images: Sequence[Labelled], load_report: LoadReport) -> list
     ):
         for row in np.flatnonzero(is_meant):
             image = images[owners[row]]
-            load_report.add(reason, image.example, picture=image.picture, box=boxes[row].tolist())
+            load_report.add(reason, image.example, image=image.path, box=boxes[row].tolist())
 
     names = [name for image in images for name in image.annotation.names]
     classes = in_order(names)
@@ -71,7 +69,7 @@ def checked_records(images: Sequence[Labelled], load_report: LoadReport) -> list
     labels = np.array([label_of[name] for name in names], np.int64)[kept]
     clipped, ends = clipped[kept], np.bincount(owners[kept], minlength=len(images)).cumsum().tolist()
     records = [
-        Record(clipped[start:end], labels[start:end], classes, image.name, image.picture, *size)
+        Record(clipped[start:end], labels[start:end], classes, image.name, image.path, *size)
         for image, size, start, end in zip(images, sizes, [0, *ends], ends, strict=False)
     ]
     return [
@@ -80,8 +78,8 @@ def checked_records(images: Sequence[Labelled], load_report: LoadReport) -> list
     ]
 
 
-def _in_their_pictures_frames(images: Sequence[Labelled], load_report: LoadReport) -> list[np.ndarray]:
-    """Each image's boxes, moved where the labels state another size than the picture has."""
+def _in_their_images_frames(images: Sequence[Labelled], load_report: LoadReport) -> list[np.ndarray]:
+    """Each image's boxes, moved where the labels state another size than the image has."""
     boxes = [image.annotation.boxes for image in images]
     for index, image in enumerate(images):
         stated = image.annotation.stated_size
@@ -107,7 +105,7 @@ def _in_their_pictures_frames(images: Sequence[Labelled], load_report: LoadRepor
 
 
 def _were_drawn_at(stated: tuple[int, int], actual: tuple[int, int], boxes: np.ndarray) -> bool:
-    """Tell a picture that was resized after labelling from a wrong stated size, by this image alone."""
+    """Tell an image that was resized after labelling from a wrong stated size, by this image alone."""
     if stated == actual[::-1] or not _fit(boxes, stated):
         return False
     across, down = np.divide(actual, stated)
