@@ -38,6 +38,14 @@ def _zone(text: str) -> str:
     return text
 
 
+def _convert_format(name: str) -> str:
+    from roaddet.data.loaders.table import writers  # too slow to load for every command
+
+    if name not in (names := [*writers(), "crops", "frames"]):
+        raise ValueError(f"should be {', '.join(names[:-1])} or {names[-1]}")
+    return name
+
+
 def _geopackage(path: Path) -> Path:
     if path.suffix.lower() != ".gpkg" or path.is_dir():
         raise ValueError("should be a file that ends in .gpkg")
@@ -215,7 +223,7 @@ class ConvertSettings(CommandSettings):
         "VOC, COCO, YOLO, LabelMe or CVAT data, the detections.jsonl of `predict`, or several as [A,B]",
         Is.PATHS,
     )
-    format: Annotated[Literal["voc", "coco", "yolo", "crops", "frames"], LowerCase] = key(
+    format: Annotated[str, LowerCase, AfterValidator(_convert_format)] = key(
         REQUIRED, "voc, coco or yolo; crops, a folder of patches for each class; or frames, from videos"
     )
     fps: Positive = key(2, "frames a second, of which repeats are left out")
