@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.peers.stock_effdet import Flags, StockEfficientDet
 from roaddet.core.labelled import Record
-from roaddet.formats.detections_jsonl import Line
+from roaddet.formats.detections_jsonl import detection_fields, format_line
 
 
 def main(flags: str, device: str, images: str, out: str) -> None:
@@ -14,8 +14,11 @@ def main(flags: str, device: str, images: str, out: str) -> None:
     model = StockEfficientDet("d0", 512, Flags("bf16" in flags, "channels-last" in flags), device)
     # On a CPU, a batch outgrows the cache and is half as fast.
     detections = model.detect(records, batch_size=1 if device == "cpu" else 32)
-    lines = (Line(r.name, None, None, found) for r, found in zip(records, detections, strict=True))
-    Path(out).write_text("".join(map(str, lines)), encoding="utf-8")
+    lines = (
+        format_line(r.name, None, detection_fields(found))
+        for r, found in zip(records, detections, strict=True)
+    )
+    Path(out).write_text("".join(lines), encoding="utf-8")
 
 
 if __name__ == "__main__":

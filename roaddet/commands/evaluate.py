@@ -2,25 +2,20 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from roaddet.commands import answers as sources
-from roaddet.commands.answers import COMBINATION, Answers
 from roaddet.commands.load import load_with
 from roaddet.commands.output import as_argument, output_folder, print_next_step, short_name
 from roaddet.config.commands import EvaluateSettings
 from roaddet.config.compose import load_settings, to_overrides
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
-from roaddet.core.files import as_tuple, read_text, write_json
-from roaddet.core.task_table import spec_of_metrics
+from roaddet.core.files import as_tuple, write_json
 from roaddet.data.loading import require_existing
-from roaddet.data.predictions import kind_of
 from roaddet.engine.run_folder import METRICS, is_run
-from roaddet.formats.detections_jsonl import is_from_a_classifier
+from roaddet.formats import combination
 from roaddet.report.pages import ANALYSIS, REPORT
-from roaddet.report.tables import print_scores
-from roaddet.tasks.contract import find_task
+from roaddet.tasks.contract import find_task, task_of_predictions
 
 
 @dataclass(frozen=True)
@@ -40,39 +35,44 @@ def evaluate(*arguments: str, **keywords: Any) -> EvaluateResult:
         raise UserError(
             f"{settings.out} is a training run, whose metrics.json is its own. Pass another out=."
         )
-    written = [METRICS, *[REPORT, ANALYSIS] * settings.report, *[COMBINATION] * settings.fit_thresholds]
+    written = [METRICS, REPORT, ANALYSIS] if settings.report else [METRICS]
+    if settings.fit_thresholds:
+        written.append(combination.FILE_NAME)
     out = output_folder("evaluate", settings, written)
     require_existing(settings.truth, "truth")
     with out.writing() as staging:
-        answers, model = _answers(settings, staging, out.path)
-        metrics = answers.metrics()
+        if settings.predictions:
+            task = task_of_predictions(settings.predictions)
+            scored = task.evaluate_file(settings.predictions, settings)
+        else:
+            predictor = load_with(settings)
+            task = find_task(predictor.metadata.task)
+            scored = task.evaluate_weights(predictor, settings, staging, out.path)
+        metrics, subject = scored.metrics, _subject(settings)
         if settings.report:
-            records = answers.truth.records
-            find_task(spec_of_metrics(metrics).name).write_report(
-                staging, _subject(settings), answers.notes, metrics, records, answers.found, (), model
+            task.write_report(
+                staging,
+                subject,
+                scored.notes,
+                metrics,
+                scored.records,
+                scored.predictions,
+                weights=_torch_file(settings),
             )
         write_json(staging / METRICS, metrics)
-    print_scores(metrics)
-    for note in answers.notes:
+    task.print_scores(metrics)
+    for note in scored.notes:
         log(note)
-    fitted = out.path / COMBINATION if settings.fit_thresholds else None
+    fitted = out.path / combination.FILE_NAME if settings.fit_thresholds else None
     weights = fitted or as_argument(settings.weights) or "FILE"
     print_next_step(out.path, written, "predict", weights=weights, source="IMAGES", draw="true")
     return EvaluateResult(out.path, metrics, fitted)
 
 
-def _answers(settings: EvaluateSettings, staging: Path, out: Path) -> tuple[Answers, Any]:
-    """With the torch model that can explain them, if they are one classifier's."""
-    if path := settings.predictions:
-        has_classes = kind_of(path) == "detections" and is_from_a_classifier(read_text(path))
-        return (sources.classes_in_file if has_classes else sources.detections_in_file)(settings, path), None
-    predictor = cast(Any, load_with(settings))
-    if predictor.metadata.task == "detection":
-        return sources.answers_of_detector(predictor, settings, staging, out), None
-    answers, files = sources.answers_of_classifier(predictor, settings), as_tuple(settings.weights)
-    if not settings.report or len(files) > 1 or files[0].suffix.lower() in (".onnx", ".xml"):
-        return answers, None
-    return answers, files[0]
+def _torch_file(settings: EvaluateSettings) -> Path | None:
+    """Return the weights if they are one torch file, which a report can look inside."""
+    files = as_tuple(settings.weights)
+    return files[0] if len(files) == 1 and files[0].suffix.lower() not in (".onnx", ".xml", ".json") else None
 
 
 def _subject(settings: EvaluateSettings) -> str:

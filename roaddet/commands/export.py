@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from roaddet.commands.load import require_weights
 from roaddet.commands.output import output_folder, print_next_step
 from roaddet.config.commands import ExportSettings
 from roaddet.config.compose import load_settings, to_overrides
@@ -14,6 +13,7 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import as_tuple, write_json
 from roaddet.data.images.media import find_media
 from roaddet.tasks.contract import parity_of
+from roaddet.tasks.loading import require_weights
 
 # The file that `weights=` names comes last.
 _FILES = {"onnx": ("phones.txt", "model.onnx"), "openvino": ("model.bin", "model.xml")}

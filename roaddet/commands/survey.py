@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from roaddet.commands.load import load_detector, weights_files
+from roaddet.commands.load import load_detector
 from roaddet.commands.output import as_argument, output_folder, print_next_step
 from roaddet.config.commands import SurveySettings
 from roaddet.config.compose import load_settings, to_overrides
@@ -12,6 +12,7 @@ from roaddet.config.overrides import key_of
 from roaddet.core import extras
 from roaddet.core.console import log
 from roaddet.data.loading import require_existing
+from roaddet.tasks.loading import weights_files
 
 _RESULTS = ("map.html", "defects.geojson", "segments.geojson", "defects.csv")
 _KEPT_KEYS = ("timezone", "threshold", "spacing", "tta", "tile", "network", "segment_length")

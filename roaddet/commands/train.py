@@ -22,7 +22,6 @@ from roaddet.engine import run_folder
 from roaddet.engine.job import Job
 from roaddet.engine.resume import resolve_settings
 from roaddet.metrics.support import objective
-from roaddet.report.tables import print_scores
 from roaddet.tasks.contract import find_task
 from roaddet.tasks.training_data import load_training_data
 
@@ -136,7 +135,7 @@ def _lead(settings: TrainSettings, started: float, run: Callable[[Job], None]) -
     result = TrainResult(path, path / "best.pt", metrics, objective(metrics, settings.trainer.monitor))
     epoch = f"best.pt is from epoch {metrics['epoch']:g}. " if "epoch" in metrics else ""
     log(f"\n{epoch}On the validation images:")
-    print_scores(metrics)
+    find_task(settings.model.task).print_scores(metrics)
     if "thresholds" in metrics:
         log("F1 is optimistic here: the thresholds were fitted on these same images.")
     demo_images = path / run_folder.DEMO_DATA / "test" / "images"

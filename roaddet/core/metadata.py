@@ -57,7 +57,7 @@ class ModelMetadata(Schema):
 
     @property
     def all_thresholds(self) -> dict[str, float]:
-        detected = self.classes if self.task == "detection" else ()
+        detected = self.classes if task_spec(self.task).finds_boxes else ()
         return {name: self.thresholds.get(name, UNFITTED_THRESHOLD) for name in detected}
 
     @property

@@ -5,10 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
 
-SIZE_MULTIPLE = 128  # the stride of the coarsest pyramid level
-MAX_INPUT_SIDE = 8192
+from roaddet.core.task_table import DETECTION, task_spec
+
 _SMALLEST_TILE = 64
-_SMALLEST_PATCH, _LARGEST_PATCH = 32, 2048
 DEVICE_NAMES = r"auto|cpu|mps|cuda(:(0|[1-9]\d?))?"
 DEVICE_CHOICES = "auto, cpu, cuda, cuda:N or mps"
 
@@ -28,18 +27,16 @@ def _height_and_width(value: Any, info: ValidationInfo) -> Any:
     size = [value, value] if isinstance(value, int) else value
     if not isinstance(size, list | tuple) or len(size) != 2 or not all(isinstance(s, int) for s in size):
         raise ValueError("give one side such as 512, or [height,width] such as [384,640]")
-    if info.data.get("task") == "classification":
-        if not _SMALLEST_PATCH <= min(size) <= max(size) <= _LARGEST_PATCH:
-            raise ValueError(f"a classifier's side must be from {_SMALLEST_PATCH} to {_LARGEST_PATCH}")
-        return size
+    spec = task_spec(info.data.get("task", DETECTION.name))
+    sides = spec.input_sides
     for side in size:
-        if not SIZE_MULTIPLE <= side <= MAX_INPUT_SIDE:
-            raise ValueError(f"a side must be a multiple of {SIZE_MULTIPLE} up to {MAX_INPUT_SIDE}")
-        if side % SIZE_MULTIPLE:
-            below = side - side % SIZE_MULTIPLE
+        if not sides[0] <= side <= sides[-1]:
+            multiple = f"a multiple of {sides.step} " if sides.step > 1 else ""
+            raise ValueError(f"a side must be {multiple}from {sides[0]} to {sides[-1]} for a {spec.noun}")
+        if side not in sides:
+            below = side - side % sides.step
             raise ValueError(
-                f"a side must be a multiple of {SIZE_MULTIPLE}; the nearest are {below} and "
-                f"{below + SIZE_MULTIPLE}"
+                f"a side must be a multiple of {sides.step}; the nearest are {below} and {below + sides.step}"
             )
     return size
 

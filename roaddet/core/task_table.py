@@ -14,9 +14,17 @@ class TaskSpec:
     class_path: str  # of its `Task`
     noun: str  # what messages call one of its models
     monitors: tuple[str, ...]  # the choices of `trainer.monitor`; no other task reports the first
+    own_keys: tuple[str, ...] = ()  # the keys of commands that other tasks refuse
+    finds_boxes: bool = False  # so it has thresholds, and can serve `survey` and `audit`
+    prediction_field: str | None = None  # by which its lines in detections.jsonl differ from a detector's
     class_means: tuple[str, ...] = ()  # the metrics that are means over classes, where others pool them
     target_unit: str = "images"  # what its metrics count
     input_sides: range = range(32, 2049)  # in pixels
+
+    @property
+    def foreign_keys(self) -> dict[str, "TaskSpec"]:
+        """The keys that this task has no use for, each with a task that has."""
+        return {key: other for other in TASKS for key in other.own_keys if key not in self.own_keys}
 
 
 DETECTION = TaskSpec(
@@ -24,6 +32,8 @@ DETECTION = TaskSpec(
     "roaddet.tasks.detection.task:DetectionTask",
     noun="detector",
     monitors=("AP50", "AP", "F1"),
+    own_keys=("tile", "challenge", "augment.mosaic", "data.quality"),
+    finds_boxes=True,
     class_means=("AP", "AP50", "AP75", "APs", "APm", "APl"),
     target_unit="boxes",
     input_sides=range(128, 8193, 128),  # 128 is the stride of the coarsest pyramid level
@@ -35,6 +45,8 @@ TASKS = [
         "roaddet.tasks.classification.task:ClassificationTask",
         noun="classifier",
         monitors=("accuracy", "F1", "kappa"),
+        own_keys=("combine", "augment.quarter_turns", "data.balance"),
+        prediction_field="label",
         class_means=("F1", "precision", "recall", "AUC"),
     ),
 ]

@@ -11,6 +11,7 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import file_digest, read_json, write_json
 from roaddet.core.schema import Schema, Share, Tile, Tta, explain
 
+FILE_NAME = "combination.json"
 _MAX_BYTES = 2**24
 
 

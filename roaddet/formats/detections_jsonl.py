@@ -27,18 +27,13 @@ class Line(NamedTuple):
     width: int | None
     height: int | None
     found: Detections | Classification
-    frame: int | None = None
-    time: float | None = None
 
-    def __str__(self) -> str:
-        fields = {
-            "image": self.image,
-            **({} if self.frame is None else {"frame": self.frame, "time": self.time}),
-            "width": self.width,
-            "height": self.height,
-            **_fields_of(self.found),
-        }
-        return json.dumps(fields, ensure_ascii=False) + "\n"
+
+def format_line(image: str, size: tuple[int, int] | None, found: dict[str, Any], **frame: float) -> str:
+    """Return an image's line, with the fields in `found`. A video's frame also gives `frame` and `time`."""
+    width, height = size or (None, None)
+    fields = {"image": image, **frame, "width": width, "height": height, **found}
+    return json.dumps(fields, ensure_ascii=False) + "\n"
 
 
 def parse(text: str, path: Path) -> Iterator[Line]:
@@ -63,16 +58,19 @@ def parse(text: str, path: Path) -> Iterator[Line]:
         yield Line(image, width, height, found)
 
 
-def is_from_a_classifier(text: str) -> bool:
+def first_fields(text: str) -> set[str]:
+    """Return the names of the fields in the first line."""
     try:
-        return "label" in json.loads(text.lstrip().partition("\n")[0])
+        return set(json.loads(text.lstrip().partition("\n")[0]))
     except (ValueError, TypeError, RecursionError):
-        return False  # `parse` says what is wrong
+        return set()  # `parse` says what is wrong
 
 
-def _fields_of(found: Detections | Classification) -> dict[str, Any]:
-    if isinstance(found, Detections):
-        return {"boxes": found.boxes.tolist(), "scores": found.scores.tolist(), "labels": found.names}
+def detection_fields(found: Detections) -> dict[str, Any]:
+    return {"boxes": found.boxes.tolist(), "scores": found.scores.tolist(), "labels": found.names}
+
+
+def classification_fields(found: Classification) -> dict[str, Any]:
     if not found.classes:
         return {"label": None, "score": None}
     probabilities = dict(zip(found.classes, found.probabilities.tolist(), strict=True))

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from roaddet.core.task_table import spec_of_metrics
+
 ENOUGH_TRUTHS = 20  # boxes, or a classifier's images; a class with fewer is rare
 
 
@@ -23,9 +25,7 @@ def rare_classes(metrics: Mapping[str, Any]) -> dict[str, int]:
 
 def is_class_mean(metrics: Mapping[str, Any], name: str) -> bool:
     """Tell whether a score is a mean over classes. The others pool all boxes or images."""
-    if "accuracy" in metrics:
-        return name in ("F1", "precision", "recall", "AUC")
-    return name.startswith("AP")
+    return name in spec_of_metrics(metrics).class_means
 
 
 def rests_on_few(metrics: Mapping[str, Any], name: str) -> bool:

@@ -12,6 +12,7 @@ from roaddet.core.metadata import ModelMetadata
 from roaddet.models.classification.classifier import Classifier, head_parameters
 from roaddet.models.detection.dense_detector import DenseDetector
 from roaddet.models.downloads import fetch_state_dict
+from roaddet.models.families import family_of
 from roaddet.models.weights import is_ours, metadata_of, read_tensor_file
 
 _ALTERNATIVES = {
@@ -102,7 +103,7 @@ def _read_file(path: Path, wanted: ModelMetadata) -> tuple[dict[str, Tensor], Mo
     if earlier.task != wanted.task:
         raise UserError(f"model.pretrained={path} is for {earlier.task}, and this run for {wanted.task}.")
     if earlier.architecture != wanted.architecture:
-        key = "model" if earlier.task == "detection" else "model=timm model.network"
+        key = "model=timm model.network" if "network" in family_of(earlier).keys else "model"
         raise UserError(
             f"{path} holds a {earlier.architecture}, not a {wanted.architecture}. "
             f"Pass {key}={earlier.architecture}."

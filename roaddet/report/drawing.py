@@ -9,7 +9,7 @@ from importlib.metadata import distribution
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from roaddet.core.labelled import Classification, Detections, LabelledBoxes
+from roaddet.core.labelled import Detections, LabelledBoxes
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart. Black text shows on each.
 _COLOURS = ("#E69F00", "#56B4E9", "#F0E442", "#CC79A7", "#009E73", "#D55E00", "#3D9BD9", "#FFFFFF")
@@ -44,16 +44,6 @@ def draw_boxes(pixels: np.ndarray, labelled: LabelledBoxes) -> np.ndarray:
         draw.rectangle((left, top, left + width + 3, top + height + 2), fill=colour)
         draw.text((left + 2, top), caption, "black", font)
     return np.asarray(picture)
-
-
-def draw_found(pixels: np.ndarray, found: Detections | Classification) -> np.ndarray:
-    """A classifier's answer is a frame around the whole picture."""
-    if isinstance(found, Classification):
-        frame = np.array([[0, 0, pixels.shape[1] - 1, pixels.shape[0] - 1]])
-        found = Detections(
-            frame, np.array([found.probabilities.argmax()]), found.classes, np.array([found.score])
-        )
-    return draw_boxes(pixels, found)
 
 
 def contact_sheet(pictures: Sequence[np.ndarray], columns: int = 4, gap: int = 4) -> np.ndarray:

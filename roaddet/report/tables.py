@@ -7,6 +7,7 @@ from rich import box
 from rich.table import Column, Table
 
 from roaddet.core.console import console, counted, log
+from roaddet.core.task_table import spec_of_metrics
 from roaddet.metrics.support import ENOUGH_TRUTHS, rare_classes, rests_on_few
 
 _FIGURES = ("AP", "AP50", "AP75", "F1", "precision", "recall", "AUC")
@@ -14,14 +15,18 @@ _SIZES = {"AP small": "APs", "medium": "APm", "large": "APl"}
 _RARE_CLASSES_NAMED = 5
 
 
-def print_scores(metrics: Mapping[str, Any]) -> None:
+def print_detection_scores(metrics: Mapping[str, Any]) -> None:
     console.print(_table("class", metrics["per_class"], metrics, metrics.get("thresholds", {})))
-    if "accuracy" in metrics:
-        errors = f"{counted(metrics['errors'], 'error')} in {counted(metrics['images'], 'image')}"
-        log(f"Accuracy {metrics['accuracy']:.4f} ({errors}), kappa {figure(metrics['kappa'])}")
-    else:
-        _print_countries_and_sizes(metrics)
+    _print_countries_and_sizes(metrics)
     if note := support_note(metrics, [*_FIGURES, *_SIZES.values()]):
+        log(note)
+
+
+def print_classification_scores(metrics: Mapping[str, Any]) -> None:
+    console.print(_table("class", metrics["per_class"], metrics, {}))
+    errors = f"{counted(metrics['errors'], 'error')} in {counted(metrics['images'], 'image')}"
+    log(f"Accuracy {metrics['accuracy']:.4f} ({errors}), kappa {figure(metrics['kappa'])}")
+    if note := support_note(metrics):
         log(note)
 
 
@@ -31,7 +36,7 @@ def support_note(metrics: Mapping[str, Any], shown: Sequence[str] = _FIGURES) ->
     rows = metrics, *metrics["per_class"].values(), *metrics.get("per_country", {}).values()
     if not any(rests_on_few(row, name) for row in rows for name in shown):
         return ""
-    unit = "images" if "accuracy" in metrics else "boxes"
+    unit = spec_of_metrics(metrics).target_unit
     note = f"* Rests on fewer than {ENOUGH_TRUTHS} {unit}, or is a mean with such a class in it."
     return f"{note} Too few {unit}: {listed_counts(rare)}." if rare else note
 
@@ -68,7 +73,7 @@ def _table(
     def cells(figures: Mapping[str, Any]) -> list[str]:
         return [f"{figures['truths']:,}", *(_flagged(figures, name) for name in names)]
 
-    headings = ["images" if "accuracy" in total else "boxes", *names, *(["threshold"] if thresholds else [])]
+    headings = [spec_of_metrics(total).target_unit, *names, *(["threshold"] if thresholds else [])]
     columns = [Column(heading, justify="right", no_wrap=True) for heading in headings]
     table = Table(Column(title, overflow="fold"), *columns, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
     for name, figures in rows.items():

@@ -8,24 +8,33 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from roaddet.core.task_table import TaskSpec, task_spec
+from roaddet.core.files import read_text
+from roaddet.core.task_table import DETECTION, TASKS, TaskSpec, task_spec
 from roaddet.data.loading import load_dataset
+from roaddet.data.predictions import kind_of
+from roaddet.formats.detections_jsonl import first_fields
 
 if TYPE_CHECKING:
     from roaddet.augment.policy import Policy
+    from roaddet.config.commands import EvaluateSettings, PredictSettings, RunningSettings
     from roaddet.config.train import DataSettings, TrainSettings
     from roaddet.core.labelled import Record
     from roaddet.core.metadata import ModelMetadata
     from roaddet.data.dataset import Dataset
+    from roaddet.data.images.media import Media
     from roaddet.engine.task import Transform
+    from roaddet.formats.combination import Combination
     from roaddet.inference.parity import Parity
     from roaddet.inference.runtimes.base import Runtime
+    from roaddet.inference.streaming import Streaming
     from roaddet.metrics.scoring import Metrics
     from roaddet.models.contract import Model, Trainable
+    from roaddet.tasks.predicting import PredictOutput
 
 
 def find_task(name: str) -> Task:
@@ -34,8 +43,24 @@ def find_task(name: str) -> Task:
     return resolve_name(spec.class_path)(spec)
 
 
+def task_of_predictions(path: Path) -> Task:
+    """Return the task that a file of predictions is for. Only detections.jsonl can be other than boxes."""
+    fields = first_fields(read_text(path)) if kind_of(path) == "detections" else set()
+    return find_task(next((spec for spec in TASKS if spec.prediction_field in fields), DETECTION).name)
+
+
 def parity_of(name: str) -> Parity:
     return find_task(name).parity()
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Predictions lined up with labelled records, and their scores."""
+
+    records: Sequence[Record]
+    predictions: Sequence[Any]
+    metrics: Metrics
+    notes: Sequence[str] = ()
 
 
 class Task(ABC):
@@ -98,6 +123,19 @@ class Task(ABC):
         """
 
     @abstractmethod
+    def evaluate_weights(
+        self, predictor: Any, settings: EvaluateSettings, staging: Path, out: Path
+    ) -> Evaluation:
+        """Score this task's predictor. Any file that it fits goes into `staging`, and ends up in `out`."""
+
+    @abstractmethod
+    def evaluate_file(self, path: Path, settings: EvaluateSettings) -> Evaluation:
+        """Score a file of predictions."""
+
+    @abstractmethod
+    def print_scores(self, metrics: Metrics) -> None: ...
+
+    @abstractmethod
     def write_report(
         self,
         folder: Path,
@@ -111,7 +149,17 @@ class Task(ABC):
     ) -> None:
         """Write report.html and analysis.json. `weights` is the torch file that predicted, if one did."""
 
-    # Exporting
+    # Predicting and exporting
+
+    @abstractmethod
+    def predictor(
+        self, runtimes: Sequence[Runtime], settings: RunningSettings, combination: Combination | None
+    ) -> Streaming[Any]:
+        """Return what `roaddet.load` gives, with a runtime for each file of `settings.weights`."""
+
+    @abstractmethod
+    def output(self, predictor: Any, settings: PredictSettings, media: Media) -> PredictOutput[Any]:
+        """Return what makes the lines and drawings of `predict`."""
 
     @abstractmethod
     def parity(self) -> Parity:

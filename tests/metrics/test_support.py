@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 from roaddet.metrics.classification import score_classes
 from roaddet.metrics.scoring import score
 from roaddet.metrics.support import effective_truths, noise_margin, objective
-from roaddet.report.tables import print_scores
+from roaddet.report.tables import print_detection_scores
 from roaddet.tasks.contract import find_task
 from tests.helpers import found, record, write_image
 
@@ -38,7 +38,7 @@ def test_without_a_rare_class_the_objective_is_the_score_and_nothing_is_flagged(
     assert objective(metrics, "AP50") == metrics["AP50"]
     variance = metrics["AP50"] * (1 - metrics["AP50"]) * (1 / 40 + 1 / 20) / 4
     assert noise_margin(metrics, "AP50") == pytest.approx(variance**0.5)
-    print_scores(metrics)
+    print_detection_scores(metrics)
     assert "*" not in capsys.readouterr().out
 
 
@@ -49,7 +49,7 @@ def test_a_classifiers_mean_f1_is_weighted_and_its_accuracy_is_not():
 
 
 def test_the_table_flags_a_rare_class_and_the_means_with_it(capsys):
-    print_scores(score(*images(20, 1)))
+    print_detection_scores(score(*images(20, 1)))
     out = capsys.readouterr().out
     stars = {line.split()[0]: line.count("*") for line in out.splitlines() if line.strip()}
     assert (stars["D00"], stars["D10"], stars["D40"], stars["all"]) == (0, 0, 6, 3)
@@ -60,7 +60,7 @@ def test_a_precision_of_few_found_boxes_and_the_ap_of_a_rare_size_are_flagged(ca
     records, detections = images(2, 20, rare_truths=20)
     metrics = score([*records, record(("D00", [0, 0, 10, 10]))], [*detections, found()])
     assert metrics["per_class"]["D00"]["truths_by_size"] == {"APs": 1, "APm": 0, "APl": 40}
-    print_scores(metrics)
+    print_detection_scores(metrics)
     words = capsys.readouterr().out.split()
     assert [word for word in words if word.startswith("*")] == ["*1.000", "*0.000,", "*"]
 

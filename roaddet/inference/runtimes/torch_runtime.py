@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from roaddet.core.task_table import task_spec
 from roaddet.inference.runtimes.base import SETTING_UP, Outputs, Runtime
 from roaddet.inference.runtimes.cuda_graph import GraphedPass
 from roaddet.models.contract import Model, Trainable
@@ -39,7 +40,9 @@ class TorchRuntime(Runtime):
         chosen = choose_device(device)
         model = load_model(path).place_on(chosen)
         can_replay = (
-            chosen.type == "cuda" and isinstance(model, Trainable) and model.metadata.task == "detection"
+            chosen.type == "cuda"
+            and isinstance(model, Trainable)
+            and task_spec(model.metadata.task).finds_boxes
         )
         dtype = torch.float16 if half and chosen.type != "cpu" else torch.float32
         return (_GraphedInLongJobs if can_replay else TorchRuntime)(model, dtype)

@@ -12,19 +12,26 @@ from roaddet.core.errors import UserError
 from roaddet.data.balance import inverse_frequencies
 from roaddet.data.images.patches import are_patches
 from roaddet.data.loading import load_classification_dataset
-from roaddet.tasks.contract import Task
+from roaddet.report.tables import print_classification_scores
+from roaddet.tasks.classification import evaluation
+from roaddet.tasks.contract import Evaluation, Task
 
 if TYPE_CHECKING:
     from roaddet.augment.policy import Policy
+    from roaddet.config.commands import EvaluateSettings, PredictSettings, RunningSettings
     from roaddet.config.train import DataSettings, TrainSettings
     from roaddet.core.labelled import Record
     from roaddet.core.metadata import ModelMetadata
     from roaddet.data.dataset import Dataset
+    from roaddet.data.images.media import Media
     from roaddet.engine.task import Transform
+    from roaddet.formats.combination import Combination
     from roaddet.inference.parity import Parity
     from roaddet.inference.runtimes.base import Runtime
+    from roaddet.inference.streaming import Streaming
     from roaddet.metrics.scoring import Metrics
     from roaddet.models.contract import Model, Trainable
+    from roaddet.tasks.predicting import PredictOutput
 
 
 class ClassificationTask(Task):
@@ -95,10 +102,18 @@ class ClassificationTask(Task):
     def score_and_fit(
         self, model: Model, val: Sequence[Record], predictions: Sequence[Any], year: int | None
     ) -> Metrics:
-        from roaddet.metrics.classification import score_classes
+        return evaluation.score_patches(val, predictions, model.metadata.classes)
 
-        targets = np.concatenate([patch.labels for patch in val])
-        return score_classes(targets, np.stack(predictions), model.metadata.classes)
+    def evaluate_weights(
+        self, predictor: Any, settings: EvaluateSettings, staging: Path, out: Path
+    ) -> Evaluation:
+        return evaluation.evaluate_weights(predictor, settings)
+
+    def evaluate_file(self, path: Path, settings: EvaluateSettings) -> Evaluation:
+        return evaluation.evaluate_file(path, settings)
+
+    def print_scores(self, metrics: Metrics) -> None:
+        print_classification_scores(metrics)
 
     def write_report(
         self,
@@ -116,6 +131,18 @@ class ClassificationTask(Task):
         write_classification_report(
             folder, subject, notes, metrics, records, np.stack(predictions), history, _grad_cam(weights)
         )
+
+    def predictor(
+        self, runtimes: Sequence[Runtime], settings: RunningSettings, combination: Combination | None
+    ) -> Streaming[Any]:
+        from roaddet.tasks.classification.predicting import build_predictor
+
+        return build_predictor(runtimes, settings)
+
+    def output(self, predictor: Any, settings: PredictSettings, media: Media) -> PredictOutput[Any]:
+        from roaddet.tasks.classification.predicting import ClassificationOutput
+
+        return ClassificationOutput(settings)
 
     def parity(self) -> Parity:
         from roaddet.tasks.classification.parity import ClassificationParity
