@@ -51,9 +51,6 @@ def main() -> None:
         parser.error("give --data or ROADDET_TEST_DATA, a folder with china/ and labels/")
     if device == "cpu" and {"accuracy", "prediction"}.intersection(suites) and not python.exists():
         parser.error(f"{python} does not exist. `make benchmark` installs Ultralytics there")
-    for suite in suites:
-        if not _table_of(device, suite).search(read_text(options.page)):
-            parser.error(f"{options.page} has no `<!-- {device} {suite} -->` and `<!-- end -->` lines")
 
     for suite in suites:
         with tempfile.TemporaryDirectory() as scratch:
@@ -64,7 +61,11 @@ def main() -> None:
 
 
 def write_table(page: Path, device: str, suite: str, table: str) -> None:
-    write_text(page, _table_of(device, suite).sub(lambda _: table + "\n", read_text(page), count=1))
+    """Replace the suite's table, or add a section for it if the page has none."""
+    text = read_text(page)
+    if not _table_of(device, suite).search(text):
+        text += f"\n### {suite.capitalize()}\n\n<!-- {device} {suite} -->\n<!-- end -->\n"
+    write_text(page, _table_of(device, suite).sub(lambda _: table + "\n", text, count=1))
 
 
 def _table_of(device: str, suite: str) -> re.Pattern[str]:

@@ -1,7 +1,7 @@
 import pytest
 
-from benchmarks.__main__ import SUITES, write_table
-from tests.helpers import ROOT, write
+from benchmarks.__main__ import write_table
+from tests.helpers import write
 
 
 @pytest.mark.parametrize("before", ["", "| old |\n"])
@@ -12,6 +12,7 @@ def test_a_table_replaces_its_own_lines_and_no_others(tmp_path, before):
     assert page.read_text() == f"<!-- cpu a -->\n| \\1 |\n{rest}"
 
 
-def test_the_docs_have_a_place_for_every_suite():
-    page = (ROOT / "docs/benchmarks.md").read_text()
-    assert {page.count(f"<!-- {device} {name} -->\n") for device in SUITES for name in SUITES[device]} == {1}
+def test_a_suite_that_the_page_lacks_gets_a_section(tmp_path):
+    page = write(tmp_path / "page.md", "text\n")
+    write_table(page, "cuda", "models", "| a |")
+    assert page.read_text() == "text\n\n### Models\n\n<!-- cuda models -->\n| a |\n<!-- end -->\n"

@@ -54,11 +54,7 @@ class TrainerSettings(Schema):
     patience: Count | None = key(50, "epochs without a better score before stopping")
     val_every: Count = key(1, "epochs between validations")
     checkpoint_minutes: NonNegative = key(5, "at most, between saves of last.pt", Is.RESOURCE)
-    compile: bool | Auto = key(
-        "auto",
-        "torch.compile, which takes minutes to start: on in a GPU run of over half an hour",
-        Is.RESOURCE,
-    )
+    compile: bool = key(False, "torch.compile, which takes minutes to start", Is.RESOURCE)
     cuda_graphs: bool = key(
         True, "replay the network's kernels, unless norms are synchronised or memory is short", Is.RESOURCE
     )

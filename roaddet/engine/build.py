@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+from timm.layers import convert_sync_batchnorm
 
 from roaddet.config.train import TrainSettings
 from roaddet.core.console import log
@@ -21,13 +22,9 @@ from roaddet.engine.train_step import TrainStep
 from roaddet.models.contract import Trainable
 from roaddet.models.layers.gradient_checkpointing import enable_checkpointing
 from roaddet.models.layers.norms import freeze_norms, trains_on_one_image
-from roaddet.models.layers.sync_norm import synchronise_norms
 
 # With fewer images, a GPU's own batch-norm statistics are too noisy.
 _FEWEST_IMAGES_UNSYNCHRONISED = 8
-# An H100 trains D0 and D7 alike through about so many bytes of activations a second.
-_BYTES_A_SECOND = 1.5e11
-_MINUTES_TO_REPAY = 30
 
 
 @dataclass(frozen=True)
@@ -83,7 +80,6 @@ def plan_execution(
     model: Trainable,
     dtype: torch.dtype,
     batch_size: int,
-    image_count: int,
     dist_ctx: DistributedContext,
 ) -> Execution:
     trainer = settings.trainer
@@ -121,15 +117,8 @@ def plan_execution(
         )
 
     has_equal_micro_batches = batch_size % (micro_batches * dist_ctx.world_size) == 0
-    repays = (
-        is_cuda
-        and _minutes_on_a_gpu(settings, needs.plain * image_count / dist_ctx.world_size) > _MINUTES_TO_REPAY
-    )
-    wants_compile = repays if trainer.compile == "auto" else trainer.compile
-    # Ranks that compile other shapes might exchange their statistics in another order.
-    compiled = wants_compile and _can_compile(
-        trainer.compile is True, has_equal_micro_batches or not sync_bn, dist_ctx
-    )
+    if trainer.compile and (problem := compiler_problem(dist_ctx.device)):
+        raise UserError(f"trainer.compile=true, but torch.compile does not work here: {problem}.")
     # A graph keeps its activations for good, and validation needs room beside them.
     fits = not checkpointing and memory.leaves_room_to_validate(math.ceil(share / micro_batches), needs, room)
     # Synchronised norms talk to the other ranks in mid-pass, and a graph has one shape.
@@ -142,27 +131,7 @@ def plan_execution(
     )
     # Trying each convolution's kernels can take a minute, and has not been run together with graphs.
     autotunes = settings.is_long_run and not graphs if trainer.autotune == "auto" else trainer.autotune
-    return Execution(micro_batches, checkpointing, compiled, graphs, autotunes and is_cuda, sync_bn)
-
-
-def _minutes_on_a_gpu(settings: TrainSettings, bytes_an_epoch: float) -> float:
-    """Roughly how long the run takes on a fast card."""
-    epochs, minutes = settings.length
-    return min(minutes or math.inf, (epochs or math.inf) * bytes_an_epoch / _BYTES_A_SECOND / 60)
-
-
-def _can_compile(is_demanded: bool, has_one_shape: bool, dist_ctx: DistributedContext) -> bool:
-    problem = (
-        None
-        if has_one_shape
-        else "synchronised batch norm needs a batch that splits into equal micro-batches"
-    )
-    problem = problem or next(filter(None, dist_ctx.all_gather(compiler_problem(dist_ctx.device))), None)
-    if problem and is_demanded:
-        raise UserError(f"trainer.compile=true, but torch.compile does not work here: {problem}.")
-    if problem:
-        log(f"Training without torch.compile, which would be faster: {problem}.")
-    return not problem
+    return Execution(micro_batches, checkpointing, trainer.compile, graphs, autotunes and is_cuda, sync_bn)
 
 
 def build_train_step(
@@ -180,7 +149,8 @@ def build_train_step(
     )
     # After the learner has made its copy for the average, which is only ever scored and saved.
     if execution.sync_bn:
-        synchronise_norms(model, dist_ctx.device_group, execution.compiled)
+        # Not torch's converter, which drops the activation that timm folds into its norm layers.
+        convert_sync_batchnorm(model, dist_ctx.device_group)
     for part in [model] if settings.model.freeze_norms else model.stem() * settings.freezes_stem:
         freeze_norms(part)
     if execution.compiled:

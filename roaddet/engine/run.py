@@ -59,7 +59,10 @@ def distributed_run(launch_env: LaunchEnv, settings: TrainSettings) -> Iterator[
 
 
 def run_single_process(job: Job) -> None:
-    run_training(job, DistributedContext(choose_device(job.settings.trainer.device)))
+    device = choose_device(job.settings.trainer.device)
+    # Seeds and CUDA graphs go to the current GPU. A negative index changes nothing.
+    with torch.cuda.device(device if device.type == "cuda" else -1):
+        run_training(job, DistributedContext(device))
 
 
 def run_training(job: Job, dist_ctx: DistributedContext) -> None:
@@ -92,7 +95,7 @@ def _train(job: Job, dist_ctx: DistributedContext) -> RunState:
     metadata = checkpoint.metadata if checkpoint else task.build_metadata(settings, job.train, mean, std)
     state = checkpoint.state if checkpoint else RunState(len(store.records), _batch_size(job, dist_ctx))
     model = build_model(task, settings, metadata, store.records, dist_ctx, pretrained=checkpoint is None)
-    execution = plan_execution(settings, model, dtype, state.batch_size, state.image_count, dist_ctx)
+    execution = plan_execution(settings, model, dtype, state.batch_size, dist_ctx)
     train_step = build_train_step(settings, model, dtype, execution, dist_ctx)
     if checkpoint:
         train_step.load_state_dict(checkpoint.train_step, checkpoint.ema)

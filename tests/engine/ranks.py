@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from timm.layers import convert_sync_batchnorm
 
 from roaddet.augment.sample import Sample
 from roaddet.core.launch_env import LaunchEnv
@@ -19,7 +20,6 @@ from roaddet.engine.train_step import TrainStep
 from roaddet.models.factory import build_detector
 from roaddet.models.layers.gradient_checkpointing import enable_checkpointing
 from roaddet.models.layers.norms import freeze_norms
-from roaddet.models.layers.sync_norm import synchronise_norms
 from roaddet.tasks.contract import find_task
 from tests.helpers import CLASSES, metadata
 
@@ -60,7 +60,7 @@ def one_update(dist_ctx, options, val):
         if "frozen" in options:
             micro_batches = [collate([sample]) for sample in samples]
         else:
-            synchronise_norms(detector, dist_ctx.device_group, compiled="plain" in options)
+            convert_sync_batchnorm(detector, dist_ctx.device_group)
         if "compiled" in options:
             compile_blocks(detector.blocks()[:2])
         for block in detector.blocks() if "checkpointing" in options else []:

@@ -17,13 +17,12 @@ def on_gpu(*values):
     ("device", "size", "options", "tolerance"),
     [
         ("cpu", 2, "frozen", 1e-4),
-        ("cpu", 2, "plain", 1e-2),
-        pytest.param("cpu", 2, "plain+checkpointing", 1e-2, marks=pytest.mark.slow),
+        pytest.param("cpu", 2, "frozen+checkpointing", 1e-4, marks=pytest.mark.slow),
         on_gpu("cuda", 1, "frozen+graphs", 1e-4),  # NCCL
-        on_gpu("cuda", 1, "plain+compiled", 1e-2),
+        on_gpu("cuda", 1, "synchronised+compiled", 1e-2),
         on_gpu("cuda", 2, "synchronised", 1e-2),  # NCCL, given two cards
         on_gpu("cuda:0", 2, "frozen+graphs", 1e-4),
-        on_gpu("cuda:0", 2, "plain+compiled", 1e-2),
+        on_gpu("cuda:0", 2, "synchronised+compiled", 1e-2),
         on_gpu("cuda:0", 2, "synchronised+checkpointing", 1e-2),
     ],
 )

@@ -30,7 +30,7 @@ def context_of(ranks, device="cuda"):
 
 @pytest.fixture
 def plan(monkeypatch):
-    """An image has 1 GB of activations, so an epoch of 1,000 takes a fast card 7 seconds."""
+    """An image has 1 GB of activations."""
 
     def plan(*keys, device="cuda", ranks=1, room=100, batch=8, compiler_problem=None):
         monkeypatch.setattr(memory, "measure_activations", lambda *_: memory.ActivationBytes(GB, GB // 5))
@@ -38,7 +38,7 @@ def plan(monkeypatch):
         monkeypatch.setattr(build, "compiler_problem", lambda _: compiler_problem)
         detector = SimpleNamespace(metadata=metadata(), blocks=list, device="cpu")
         settings = load_settings("train", TrainSettings, ["model=d0", "trainer.epochs=10", *keys])
-        execution = plan_execution(settings, detector, torch.bfloat16, batch, 1000, context_of(ranks, device))
+        execution = plan_execution(settings, detector, torch.bfloat16, batch, context_of(ranks, device))
         return execution.micro_batches, {name for name, value in vars(execution).items() if value is True}
 
     return plan
@@ -58,10 +58,6 @@ def plan(monkeypatch):
         (["trainer.epochs=100"], {"room": 11}, 1, {"autotuned"}),
         (["trainer.epochs=100", "trainer.autotune=false"], {"room": 11}, 1, set()),
         (["trainer.autotune=true"], {}, 1, {"graphs", "autotuned"}),
-        (["trainer.epochs=300"], {}, 1, {"graphs", "compiled"}),
-        (["trainer.epochs=300", "trainer.minutes=20"], {}, 1, {"graphs"}),
-        (["trainer.epochs=300"], {"compiler_problem": "no C compiler"}, 1, {"graphs"}),
-        (["trainer.epochs=300"], {"device": "cpu"}, 1, set()),
     ],
 )
 def test_each_fast_path_is_taken_where_it_is_safe_and_pays(plan, keys, machine, micro_batches, means):
@@ -79,11 +75,9 @@ def test_each_fast_path_is_taken_where_it_is_safe_and_pays(plan, keys, machine, 
         (["model.freeze_norms=true"], {"batch": 4}, {"graphs"}),
         (["experiment=paper_d0"], {"batch": 80}, {"sync_bn"}),
         (["experiment=paper_retinanet", "model=retinanet_vgg19"], {"batch": 24}, {"sync_bn"}),
-        (["trainer.epochs=null", "trainer.minutes=60"], {"batch": 8}, {"sync_bn", "compiled"}),
-        (["trainer.epochs=null", "trainer.minutes=60"], {"batch": 7}, {"sync_bn"}),
     ],
 )
-def test_two_gpus_synchronise_norms_for_small_pieces_and_in_the_papers_recipes(plan, keys, machine, means):
+def test_two_gpus_synchronise_norms_for_small_micro_batches_and_in_recipes(plan, keys, machine, means):
     assert plan(*keys, ranks=2, **machine)[1] == means
 
 

@@ -112,6 +112,11 @@ def test_an_update_never_waits_for_the_gpu(architecture, loss, optim, dtype):
     assert report.read()["box"] > 0
 
 
+def compile_with(backend, function, options, compile=torch.compile, **keys):
+    options = options if backend == "inductor" else None
+    return compile(function, backend=backend, fullgraph=True, options=options, **keys)
+
+
 def compile_and_checkpoint(detector, compiled=3):
     compile_blocks(detector.blocks()[:compiled])
     for block in detector.blocks():
@@ -140,7 +145,7 @@ def assert_learns_like_the_plain_network(architecture, loss, device, speed_up):
 )
 def test_a_whole_compiled_network_learns_what_the_plain_one_does(architecture, loss, backend, monkeypatch):
     """D0 is traced in both directions, but generating its code would take minutes."""
-    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend, fullgraph=True))
+    monkeypatch.setattr(torch, "compile", partial(compile_with, backend))
     assert_learns_like_the_plain_network(
         architecture, loss, CPU, partial(compile_and_checkpoint, compiled=None)
     )
@@ -148,10 +153,10 @@ def test_a_whole_compiled_network_learns_what_the_plain_one_does(architecture, l
 
 def test_a_run_that_prepares_its_kernels_ends_with_the_same_weights(tiny, monkeypatch, capsys):
     keys = [*tiny, "trainer.device=cpu", "trainer.epochs=1", "model.drop_path=0.2"]
-    plain, seen, rehearse = roaddet.train(*keys), [], TrainStep.rehearse
+    plain, seen, warm_up = roaddet.train(*keys), [], TrainStep.warm_up
     monkeypatch.setattr(training_run, "plan_execution", lambda *_: Execution(1, False, False, False, True))
     monkeypatch.setattr(
-        TrainStep, "rehearse", lambda *a: seen.append(torch.backends.cudnn.benchmark) or rehearse(*a)
+        TrainStep, "warm_up", lambda *a: seen.append(torch.backends.cudnn.benchmark) or warm_up(*a)
     )
     prepared = roaddet.train(*keys)
     assert (seen, torch.backends.cudnn.benchmark) == ([True], False)

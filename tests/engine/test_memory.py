@@ -2,13 +2,13 @@ import copy
 
 import pytest
 import torch
+from timm.layers import convert_sync_batchnorm
 
 from roaddet.engine.performance.memory import ActivationBytes, fit_batch, measure_activations
 from roaddet.models.contract import Targets
 from roaddet.models.factory import build_detector
 from roaddet.models.layers.gradient_checkpointing import enable_checkpointing
 from roaddet.models.layers.norms import batch_norms
-from roaddet.models.layers.sync_norm import synchronise_norms
 from tests.helpers import assert_same_tensors, metadata
 
 FAMILIES = ["roadnet_n", "d0", "retinanet_resnet50", "retinanet_vgg19"]
@@ -103,7 +103,7 @@ def test_conversion_to_synchronised_norms_changes_no_output(architecture):
         )
     converted = copy.deepcopy(detector)
     parameters = list(converted.parameters())
-    synchronise_norms(converted)
+    convert_sync_batchnorm(converted)
     assert all(isinstance(norm, torch.nn.SyncBatchNorm) for norm in batch_norms(converted))
     assert all(a is b for a, b in zip(parameters, converted.parameters(), strict=True))
     assert list(converted.state_dict()) == list(detector.state_dict())

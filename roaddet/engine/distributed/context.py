@@ -17,7 +17,7 @@ from roaddet.core.errors import Interrupted, JobFailed, describe_failure, first_
 from roaddet.core.launch_env import LaunchEnv
 from roaddet.core.signals import handling
 from roaddet.engine.distributed.watchdog import Watchdog
-from roaddet.models.devices import choose_device
+from roaddet.models.devices import choose_device, require_usable_gpus
 
 Value = TypeVar("Value")
 
@@ -145,6 +145,7 @@ def init_distributed(launch_env: LaunchEnv, device_name: str) -> Iterator[Distri
 
 
 def _build_context(launch_env: LaunchEnv, device_name: str) -> DistributedContext:
+    require_usable_gpus(device_name)
     device = choose_device(device_name)
     gpu = None
     if device.type == "cuda":
