@@ -26,11 +26,11 @@ def _is_among(key: str, patterns: str) -> bool:
 
 
 def _trains_no_network(s: TrainSettings) -> bool:
-    return _votes_on_files(s) if s.model.name == "vote" else s.model.family.is_fitted
+    return _votes_on_files(s) if s.model.family.combines_members else s.model.family.is_fitted
 
 
 def _votes_on_files(s: TrainSettings) -> bool:
-    return s.model.name == "vote" and all(member.endswith(".pt") for member in s.model.members)
+    return s.model.family.combines_members and all(member.endswith(".pt") for member in s.model.members)
 
 
 def _classifier_lacks(s: TrainSettings, part: Callable[["Classifier"], object]) -> bool:
@@ -55,7 +55,7 @@ _TRAIN = (
     Rule(_LOOP_KEYS, _trains_no_network, f"{_TO_MODEL}, which is fitted in one go. Leave it out"),
     Rule(
         "trainer.epochs",
-        lambda s: s.model.name == "lbp_cascade" and (s.trainer.epochs or 0) > s.model.stages,
+        lambda s: "stages" in s.model.family.keys and (s.trainer.epochs or 0) > s.model.stages,
         "beyond model.stages={s.model.stages}, as a cascade's epochs are its stages. Raise that, up to 16",
     ),
     Rule(
@@ -65,7 +65,7 @@ _TRAIN = (
     ),
     Rule(
         "model.lr_factor model.drop_path model.freeze_* model.label_smoothing",
-        lambda s: s.model.name == "vote",
+        lambda s: s.model.family.combines_members,
         "to a vote. Train each member with it, and list their .pt files in model.members",
     ),
     Rule(

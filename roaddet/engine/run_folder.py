@@ -92,7 +92,7 @@ class RunFolder:
                 self._write_config()
             if not self._draws_scenes:
                 self._output(DEMO).clear()
-            if self._settings.model.name != "vote":  # which has just trained them
+            if not self._settings.model.family.combines_members:  # a vote has just trained its own
                 self.remove_members()
         self._output(TRAIN).reserve([*_FILES[1:], *more_files])
 

@@ -27,7 +27,13 @@ class Family:
     task: TaskName = "detection"
     has_coco_weights: bool = False
     long_run_drop_path: float = 0.0
-    is_fitted: bool = False  # in one go, so it has no training loop, gradient or ONNX graph
+    baseline_path: str = ""  # of the `Baseline` that fits it, if the training loop does not
+    combines_members: bool = False  # which are whole models, each trained and run by itself
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether it is fitted in one go, and so has no training loop, gradient or ONNX graph."""
+        return bool(self.baseline_path)
 
     @property
     def has_anchors(self) -> bool:
@@ -71,21 +77,27 @@ FAMILIES = [
         ("pretrained", "lr_factor", "freeze_stem", *_ANCHOR_KEYS),  # VGG has no residual branch or batch norm
     ),
     Family(("ssd_mobilenet",), "roaddet.models.detection.ssd:Ssd"),
-    Family(("lbp_cascade",), "roaddet.models.detection.cascade:Cascade", ("stages",), is_fitted=True),
+    Family(
+        ("lbp_cascade",),
+        "roaddet.models.detection.cascade:Cascade",
+        ("stages",),
+        baseline_path="roaddet.baselines.lbp_cascade:CascadeBaseline",
+    ),
     CLASSIFIER,
     Family(
         ("stack",),
         "roaddet.models.classification.ensembles:Stack",
         ("pretrained", "segmentation", "members", "learner", "trees", "folds"),
         "classification",
-        is_fitted=True,
+        baseline_path="roaddet.baselines.stack:StackBaseline",
     ),
     Family(
         ("vote",),
         "roaddet.models.classification.ensembles:Vote",
         ("pretrained", "segmentation", "members", "combine"),
         "classification",
-        is_fitted=True,
+        baseline_path="roaddet.baselines.vote:VoteBaseline",
+        combines_members=True,
     ),
 ]
 

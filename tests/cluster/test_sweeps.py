@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import time
 
 import psutil
 import pytest
@@ -92,6 +93,30 @@ def test_the_slurm_launcher_asks_for_nodes_gpus_and_requeue(tmp_path, monkeypatc
     assert "no such partition" in roaddet.sweep(*launcher, "seed=0,1").failures["launcher"]
     wanted = ("nodes=4", "gpus-per-node=8", "ntasks-per-node=8", "requeue", "signal=USR2@120", "array=0-1%2")
     assert {f"#SBATCH --{option}" for option in wanted} <= set((tmp_path / "script").read_text().splitlines())
+
+
+def test_a_missing_srun_is_the_launchers_failure(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "srun" in roaddet.sweep("hydra/launcher=slurm", "seed=0,1").failures["launcher"]
+
+
+def test_a_submitted_job_that_fails_stores_its_result_and_exits_with_status_1(tmp_path, monkeypatch):
+    """Against a stand-in for sbatch that runs the script at once. Slurm shows status 0 as COMPLETED."""
+    job = "SLURM_JOB_ID=7 bash script; echo $? > status"
+    for name, body in (
+        ("srun", 'while [ "${1#--}" != "$1" ]; do [ "$1" = --unbuffered ] || shift; shift; done; exec "$@"'),
+        ("sacct", ""),
+        ("sbatch", f'cp "$1" script; ({job}) > job.log 2>&1 & echo Submitted batch job 7'),
+    ):
+        write(tmp_path / "bin" / name, f"#!/bin/sh\n{body}\n").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    failures = roaddet.sweep("hydra/launcher=slurm", "data.train=missing").failures
+    assert list(failures) == ["job"]
+    assert "missing" in failures["job"]
+    status = tmp_path / "status"
+    while not (status.exists() and status.read_text()):
+        time.sleep(0.05)
+    assert status.read_text() == "1\n"
 
 
 def test_a_sweep_under_torchrun_is_refused(monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import roaddet
-from roaddet.baselines.fitting import _read_patterns
+from roaddet.baselines.lbp_cascade import _read_patterns
 from roaddet.config.compose import load_settings, to_overrides
 from roaddet.config.train import TrainSettings
 from roaddet.data.audit.split_findings import compare_splits

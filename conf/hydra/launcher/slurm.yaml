@@ -13,5 +13,8 @@ signal_delay_s: 120
 max_num_timeout: 20
 additional_parameters:
   requeue: true
-setup:  # Slurm 22.05 and 23.02 do not hand cpus_per_task on to srun
+setup:
+  # A failed job's rank 0 exits with status 1, which must not end the others before they store their results.
+  - export SLURM_KILL_BAD_EXIT=0
+  # Slurm 22.05 and 23.02 do not hand cpus_per_task on to srun.
   - '[ -z "$SLURM_CPUS_PER_TASK" ] || export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK'

@@ -11,13 +11,14 @@ from roaddet.core.labelled import Classification, Detections
 from roaddet.formats import detections_jsonl
 from roaddet.inference.class_predictor import ClassPredictor
 from roaddet.inference.runtimes.base import Runtime
+from roaddet.models.families import family_of
 from roaddet.report.drawing import draw_boxes
 from roaddet.tasks.predicting import PredictOutput
 
 
 def build_predictor(runtimes: Sequence[Runtime], settings: RunningSettings) -> ClassPredictor:
     mirrors = bool(settings.tta)
-    votes: list[Any] = [runtime for runtime in runtimes if runtime.metadata.architecture == "vote"]
+    votes: list[Any] = [runtime for runtime in runtimes if family_of(runtime.metadata).combines_members]
     if not votes:
         if settings.combine and len(runtimes) == 1:
             raise UserError("combine= applies to several classifiers, as in weights=[A,B].")

@@ -1,4 +1,4 @@
-"""One of the processes that `run_in_processes` starts."""
+"""The entry point of each process that `run_in_processes` starts."""
 
 import os
 import pickle
@@ -20,7 +20,7 @@ _SECONDS_BETWEEN_POLLS = 0.2
 _SECONDS_FOR_FIRST_ERROR = 5
 
 
-def main(exchange: Path, parent: int, rank: int, size: int) -> int:
+def main(exchange: Path, parent: int, rank: int, world_size: int) -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # until training begins there is nothing to save
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
     print_any_name()
@@ -28,10 +28,10 @@ def main(exchange: Path, parent: int, rank: int, size: int) -> int:
         from roaddet.engine.run import distributed_run, run_single_process, run_training
 
         job = pickle.loads((exchange / "job").read_bytes())
-        if size == 1:
+        if world_size == 1:
             run_single_process(job)
         else:
-            launch_env = LaunchEnv(rank, size, rank, f"file://{exchange / 'store'}")
+            launch_env = LaunchEnv(rank, world_size, rank, f"file://{exchange / 'store'}")
             with distributed_run(launch_env, job.settings) as dist_ctx:
                 run_training(job, dist_ctx)
     except (Exception, KeyboardInterrupt) as error:

@@ -1,4 +1,4 @@
-"""Running a job's processes on one node, with torch.distributed.elastic.
+"""Starting a job's ranks on one node, with torch.distributed.elastic.
 
 Each runs `rank.py` and gets the job as a value. Replaying the command line, or `multiprocessing`, would
 restart a sweep or a user's script in each.
@@ -22,21 +22,21 @@ from roaddet.engine.job import Job
 _SECONDS_BETWEEN_POLLS = 0.05
 
 
-def run_in_processes(job: Job, count: int) -> None:
-    """Returns when all have finished. If one fails, ends the others and raises its error."""
+def run_in_processes(job: Job, world_size: int) -> None:
+    """Train `job` and wait for its ranks. If one fails, end the others and raise its error."""
     logging.getLogger("torch.distributed.elastic.multiprocessing").setLevel(logging.CRITICAL)
     from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, SubprocessContext
 
-    defaults = {"OMP_NUM_THREADS": str(max(1, usable_cores() // count))}
+    defaults = {"OMP_NUM_THREADS": str(max(1, usable_cores() // world_size))}
     if sys.platform == "linux":
         defaults["GLOO_SOCKET_IFNAME"] = "lo"
     python_path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    environments = {rank: defaults | dict(os.environ) | python_path for rank in range(count)}
+    environments = {rank: defaults | dict(os.environ) | python_path for rank in range(world_size)}
 
     with tempfile.TemporaryDirectory(prefix="roaddet-") as exchange:
         Path(exchange, "job").write_bytes(pickle.dumps(job))
-        command = "-P", "-m", "roaddet.commands.rank", exchange, os.getpid()
-        arguments = {rank: (*command, rank, count) for rank in range(count)}
+        command = "-P", "-m", "roaddet.engine.distributed.rank", exchange, os.getpid()
+        arguments = {rank: (*command, rank, world_size) for rank in range(world_size)}
         ranks = SubprocessContext("rank", sys.executable, arguments, environments, DefaultLogsSpecs(exchange))
 
         def forward(number: int) -> None:
@@ -55,7 +55,7 @@ def run_in_processes(job: Job, count: int) -> None:
 
 
 def _first_cause(exchange: Path, first_failure: Any) -> BaseException:
-    """A rank that died says nothing, and what the others say only follows from its death."""
+    """Return the error that began a failure. A killed rank leaves none, and the others' only follow."""
     rank, status = first_failure.local_rank, first_failure.exitcode
     if -status in STOP_SIGNALS:
         return Interrupted("Stopped before training began.", -status)
