@@ -16,10 +16,11 @@ def compile_blocks(blocks: Sequence[nn.Module]) -> None:
     """Compile each block alone, so that repeated ones are compiled once. Parameters keep their names."""
     torch.compiler.config.recompile_limit = torch.compiler.config.accumulated_recompile_limit = _MOST_VARIANTS
     torch._dynamo.config.optimize_ddp = False  # gradients are exchanged between the blocks anyway
-    # Inductor's own launcher holds the GIL while it waits, which would silence the watchdog's heartbeat.
-    options = {"use_static_cuda_launcher": False}
     for block in blocks:
-        block.forward = torch.compile(block.forward, dynamic=False, options=options)
+        # Inductor's own launcher holds the GIL while it waits, which would silence the watchdog's heartbeat.
+        block.forward = torch.compile(
+            block.forward, dynamic=False, options={"use_static_cuda_launcher": False}
+        )
 
 
 def compiler_problem(device: torch.device) -> str | None:
