@@ -43,17 +43,16 @@ class Execution:
         return self.compiled or self.autotuned
 
     def __str__(self) -> str:
-        means = {
+        options = {
             "synchronised batch norm": self.sync_bn,
             "gradient checkpointing": self.checkpointing,
             "torch.compile": self.compiled,
             "CUDA graphs": self.graphs,
             "cuDNN autotuning": self.autotuned,
         }
-        used = " and ".join(name for name, is_used in means.items() if is_used)
-        return (f" in {self.micro_batches} micro-batches" if self.micro_batches > 1 else "") + (
-            f" with {used}" if used else ""
-        )
+        used = " and ".join(name for name, is_used in options.items() if is_used)
+        split = f" in {self.micro_batches} micro-batches" if self.micro_batches > 1 else ""
+        return f"{split} with {used}" if used else split
 
 
 def build_model(
@@ -147,12 +146,15 @@ def build_train_step(
     train_step = TrainStep(
         model, optimizer, trainer.ema_decay, trainer.clip_norm, dist_ctx, dtype == torch.float16
     )
-    # After the learner has made its copy for the average, which is only ever scored and saved.
+    # After the train step has made its copy for the EMA, which is only ever scored and saved.
     if execution.sync_bn:
         # Not torch's converter, which drops the activation that timm folds into its norm layers.
         convert_sync_batchnorm(model, dist_ctx.device_group)
-    for part in [model] if settings.model.freeze_norms else model.stem() * settings.freezes_stem:
-        freeze_norms(part)
+    if settings.model.freeze_norms:
+        freeze_norms(model)
+    elif settings.freezes_stem:
+        for layer in model.stem():
+            freeze_norms(layer)
     if execution.compiled:
         compile_blocks(model.blocks())
     if execution.checkpointing:

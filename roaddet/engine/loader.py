@@ -41,7 +41,7 @@ class BatchPlan:
     micro_batches: int
     seed: int
     rank: int = 0
-    ranks: int = 1
+    world_size: int = 1
     weights: np.ndarray | None = None  # how often each image comes, relative to the others
 
     @property
@@ -54,15 +54,15 @@ class BatchPlan:
 
     @property
     def largest_micro_batch(self) -> int:
-        return math.ceil(self.batch_size / self.ranks / self.micro_batches)
+        return math.ceil(self.batch_size / self.world_size / self.micro_batches)
 
     def sample_numbers(self, first_step: int) -> Iterator[list[int]]:
-        """Those of each of this rank's micro-batches, from `first_step` on."""
+        """Yield the sample numbers of each of this rank's micro-batches, from `first_step` on."""
         for step in itertools.count(first_step):
             numbers = np.arange(step * self.batch_size, (step + 1) * self.batch_size)
             yield from (
                 micro_batch.tolist()
-                for micro_batch in np.array_split(numbers[self.rank :: self.ranks], self.micro_batches)
+                for micro_batch in np.array_split(numbers[self.rank :: self.world_size], self.micro_batches)
             )
 
     def image_of(self, sample_number: int) -> int:
@@ -71,7 +71,7 @@ class BatchPlan:
 
 
 class TrainingImages(Dataset[MicroBatch | UserError]):
-    """Indexed by a list of sample numbers."""
+    """The training set, which gives a micro-batch for a list of sample numbers."""
 
     def __init__(self, store: PixelStore, augmentation: Transform, plan: BatchPlan) -> None:
         self.store = store
@@ -107,7 +107,7 @@ class TrainingImages(Dataset[MicroBatch | UserError]):
             num_workers=workers,
             pin_memory=pin_memory,
             worker_init_fn=_prepare_worker,
-            # Forked workers share the cached pictures; spawned ones would each get a copy.
+            # Forked workers share the cached images; spawned ones would each get a copy.
             multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
         )
         micro_batches = iter(loader)
@@ -153,7 +153,7 @@ def _prepare_worker(_: int) -> None:
 
 
 def _end_workers(iterator: Any) -> None:
-    """They ignore SIGTERM, so one that an error left running would hang the process as it exits."""
+    """Kill the workers. They ignore SIGTERM, so one left running would hang the process as it exits."""
     iterator._shutdown_workers()
     for worker in iterator._workers:
         worker.kill()

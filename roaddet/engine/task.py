@@ -1,7 +1,8 @@
-"""What the engine needs of a task. `roaddet.tasks.contract.Task` explains each method."""
+"""What the engine needs of a task. `roaddet.tasks.contract.Task` adds the rest."""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -24,26 +25,38 @@ Transform = Callable[["Sample", "np.random.Generator", Iterator["Sample"]], "Sam
 
 
 class TrainingTask(Protocol):
-    chosen_on_validation: str
+    chosen_on_validation: str = "the epoch"  # for the note that a run's own scores are optimistic
 
-    def build_metadata(
-        self, settings: TrainSettings, train: Dataset, mean: Any, std: Any
-    ) -> ModelMetadata: ...
+    @abstractmethod
+    def build_metadata(self, settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:
+        """Describe a new run's model. `mean` and `std` are those of the training images."""
 
+    @abstractmethod
     def build_model(
         self, settings: TrainSettings, metadata: ModelMetadata, records: Sequence[Record], pretrained: str
-    ) -> Trainable: ...
+    ) -> Trainable:
+        """Build the model that will train on `records`. `pretrained` is a value of `model.pretrained`."""
 
-    def augmentation(self, settings: TrainSettings, metadata: ModelMetadata, policy: Policy) -> Transform: ...
+    @abstractmethod
+    def augmentation(self, settings: TrainSettings, metadata: ModelMetadata, policy: Policy) -> Transform:
+        """Return the function that makes a training sample of the model's input size."""
 
+    @abstractmethod
     def predict_records(
-        self, runtime: Runtime, records: Sequence[Record], on_image: Callable[[], None] = ...
-    ) -> list[Any]: ...
+        self, runtime: Runtime, records: Sequence[Record], on_image: Callable[[], None] = lambda: None
+    ) -> list[Any]:
+        """Return a prediction for each record, in the form that scoring and the report take."""
 
+    @abstractmethod
     def score_and_fit(
         self, model: Model, val: Sequence[Record], predictions: Sequence[Any], year: int | None
-    ) -> Metrics: ...
+    ) -> Metrics:
+        """Score a model in training, and store in its metadata whatever is fitted on the validation set.
 
+        The metrics hold the row's monitors, `truths` (the count of targets), and the same in `per_class`.
+        """
+
+    @abstractmethod
     def write_report(
         self,
         folder: Path,
@@ -54,4 +67,5 @@ class TrainingTask(Protocol):
         predictions: Sequence[Any],
         history: Sequence[dict[str, float]] = (),
         weights: Path | None = None,
-    ) -> None: ...
+    ) -> None:
+        """Write report.html and analysis.json. `weights` is the torch file that predicted, if one did."""

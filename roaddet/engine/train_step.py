@@ -1,4 +1,4 @@
-"""A model with everything that changes it: optimiser, loss scaler and moving average."""
+"""A model with everything that changes it: optimiser, loss scaler and EMA."""
 
 import math
 import warnings
@@ -23,22 +23,22 @@ warnings.filterwarnings("ignore", message="Grad strides do not match bucket view
 class StepReport:
     """An update's loss terms, on their way to the host. Only reading them waits for the device."""
 
-    def __init__(self, terms: dict[str, Tensor], is_sound: Tensor) -> None:
+    def __init__(self, terms: dict[str, Tensor], is_finite: Tensor) -> None:
         self._names = list(terms)
         # Only CUDA has the event below. Elsewhere the copy must wait, or it would be read before it arrives.
-        self._values = torch.stack([is_sound.float(), *terms.values()]).to(
-            "cpu", non_blocking=is_sound.is_cuda
+        self._values = torch.stack([is_finite.float(), *terms.values()]).to(
+            "cpu", non_blocking=is_finite.is_cuda
         )
         self._arrival = (
-            torch.cuda.current_stream(is_sound.device).record_event() if is_sound.is_cuda else None
+            torch.cuda.current_stream(is_finite.device).record_event() if is_finite.is_cuda else None
         )
 
     def read(self) -> dict[str, float] | None:
-        """None if the update was skipped because its loss was not finite."""
+        """Return the terms, or None if the update was skipped because its loss was not finite."""
         if self._arrival:
             self._arrival.synchronize()
-        is_sound, *terms = self._values.tolist()
-        return dict(zip(self._names, terms, strict=True)) if is_sound else None
+        is_finite, *terms = self._values.tolist()
+        return dict(zip(self._names, terms, strict=True)) if is_finite else None
 
 
 class _WithLoss(nn.Module):
@@ -62,8 +62,9 @@ class TrainStep:
         dist_ctx: DistributedContext,
         scale_loss: bool = False,
     ) -> None:
-        """`optimizer` must be fused: only those skip a step without asking the host.
+        """Wrap a model for training.
 
+        `optimizer` must be fused: only those skip a step without asking the host.
         `scale_loss` is for fp16, in which small gradients would vanish.
         """
         self.model = model.train()
@@ -84,7 +85,7 @@ class TrainStep:
 
     @property
     def ema(self) -> Any:
-        """The moving average of the model, in eval mode. This is what gets scored and shipped."""
+        """The EMA of the model, in eval mode. This is what gets scored and shipped."""
         return self._ema.model
 
     def update(
@@ -114,7 +115,7 @@ class TrainStep:
         # An overflow in scaled gradients is routine: the scaler backs off.
         can_back_off = self._scaler.scale(torch.ones_like(norm)) > 1
         terms = {name: total / normaliser for name, total in sums.items()}
-        return StepReport(terms, is_sound=loss_is_finite & (norm.isfinite() | can_back_off))
+        return StepReport(terms, is_finite=loss_is_finite & (norm.isfinite() | can_back_off))
 
     def warm_up(self, micro_batches: Sequence[Any], loss_of: Callable[[Any, Any], Loss]) -> None:
         """Run both passes and learn nothing, so that kernels get compiled, chosen and captured.
@@ -127,17 +128,17 @@ class TrainStep:
         self.model.zero_grad()
 
     def broadcast_ema_buffers(self) -> None:
-        """Unless norms are synchronised, each rank has statistics of its own. The main rank's get saved."""
+        """Give all ranks the main rank's batch-norm statistics, which differ unless synchronised."""
         self._dist_ctx.broadcast_tensors(list(self.ema.buffers()))
 
     def is_finite(self) -> bool:
-        """On every rank."""
+        """Tell whether the model and its EMA are finite on every rank."""
         tensors = [*self.model.state_dict().values(), *self.ema.state_dict().values()]
         sizes = torch._foreach_norm([tensor for tensor in tensors if tensor.is_floating_point()], 1)
         return all(self._dist_ctx.all_gather(bool(torch.stack(sizes).isfinite().all())))
 
     def state_dict(self) -> dict[str, Any]:
-        """All but the average's tensors, which are a checkpoint's main weights."""
+        """Return all but the EMA's tensors, which are a checkpoint's main weights."""
         return {
             "model": self.model.state_dict(),
             "optimizer": self._optimizer.state_dict(),
@@ -156,7 +157,7 @@ class TrainStep:
     def _accumulate_gradients(
         self, micro_batches: Sequence[Any], loss_of: Callable[[Any, Any], Loss]
     ) -> tuple[dict[str, Tensor], Tensor]:
-        """Leaves the gradients of the summed loss. Returns this rank's terms, and what to divide all by."""
+        """Backpropagate the summed loss, and return this rank's terms and their normaliser."""
         terms, normalisers = defaultdict(list), []
         for number, micro_batch in enumerate(micro_batches, start=1):
             is_local = isinstance(self._forward, DistributedDataParallel) and number < len(micro_batches)

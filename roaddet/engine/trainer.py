@@ -120,7 +120,7 @@ class Trainer:
                 state.loss_sums[name] = state.loss_sums.get(name, 0.0) + value
 
     def _epoch_has_ended(self) -> bool:
-        """Whether an epoch is over that has no row in the history yet."""
+        """Tell whether an epoch is over that has no row in the history yet."""
         state = self._state
         last_row_step = state.history[-1]["step"] if state.history else 0
         at_an_end = state.progress >= 1 or state.step % self._runner.steps_per_epoch == 0
@@ -150,7 +150,7 @@ class Trainer:
         if not self._train_step.is_finite():
             raise self._diverged()
         self._train_step.broadcast_ema_buffers()
-        metrics = self._runner.validate(self._train_step.ema, self._heed_stop)
+        metrics = self._runner.validate(self._train_step.ema, self._raise_if_stopped)
         score = objective(metrics, monitor)
         # The rows of an earlier release's run have no objective, but its best metrics give one.
         peak = objective(state.best_metrics, monitor) if state.best_metrics else -math.inf
@@ -165,7 +165,7 @@ class Trainer:
         row = {name: value for name, value in metrics.items() if isinstance(value, float)}
         return row | {"objective": score}
 
-    def _heed_stop(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if any(self._dist_ctx.all_reduce_max(self._stop.received)):
             raise _ValidationStopped
 

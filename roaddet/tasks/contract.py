@@ -6,8 +6,8 @@ conversion never load them, and a mistake in the labels does not wait for them.
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
@@ -17,23 +17,19 @@ from roaddet.core.files import read_text
 from roaddet.core.task_table import DETECTION, TASKS, TaskSpec, task_spec
 from roaddet.data.loading import load_dataset
 from roaddet.data.predictions import kind_of
+from roaddet.engine.task import TrainingTask
 from roaddet.formats.detections_jsonl import first_fields
 
 if TYPE_CHECKING:
-    from roaddet.augment.policy import Policy
-    from roaddet.config.commands import EvaluateSettings, PredictSettings, RunningSettings
-    from roaddet.config.train import DataSettings, TrainSettings
+    from roaddet.config.commands import EvaluateSettings, RunningSettings
+    from roaddet.config.train import DataSettings
     from roaddet.core.labelled import Record
-    from roaddet.core.metadata import ModelMetadata
     from roaddet.data.dataset import Dataset
-    from roaddet.data.images.media import Media
-    from roaddet.engine.task import Transform
     from roaddet.formats.combination import Combination
     from roaddet.inference.parity import Parity
     from roaddet.inference.runtimes.base import Runtime
     from roaddet.inference.streaming import Streaming
     from roaddet.metrics.scoring import Metrics
-    from roaddet.models.contract import Model, Trainable
     from roaddet.tasks.predicting import PredictOutput
 
 
@@ -50,7 +46,7 @@ def task_of_predictions(path: Path) -> Task:
 
 
 def parity_of(name: str) -> Parity:
-    return find_task(name).parity()
+    return find_task(name).parity
 
 
 @dataclass(frozen=True)
@@ -63,10 +59,14 @@ class Evaluation:
     notes: Sequence[str] = ()
 
 
-class Task(ABC):
-    """Everything that depends on what kind of result a model gives. It holds no state."""
+class Task(TrainingTask):
+    """Everything that depends on what kind of result a model gives. It holds no state.
 
-    chosen_on_validation = "the epoch"  # for the note that a run's own scores are optimistic
+    `TrainingTask` has the methods that a training run calls, and the rest follow here.
+    """
+
+    output: type[PredictOutput[Any]]  # makes the lines and drawings of `predict`
+    parity: Parity  # checks that a converted model gives the results of its source
 
     def __init__(self, spec: TaskSpec) -> None:
         self.spec = spec
@@ -89,38 +89,7 @@ class Task(ABC):
         """Return the records to train and to validate on, once the images are split."""
         return train, val
 
-    # Training
-
-    @abstractmethod
-    def build_metadata(self, settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:
-        """Describe a new run's model. `mean` and `std` are those of the training images."""
-
-    @abstractmethod
-    def build_model(
-        self, settings: TrainSettings, metadata: ModelMetadata, records: Sequence[Record], pretrained: str
-    ) -> Trainable:
-        """Build the model that will train on `records`. `pretrained` is a value of `model.pretrained`."""
-
-    @abstractmethod
-    def augmentation(self, settings: TrainSettings, metadata: ModelMetadata, policy: Policy) -> Transform:
-        """Return the function that makes a training sample of the model's input size."""
-
     # Scoring
-
-    @abstractmethod
-    def predict_records(
-        self, runtime: Runtime, records: Sequence[Record], on_image: Callable[[], None] = lambda: None
-    ) -> list[Any]:
-        """Return a prediction for each record, in the form that scoring and the report take."""
-
-    @abstractmethod
-    def score_and_fit(
-        self, model: Model, val: Sequence[Record], predictions: Sequence[Any], year: int | None
-    ) -> Metrics:
-        """Score a model in training, and store in its metadata whatever is fitted on the validation set.
-
-        The metrics hold the row's monitors, `truths` (the count of targets), and the same in `per_class`.
-        """
 
     @abstractmethod
     def evaluate_weights(
@@ -135,32 +104,10 @@ class Task(ABC):
     @abstractmethod
     def print_scores(self, metrics: Metrics) -> None: ...
 
-    @abstractmethod
-    def write_report(
-        self,
-        folder: Path,
-        subject: str,
-        notes: Sequence[str],
-        metrics: Metrics,
-        records: Sequence[Record],
-        predictions: Sequence[Any],
-        history: Sequence[dict[str, float]] = (),
-        weights: Path | None = None,
-    ) -> None:
-        """Write report.html and analysis.json. `weights` is the torch file that predicted, if one did."""
-
-    # Predicting and exporting
+    # Predicting
 
     @abstractmethod
     def predictor(
-        self, runtimes: Sequence[Runtime], settings: RunningSettings, combination: Combination | None
+        self, runtimes: Sequence[Runtime], settings: RunningSettings, stored: Combination | None
     ) -> Streaming[Any]:
-        """Return what `roaddet.load` gives, with a runtime for each file of `settings.weights`."""
-
-    @abstractmethod
-    def output(self, predictor: Any, settings: PredictSettings, media: Media) -> PredictOutput[Any]:
-        """Return what makes the lines and drawings of `predict`."""
-
-    @abstractmethod
-    def parity(self) -> Parity:
-        """Return the check that a converted model gives the results of its source."""
+        """Return what `roaddet.load` gives, with a runtime for each model. `stored` named them, if given."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import IO, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,9 +20,7 @@ from roaddet.core.progress import ProgressBar
 from roaddet.data.images.media import Media
 from roaddet.formats import detections_jsonl
 from roaddet.formats.images import read_image, write_jpeg
-
-if TYPE_CHECKING:
-    from roaddet.inference.streaming import Prediction, Streaming
+from roaddet.inference.streaming import Prediction, Streaming
 
 _DRAWINGS_AHEAD = 4
 
@@ -34,6 +32,9 @@ class PredictOutput(ABC, Generic[Found]):
 
     nothing: Found  # for an image that cannot be read
     submission: str | None = None  # the name of its file for a challenge, if it writes one
+
+    def __init__(self, predictor: Any, settings: PredictSettings, media: Media) -> None:
+        self.predictor, self.settings = predictor, settings
 
     @abstractmethod
     def fields(self, found: Found) -> dict[str, Any]:
@@ -70,7 +71,7 @@ class PredictJob:
     """Predicts images and videos in order, and writes each line and drawing as it comes."""
 
     settings: PredictSettings
-    predictor: "Streaming[Any]"
+    predictor: Streaming[Any]
     output: PredictOutput[Any]
     media: Media
     drawings: Mapping[str, Path]
@@ -136,8 +137,8 @@ class PredictJob:
                 bar.advance()
 
     def _draw(
-        self, named: tuple[str, "Prediction[Any] | UserError"]
-    ) -> tuple[str, "Prediction[Any] | UserError"]:
+        self, named: tuple[str, Prediction[Any] | UserError]
+    ) -> tuple[str, Prediction[Any] | UserError]:
         name, result = named
         if not isinstance(result, UserError):
             write_jpeg(

@@ -34,8 +34,8 @@ def load_training_data(settings: DataSettings, run_folder: Path, task: Task) -> 
         train_path, classes = preset.locate(settings.root), classes or preset.classes
         log(preset.summary(train_path))
 
-    rename, parts = settings.rename, (TRAIN,) if val_path else (TRAIN, VAL)
-    train = require_boxes(task.read(train_path, classes, "data.train", None, rename, parts), "data.train")
+    rename, splits = settings.rename, (TRAIN,) if val_path else (TRAIN, VAL)
+    train = require_boxes(task.read(train_path, classes, "data.train", None, rename, splits), "data.train")
     if val_path:
         val = task.read(val_path, classes, "data.val", train.classes, rename, (VAL,))
         train = _without_validation_images(train, require_boxes(val, "data.val"))
@@ -61,15 +61,14 @@ def _own_splits(dataset: Dataset, settings: DataSettings, keep_classes: bool) ->
         records[main_split(own)].append(record)
     damaged = [record for record in records[None] if len(record) and not record.is_model_labelled]
     if len(damaged) * settings.val_fraction >= 1:
-        for split, part in zip(
-            (TRAIN, VAL), _split(dataset.with_records(records.pop(None)), settings), strict=True
-        ):
-            records[split] += part.records
+        train, val = _split(dataset.with_records(records.pop(None)), settings)
+        records[TRAIN] += train.records
+        records[VAL] += val.records
     elif settings.changes_val_fraction:
         log("data.val_fraction is not used, as data.train has its own val split. data.fold=0 splits it anew.")
     train, val = dataset.with_records(records[TRAIN] + records[None]), dataset.with_records(records[VAL])
-    for name, part in ((TRAIN, train), (VAL, val)):
-        if not part.box_counts():
+    for name, split in ((TRAIN, train), (VAL, val)):
+        if not split.box_counts():
             raise UserError(
                 f"The {name} split of data.train={dataset.source} has no box. "
                 "Label it, or give a labelled split's own folder as data.train."
@@ -86,19 +85,19 @@ def _own_splits(dataset: Dataset, settings: DataSettings, keep_classes: bool) ->
 
 def _split(dataset: Dataset, settings: DataSettings) -> seeded.TrainAndVal:
     """Hold out images for validation, but never model-labelled ones."""
-    is_true = np.array([not record.is_model_labelled for record in dataset.records])
-    if not is_true.any():
+    is_hand_labelled = np.array([not record.is_model_labelled for record in dataset.records])
+    if not is_hand_labelled.any():
         raise UserError(
             f"data.train={dataset.source} holds only a model's labels, which cannot score a model. "
             "Give data.val, or add labelled images to data.train."
         )
-    labelled = dataset.with_records(list(compress(dataset.records, is_true)))
+    labelled = dataset.with_records(list(compress(dataset.records, is_hand_labelled)))
     if settings.val_country:
         train, val = seeded.leave_out_country(dataset, settings.val_country)
         val = val.with_records([record for record in val.records if not record.is_model_labelled])
         return train, require_boxes(val, "data.val_country")
-    groups = near_duplicate_groups(dataset, parts=2 if settings.fold is None else settings.folds)
-    own_groups = None if groups is None else np.unique(groups[is_true], return_inverse=True)[1]
+    groups = near_duplicate_groups(dataset, subsets=2 if settings.fold is None else settings.folds)
+    own_groups = None if groups is None else np.unique(groups[is_hand_labelled], return_inverse=True)[1]
     if settings.fold is None:
         _, val = seeded.split(labelled, settings.val_fraction, settings.seed, own_groups)
     else:
@@ -111,7 +110,8 @@ def _split(dataset: Dataset, settings: DataSettings) -> seeded.TrainAndVal:
     return dataset.with_records(list(compress(dataset.records, ~is_like_val))), val
 
 
-def near_duplicate_groups(dataset: Dataset, parts: int) -> np.ndarray | None:
+def near_duplicate_groups(dataset: Dataset, subsets: int) -> np.ndarray | None:
+    """Return each image's group, or None if the groups are too few to fill so many `subsets`."""
     from roaddet.data.images.duplicates import duplicate_groups, read_fingerprint
 
     fingerprints = []
@@ -121,7 +121,7 @@ def near_duplicate_groups(dataset: Dataset, parts: int) -> np.ndarray | None:
             bar.advance()
     groups = duplicate_groups(dataset.records, np.stack(fingerprints))
     sizes = np.bincount(groups)
-    if seeded.damaged_group_count(dataset, groups) < parts and sizes.max() > 1:
+    if seeded.damaged_group_count(dataset, groups) < subsets and sizes.max() > 1:
         log("data.train: the images are too alike to keep near-duplicates apart, so the scores will flatter.")
         return None
     if sizes.max() > 1:

@@ -27,7 +27,7 @@ def old_run(name, result):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_same_command_skips_it_and_another_is_refused(name, monkeypatch, capsys):
-    monkeypatch.setattr("roaddet.tasks.detection.task.print_detection_scores", lambda _: None)
+    monkeypatch.setattr("roaddet.tasks.detection.task.DetectionTask.print_scores", lambda *_: None)
     out = old_run(name, "metrics.json")
     assert roaddet.train(*COMMANDS[name].split(), out=out).objective == 0.25
     assert "finished already" in capsys.readouterr().out

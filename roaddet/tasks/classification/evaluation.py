@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,11 +15,9 @@ from roaddet.data.dataset import Dataset
 from roaddet.data.images.patches import CROP_MARK, as_patches
 from roaddet.data.loading import load_classification_dataset, require_boxes
 from roaddet.data.splits.named import FOR_SCORING
+from roaddet.inference.class_predictor import ClassPredictor
 from roaddet.metrics.scoring import Metrics
 from roaddet.tasks.contract import Evaluation
-
-if TYPE_CHECKING:
-    from roaddet.inference.class_predictor import ClassPredictor
 
 
 def score_patches(
@@ -33,7 +30,9 @@ def score_patches(
     )
 
 
-def evaluate_weights(predictor: "ClassPredictor", settings: EvaluateSettings) -> Evaluation:
+def evaluate_weights(
+    predictor: ClassPredictor, settings: EvaluateSettings, staging: Path, out: Path
+) -> Evaluation:
     truth = _patches_to_score(settings, predictor.classes)
     with ProgressBar("Predicting", len(truth.records)) as bar:
         rows = predictor.predict_records(truth.records, bar.advance)

@@ -39,6 +39,6 @@ def cut_patches(train: Dataset, val: Dataset, settings: DataSettings) -> tuple[D
 def patch_groups(dataset: Dataset) -> np.ndarray:
     """Return a number for each patch, which the crops of one image and its near-duplicates share."""
     images = {patch.path: patch for patch in dataset.records}
-    groups = near_duplicate_groups(dataset.with_records(list(images.values())), parts=2)
+    groups = near_duplicate_groups(dataset.with_records(list(images.values())), subsets=2)
     numbers = dict(zip(images, range(len(images)) if groups is None else groups.tolist(), strict=True))
     return np.array([numbers[patch.path] for patch in dataset.records])

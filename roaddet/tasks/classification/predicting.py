@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from roaddet.config.commands import PredictSettings, RunningSettings
+from roaddet.config.commands import RunningSettings
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Classification, Detections
 from roaddet.formats import detections_jsonl
+from roaddet.formats.combination import Combination
 from roaddet.inference.class_predictor import ClassPredictor
 from roaddet.inference.runtimes.base import Runtime
 from roaddet.models.families import family_of
@@ -16,7 +17,9 @@ from roaddet.report.drawing import draw_boxes
 from roaddet.tasks.predicting import PredictOutput
 
 
-def build_predictor(runtimes: Sequence[Runtime], settings: RunningSettings) -> ClassPredictor:
+def build_predictor(
+    runtimes: Sequence[Runtime], settings: RunningSettings, stored: Combination | None
+) -> ClassPredictor:
     mirrors = bool(settings.tta)
     votes: list[Any] = [runtime for runtime in runtimes if family_of(runtime.metadata).combines_members]
     if not votes:
@@ -35,9 +38,6 @@ def build_predictor(runtimes: Sequence[Runtime], settings: RunningSettings) -> C
 class ClassificationOutput(PredictOutput[Classification]):
     nothing = Classification((), np.zeros(0))
 
-    def __init__(self, settings: PredictSettings) -> None:
-        self._settings = settings
-
     def fields(self, found: Classification) -> dict[str, Any]:
         return detections_jsonl.classification_fields(found)
 
@@ -51,4 +51,4 @@ class ClassificationOutput(PredictOutput[Classification]):
         return "Classified"
 
     def options(self) -> dict[str, Any]:
-        return {"tta": bool(self._settings.tta), "combine": self._settings.combine}
+        return {"tta": bool(self.settings.tta), "combine": self.settings.combine}

@@ -12,29 +12,35 @@ from roaddet.core.errors import UserError
 from roaddet.data.balance import inverse_frequencies
 from roaddet.data.images.patches import are_patches
 from roaddet.data.loading import load_classification_dataset
+from roaddet.inference.class_predictor import ClassPredictor, classifier_input
 from roaddet.report.tables import print_classification_scores
 from roaddet.tasks.classification import evaluation
-from roaddet.tasks.contract import Evaluation, Task
+from roaddet.tasks.classification.parity import ClassificationParity
+from roaddet.tasks.classification.patches import cut_patches
+from roaddet.tasks.classification.predicting import ClassificationOutput, build_predictor
+from roaddet.tasks.contract import Task
 
 if TYPE_CHECKING:
     from roaddet.augment.policy import Policy
-    from roaddet.config.commands import EvaluateSettings, PredictSettings, RunningSettings
-    from roaddet.config.train import DataSettings, TrainSettings
+    from roaddet.config.train import TrainSettings
     from roaddet.core.labelled import Record
     from roaddet.core.metadata import ModelMetadata
     from roaddet.data.dataset import Dataset
-    from roaddet.data.images.media import Media
     from roaddet.engine.task import Transform
-    from roaddet.formats.combination import Combination
-    from roaddet.inference.parity import Parity
     from roaddet.inference.runtimes.base import Runtime
-    from roaddet.inference.streaming import Streaming
     from roaddet.metrics.scoring import Metrics
     from roaddet.models.contract import Model, Trainable
-    from roaddet.tasks.predicting import PredictOutput
 
 
 class ClassificationTask(Task):
+    prepare_splits = staticmethod(cut_patches)
+    evaluate_weights = staticmethod(evaluation.evaluate_weights)
+    evaluate_file = staticmethod(evaluation.evaluate_file)
+    print_scores = staticmethod(print_classification_scores)
+    predictor = staticmethod(build_predictor)
+    output = ClassificationOutput
+    parity = ClassificationParity()
+
     def read(
         self,
         paths: Path | tuple[Path, ...],
@@ -52,11 +58,6 @@ class ClassificationTask(Task):
                 "A classifier needs a folder of images for each of two classes or more."
             )
         return dataset
-
-    def prepare_splits(self, train: Dataset, val: Dataset, settings: DataSettings) -> tuple[Dataset, Dataset]:
-        from roaddet.tasks.classification.patches import cut_patches
-
-        return cut_patches(train, val, settings)
 
     def build_metadata(self, settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:
         from roaddet.models.classification.classifier import classifier_metadata
@@ -95,25 +96,12 @@ class ClassificationTask(Task):
     def predict_records(
         self, runtime: Runtime, records: Sequence[Record], on_image: Callable[[], None] = lambda: None
     ) -> list[Any]:
-        from roaddet.inference.class_predictor import ClassPredictor
-
         return ClassPredictor(runtime).predict_records(records, on_image)
 
     def score_and_fit(
         self, model: Model, val: Sequence[Record], predictions: Sequence[Any], year: int | None
     ) -> Metrics:
         return evaluation.score_patches(val, predictions, model.metadata.classes)
-
-    def evaluate_weights(
-        self, predictor: Any, settings: EvaluateSettings, staging: Path, out: Path
-    ) -> Evaluation:
-        return evaluation.evaluate_weights(predictor, settings)
-
-    def evaluate_file(self, path: Path, settings: EvaluateSettings) -> Evaluation:
-        return evaluation.evaluate_file(path, settings)
-
-    def print_scores(self, metrics: Metrics) -> None:
-        print_classification_scores(metrics)
 
     def write_report(
         self,
@@ -132,29 +120,11 @@ class ClassificationTask(Task):
             folder, subject, notes, metrics, records, np.stack(predictions), history, _grad_cam(weights)
         )
 
-    def predictor(
-        self, runtimes: Sequence[Runtime], settings: RunningSettings, combination: Combination | None
-    ) -> Streaming[Any]:
-        from roaddet.tasks.classification.predicting import build_predictor
-
-        return build_predictor(runtimes, settings)
-
-    def output(self, predictor: Any, settings: PredictSettings, media: Media) -> PredictOutput[Any]:
-        from roaddet.tasks.classification.predicting import ClassificationOutput
-
-        return ClassificationOutput(settings)
-
-    def parity(self) -> Parity:
-        from roaddet.tasks.classification.parity import ClassificationParity
-
-        return ClassificationParity()
-
 
 def _grad_cam(weights: Path | None) -> Callable[[Record], Any]:
     """Return the function that explains a patch. It gives None unless `weights` hold one torch network."""
     if weights is None:
         return lambda _: None
-    from roaddet.inference.class_predictor import classifier_input
     from roaddet.inference.grad_cam import explain
     from roaddet.models.classification.classifier import Classifier
     from roaddet.models.weights import load_model

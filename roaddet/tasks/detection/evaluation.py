@@ -1,7 +1,6 @@
 """Scoring a detector's weights, or a file of boxes."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from roaddet.config.commands import EvaluateSettings
 from roaddet.core import challenge
@@ -14,14 +13,12 @@ from roaddet.data.dataset import Dataset
 from roaddet.data.loading import load_dataset
 from roaddet.data.splits.named import FOR_SCORING
 from roaddet.formats import combination
+from roaddet.inference.predictor import Predictor
 from roaddet.metrics.matching import match_all
 from roaddet.metrics.scoring import score
 from roaddet.metrics.thresholds import fit_thresholds
 from roaddet.tasks.contract import Evaluation
 from roaddet.tasks.loading import weights_files
-
-if TYPE_CHECKING:
-    from roaddet.inference.predictor import Predictor
 
 
 def _read_truth(
@@ -39,7 +36,7 @@ def _read_truth(
 
 
 def evaluate_weights(
-    predictor: "Predictor", settings: EvaluateSettings, staging: Path, out: Path
+    predictor: Predictor, settings: EvaluateSettings, staging: Path, out: Path
 ) -> Evaluation:
     files, stored = weights_files(settings)
     truth = _read_truth(settings, need_pictures=True, default=predictor.classes)

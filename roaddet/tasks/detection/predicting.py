@@ -47,7 +47,7 @@ class DetectionOutput(PredictOutput[Detections]):
     nothing = Detections.empty()
 
     def __init__(self, predictor: Predictor, settings: PredictSettings, media: Media) -> None:
-        self._predictor, self._threshold = predictor, settings.threshold
+        super().__init__(predictor, settings, media)
         self._year = _submission_year(settings.challenge, predictor.classes, media)
         self.submission = _SUBMISSION if self._year else None
 
@@ -61,8 +61,8 @@ class DetectionOutput(PredictOutput[Detections]):
         return f"Found {counted(total, 'box', 'boxes')} in"
 
     def options(self) -> dict[str, Any]:
-        predictor = self._predictor
-        return asdict(predictor.view_options) | {"thresholds": predictor.thresholds(self._threshold)}
+        predictor = self.predictor
+        return asdict(predictor.view_options) | {"thresholds": predictor.thresholds(self.settings.threshold)}
 
     def submission_line(self, image: str, found: Detections) -> str:
         assert self._year

@@ -8,32 +8,35 @@ from typing import TYPE_CHECKING, Any
 
 from roaddet.core import challenge
 from roaddet.core.errors import UserError
+from roaddet.inference.predictor import Predictor
 from roaddet.metrics.matching import match_all
 from roaddet.metrics.scoring import score
 from roaddet.metrics.thresholds import fit_thresholds
 from roaddet.report.tables import print_detection_scores
-from roaddet.tasks.contract import Evaluation, Task
+from roaddet.tasks.contract import Task
 from roaddet.tasks.detection import evaluation
+from roaddet.tasks.detection.parity import DetectionParity
+from roaddet.tasks.detection.predicting import DetectionOutput, build_predictor
 
 if TYPE_CHECKING:
     from roaddet.augment.policy import Policy
-    from roaddet.config.commands import EvaluateSettings, PredictSettings, RunningSettings
     from roaddet.config.train import DataSettings, TrainSettings
     from roaddet.core.labelled import Record
     from roaddet.core.metadata import ModelMetadata
     from roaddet.data.dataset import Dataset
-    from roaddet.data.images.media import Media
     from roaddet.engine.task import Transform
-    from roaddet.formats.combination import Combination
-    from roaddet.inference.parity import Parity
     from roaddet.inference.runtimes.base import Runtime
-    from roaddet.inference.streaming import Streaming
     from roaddet.metrics.scoring import Metrics
     from roaddet.models.contract import Model, Trainable
-    from roaddet.tasks.predicting import PredictOutput
 
 
 class DetectionTask(Task):
+    evaluate_weights = staticmethod(evaluation.evaluate_weights)
+    evaluate_file = staticmethod(evaluation.evaluate_file)
+    print_scores = staticmethod(print_detection_scores)
+    predictor = staticmethod(build_predictor)
+    output = DetectionOutput
+    parity = DetectionParity()
     chosen_on_validation = "the epoch and the thresholds"
 
     def prepare_splits(self, train: Dataset, val: Dataset, settings: DataSettings) -> tuple[Dataset, Dataset]:
@@ -71,8 +74,6 @@ class DetectionTask(Task):
     def predict_records(
         self, runtime: Runtime, records: Sequence[Record], on_image: Callable[[], None] = lambda: None
     ) -> list[Any]:
-        from roaddet.inference.predictor import Predictor
-
         return Predictor(runtime).predict_records(records, on_image)
 
     def score_and_fit(
@@ -81,17 +82,6 @@ class DetectionTask(Task):
         thresholds = fit_thresholds(match_all(val, predictions))
         model.metadata = model.metadata.model_copy(update={"thresholds": thresholds})
         return score(val, predictions, thresholds, year or challenge.infer_year(model.metadata.classes))
-
-    def evaluate_weights(
-        self, predictor: Any, settings: EvaluateSettings, staging: Path, out: Path
-    ) -> Evaluation:
-        return evaluation.evaluate_weights(predictor, settings, staging, out)
-
-    def evaluate_file(self, path: Path, settings: EvaluateSettings) -> Evaluation:
-        return evaluation.evaluate_file(path, settings)
-
-    def print_scores(self, metrics: Metrics) -> None:
-        print_detection_scores(metrics)
 
     def write_report(
         self,
@@ -110,20 +100,3 @@ class DetectionTask(Task):
         is_ranked = metrics["AP"] is not None or not metrics["truths"]
         analysis = analyse(records, predictions, metrics.get("thresholds"), is_ranked)
         write_detection_report(folder, subject, notes, metrics, analysis, history)
-
-    def predictor(
-        self, runtimes: Sequence[Runtime], settings: RunningSettings, combination: Combination | None
-    ) -> Streaming[Any]:
-        from roaddet.tasks.detection.predicting import build_predictor
-
-        return build_predictor(runtimes, settings, combination)
-
-    def output(self, predictor: Any, settings: PredictSettings, media: Media) -> PredictOutput[Any]:
-        from roaddet.tasks.detection.predicting import DetectionOutput
-
-        return DetectionOutput(predictor, settings, media)
-
-    def parity(self) -> Parity:
-        from roaddet.tasks.detection.parity import DetectionParity
-
-        return DetectionParity()
