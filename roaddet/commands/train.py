@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from roaddet.commands.output import print_next_step
 from roaddet.config.compose import is_sweep, load_settings, to_overrides
 from roaddet.config.members import member_settings
-from roaddet.config.overrides import key_of
 from roaddet.config.train import ModelSettings, TrainSettings
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
@@ -50,10 +49,7 @@ def train(*arguments: str, **keywords: Any) -> TrainResult:
     if is_sweep(overrides):
         raise UserError("That experiment is a sweep. Run it with roaddet.sweep.")
     settings = load_settings("train", TrainSettings, overrides)
-    if settings.resume:
-        settings = run_folder.settings_to_resume(settings, [key_of(override) for override in overrides])
-    else:
-        settings = resolve_settings(settings, overrides)
+    settings = resolve_settings(settings, overrides)
     return train_with(settings, started)
 
 

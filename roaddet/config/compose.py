@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from operator import attrgetter
+from functools import reduce
+from operator import attrgetter, getitem
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -134,6 +135,15 @@ def validated(values: Any, schema: type[Settings]) -> Settings:
         return schema.model_validate(values)
     except ValidationError as error:
         raise UserError(f"{explain(error, values)}.") from None
+
+
+def with_values(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """Return a validated copy of `settings` with other values for these dotted keys."""
+    values = settings.model_dump()
+    for key, value in changes.items():
+        *sections, name = key.split(".")
+        reduce(getitem, sections, values)[name] = value
+    return validated(values, type(settings))
 
 
 def check_keys(command: str, schema: type[Schema], overrides: Sequence[str], sweeping: bool = False) -> None:

@@ -166,6 +166,10 @@ class DataSettings(Schema):
         return self.name == "demo" and self.train is None
 
     @property
+    def reads_root(self) -> bool:
+        return self.train is None and not self.is_demo
+
+    @property
     def asks_for_a_split(self) -> bool:
         return self.fold is not None or self.val_country is not None
 

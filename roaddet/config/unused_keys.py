@@ -135,6 +135,12 @@ _TRAIN = (
         "data.fold",
     ),
     Rule(
+        "data.root",
+        lambda s: not s.data.reads_root,
+        "beside data.train or data=demo, as it only holds the RDD presets. Leave it out",
+        "data data.train",
+    ),
+    Rule(
         "data.scenes",
         lambda s: not s.data.is_demo,
         "to your own data or to RDD. To train on fewer images, pass data.fraction",

@@ -35,7 +35,7 @@ from roaddet.engine.optim.schedule import Schedule
 from roaddet.engine.performance.compilation import autotuning
 from roaddet.engine.performance.pixel_cache import share_cache
 from roaddet.engine.performance.precision import choose_precision
-from roaddet.engine.run_folder import BATCH_PICTURE, METRICS
+from roaddet.engine.run_folder import BATCH_IMAGE, METRICS
 from roaddet.engine.task_runner import TaskRunner
 from roaddet.engine.train_step import TrainStep
 from roaddet.engine.trainer import Trainer
@@ -125,7 +125,7 @@ def _train(job: Job, dist_ctx: DistributedContext) -> RunState:
 
     if dist_ctx.is_main:
         job.folder.begin(curves_file(state.step))
-        _save_batch_image(folder / BATCH_PICTURE, images, metadata.classes)
+        _save_batch_image(folder / BATCH_IMAGE, images, metadata.classes)
     _announce(settings, dist_ctx, dtype, plan, execution, lr, state)
     with autotuning(execution.autotuned):
         if (execution.starts_slowly or execution.graphs or dist_ctx.is_distributed) and not state.finished:

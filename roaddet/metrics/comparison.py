@@ -20,9 +20,6 @@ OTHER_DATA = "scored on other data"
 
 _CONFIDENCE = 0.95
 _FOLD = "data.fold"
-# Runs that differ in these were scored on other images or classes.
-_VALIDATION_KEYS = ("data.val", "data.classes")
-_SOURCE_KEYS = ("data.name", "data.root", "data.train", "data.scenes")
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,7 @@ class Run:
     settings: Mapping[str, Any]  # by dotted key
     metrics: Mapping[str, Any]
     history: Sequence[Mapping[str, float]] = ()
+    split: str = ""  # equal for runs whose settings choose the same validation images and classes
 
     @property
     def fold(self) -> int | None:
@@ -38,18 +36,10 @@ class Run:
 
     @property
     def validation(self) -> str:
-        """Text that is equal for runs that were scored on the same images and classes."""
-        keys: tuple[str, ...] = (*_SOURCE_KEYS, "data.seed", "data.val_fraction")
-        if self.settings.get("data.val"):
-            keys = ()
-        elif self.settings.get("data.val_country"):
-            keys = (*_SOURCE_KEYS, "data.val_country")
-        elif self.fold is not None:
-            keys = (*_SOURCE_KEYS, "data.seed", "data.folds", _FOLD)
+        """Return text that is equal for runs that were scored on the same images and classes."""
         # The counts show files that changed between two runs.
         truths = {name: each["truths"] for name, each in sorted(self.metrics["per_class"].items())}
-        settings = [self.settings.get(key) for key in (*_VALIDATION_KEYS, *keys)]
-        return repr([settings, "kappa" in self.metrics, self.metrics.get("images"), truths])
+        return repr([self.split, "kappa" in self.metrics, self.metrics.get("images"), truths])
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ def resolved(command, swept=()):
         ("data=demo optim.backbone_lr_factor=0.5", "random weights"),
         ("augment.box_only=boxes", "augment=v1"),
         ("data.val=x data.val_fraction=0.2", "gives the validation images"),
+        ("data.train=x data.root=y", "only holds the RDD presets"),
         ("data.folds=3", "data.fold=0"),
         ("data=demo data.train=x data.scenes=50", "data.fraction"),
     ],
