@@ -50,9 +50,9 @@ def survey_true_boxes(
     track, detection_log, last = None if noise is None else Track(fixes), DetectionLog(io.BytesIO()), None
     seen = set()
     for time in np.arange(0, drive.seconds, 1 / rate).tolist():
-        look = FrameSample(START + time, track.pose_at(START + time) if track else Pose(), "", time, 0)
-        if last is None or is_due(look, last, spacing=2):
-            last, (truth, numbers) = look, drive.boxes(time, _SIDE)
+        sample = FrameSample(START + time, track.pose_at(START + time) if track else Pose(), "", time, 0)
+        if last is None or is_due(sample, last, spacing=2):
+            last, (truth, numbers) = sample, drive.boxes(time, _SIDE)
             truth = truth.with_classes(CLASSES)
             jitter = rng.normal(0, 0.03, truth.boxes.shape) * np.tile(
                 truth.boxes[:, 2:] - truth.boxes[:, :2], 2
@@ -62,10 +62,10 @@ def survey_true_boxes(
             is_seen = rng.random(len(found)) >= missed
             found = found.select(is_seen)
             seen.update(numbers[is_seen].tolist())
-            detection_log.add(look, found, _SIDE, _SIDE, [b""] * len(found))
-    sightings = detection_log.sightings()
-    angles = calibrate(sightings, MOUNTING[0], None, None) if fits_camera else MOUNTING[1:]
-    footprints = Footprints.of(sightings, Camera.pitched(MOUNTING[0], *angles))
+            detection_log.add(sample, found, _SIDE, _SIDE, [b""] * len(found))
+    detections = detection_log.detections()
+    angles = calibrate(detections, MOUNTING[0], None, None) if fits_camera else MOUNTING[1:]
+    footprints = Footprints.of(detections, Camera.pitched(MOUNTING[0], *angles))
     findings = find_defects(footprints, CLASSES, track and track.plane)
     return Outcome(findings, angles, len(seen), float(np.median(errors)), detection_log.poses, track)
 

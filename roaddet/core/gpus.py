@@ -8,10 +8,12 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+# nvidia-smi alone would miss GPUs that torch can use: a container without the `utility` capability has only
+# the first of these files, ROCm has the second, and WSL the third, often with nvidia-smi off the PATH.
 _DRIVER_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 _SLURM_ID_LISTS = ("SLURM_STEP_GPUS", "SLURM_JOB_GPUS")
 _SLURM_COUNTS = ("SLURM_GPUS", "SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_TASK", "SLURM_GPUS_PER_SOCKET")
-_SECONDS_TO_ANSWER = 30
+_TIMEOUT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,13 @@ def find_driver() -> Driver | None:
 
 
 def gpus_are_hidden() -> bool:
-    """Whether CUDA_VISIBLE_DEVICES is empty or -1, which is how a user asks for the CPU."""
+    """Tell whether CUDA_VISIBLE_DEVICES is empty or -1, which is how a user asks for the CPU."""
     return os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1")
 
 
 def slurm_gpus() -> str | None:
-    """The variable, as NAME=value, that shows that Slurm allotted GPUs. None if it allotted none."""
-    # The others are the whole job's, and this node may have no part in its GPUs.
+    """Return the variable, as NAME=value, that shows that Slurm allotted GPUs, or None if it did not."""
+    # The others are the whole job's, and this node may have none of its GPUs.
     names = (
         ["SLURM_GPUS_ON_NODE"] if os.environ.get("SLURM_GPUS_ON_NODE") else _SLURM_ID_LISTS + _SLURM_COUNTS
     )
@@ -53,14 +55,14 @@ def slurm_gpus() -> str | None:
 
 
 def is_cpu_job() -> bool:
-    """Whether this is a Slurm job that was allotted no GPU, whatever its node has."""
+    """Tell whether this is a Slurm job that was allotted no GPU, whatever its node has."""
     # CUDA_VISIBLE_DEVICES is all that an old Slurm sets, to NoDevFiles if it allotted none.
     names_gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "NoDevFiles") != "NoDevFiles"
     return "SLURM_JOB_ID" in os.environ and not slurm_gpus() and not names_gpus
 
 
 def may_have_gpus() -> bool:
-    """A quick look for any sign of a GPU. Asking torch takes seconds."""
+    """Tell whether there is any sign of a GPU. Importing torch to ask it takes seconds."""
     has_driver = any(Path(file).exists() for file in _DRIVER_FILES) or shutil.which("nvidia-smi")
     return bool(sys.platform != "linux" or has_driver or slurm_gpus())
 
@@ -72,7 +74,7 @@ def _nvidia_smi(*arguments: str) -> str:
             ["nvidia-smi", *arguments],
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=_SECONDS_TO_ANSWER,
+            timeout=_TIMEOUT_SECONDS,
         )
     except (OSError, subprocess.TimeoutExpired):
         return ""

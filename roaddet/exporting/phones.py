@@ -7,23 +7,19 @@ import tempfile
 from pathlib import Path
 
 import onnx
-
-from roaddet.core import extras
+from onnxruntime.tools.mobile_helpers.usability_checker import analyze_model
+from onnxruntime.tools.onnx_model_utils import make_dim_param_fixed
 
 _VERDICT = re.compile(r"Model should perform well with (.+?) as is: (\w+)")
 
 
 def phone_usability(path: Path) -> tuple[dict[str, str], str]:
-    """YES, MAYBE or NO for each accelerator, with a batch of one, and the checker's whole account."""
-    extras.require("export", "The check for phones", "onnxruntime")
-    from onnxruntime.tools.mobile_helpers.usability_checker import analyze_model
-    from onnxruntime.tools.onnx_model_utils import make_dim_param_fixed
-
+    """Return YES, MAYBE or NO for each accelerator, with a batch of one, and the checker's log."""
     graph = onnx.load(path)
     make_dim_param_fixed(graph.graph, "batch", 1)  # accelerators take fixed shapes only
     logger = logging.Logger("usability", logging.INFO)
-    logger.addHandler(logging.StreamHandler(account := io.StringIO()))
+    logger.addHandler(logging.StreamHandler(output := io.StringIO()))
     with tempfile.TemporaryDirectory() as scratch:
         onnx.save(graph, fixed := Path(scratch, path.name))
         analyze_model(fixed, logger=logger)
-    return dict(_VERDICT.findall(account.getvalue())), account.getvalue().replace(str(fixed), path.name)
+    return dict(_VERDICT.findall(output.getvalue())), output.getvalue().replace(str(fixed), path.name)

@@ -25,8 +25,8 @@ class Stretched:
 
 
 def stretched(image: ImageSource, sizes: Sequence[tuple[int, int]]) -> Stretched:
-    picture = load_image(image, lambda w, h: max(max(size[0] / h, size[1] / w) for size in sizes))
-    return Stretched([stretch(picture.pixels, size) for size in sizes], picture.width, picture.height)
+    decoded = load_image(image, lambda w, h: max(max(size[0] / h, size[1] / w) for size in sizes))
+    return Stretched([stretch(decoded.pixels, size) for size in sizes], decoded.width, decoded.height)
 
 
 def classifier_input(image: ImageSource, metadata: ModelMetadata) -> np.ndarray:
@@ -45,7 +45,7 @@ class ClassPredictor(Streaming[Classification]):
         stacker: Any = (),
         mirrors: bool = False,
     ) -> None:
-        """With `mirrors`, each model's answer is its mean over the picture and its mirror image."""
+        """With `mirrors`, each model's prediction is its mean over the image and its mirror image."""
         self.runtimes, self.mirrors = runtimes, mirrors
         self.classes = classes or runtimes[0].metadata.classes
         self._rule, self._stacker = rule, stacker
@@ -63,7 +63,7 @@ class ClassPredictor(Streaming[Classification]):
     def predict_records(
         self, patches: Sequence[Record], on_image: Callable[[], None] = lambda: None
     ) -> list[np.ndarray]:
-        """Each patch's probabilities."""
+        """Return each patch's probabilities."""
         rows = []
         for found in self.predict_many(patches):
             rows.append(found.probabilities)

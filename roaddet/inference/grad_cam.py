@@ -1,4 +1,4 @@
-"""What a classifier looked at: Grad-CAM (Selvaraju et al. 2017), and its feature maps."""
+"""Grad-CAM (Selvaraju et al. 2017) and feature maps of a classifier."""
 
 from dataclasses import dataclass
 
@@ -16,12 +16,12 @@ class Explanation:
     """Maps from 0 to 1, each at its layer's own size."""
 
     heat: np.ndarray  # where the evidence for the chosen class lies
-    first_maps: np.ndarray  # the liveliest channels of the first convolution
+    first_maps: np.ndarray  # the channels of the first convolution that vary most
     last_maps: np.ndarray
 
 
 def explain(model: Classifier, pixels: np.ndarray) -> Explanation | None:
-    """`pixels` is at the input size. None for a network without feature maps, such as a transformer."""
+    """Compute the maps for `pixels` of the input size. A network without them, such as a ViT, gives None."""
     first: list[torch.Tensor] = []
     convolutions = [module for module in model.modules() if isinstance(module, nn.Conv2d)]
     hooks = [
@@ -41,11 +41,11 @@ def explain(model: Classifier, pixels: np.ndarray) -> Explanation | None:
         maps, gradient = maps.permute(2, 0, 1), gradient.permute(2, 0, 1)
     heat = (maps * gradient.mean(dim=(1, 2), keepdim=True)).sum(dim=0).relu()
     return Explanation(
-        (heat / heat.max().clamp(min=1e-12)).cpu().numpy(), _liveliest(first[0][0]), _liveliest(maps)
+        (heat / heat.max().clamp(min=1e-12)).cpu().numpy(), _most_varied(first[0][0]), _most_varied(maps)
     )
 
 
-def _liveliest(maps: torch.Tensor) -> np.ndarray:
+def _most_varied(maps: torch.Tensor) -> np.ndarray:
     chosen = maps[maps.flatten(1).std(dim=1, correction=0).argsort(descending=True)[:_MAPS_SHOWN]]
     chosen = chosen - chosen.amin(dim=(1, 2), keepdim=True)
     return (chosen / chosen.amax(dim=(1, 2), keepdim=True).clamp(min=1e-12)).cpu().numpy()

@@ -30,13 +30,13 @@ class DecodedImage(NamedTuple):
     height: int
 
     def at(self, scale: float) -> tuple[np.ndarray, np.ndarray]:
-        """The pixels at `scale` of the image's size, and the (4,) factors that take its boxes there."""
+        """Return the pixels at `scale` of the image's size, and the (4,) factors that scale its boxes."""
         pixels = rescale(self.pixels, scale * self.width / self.pixels.shape[1])[0]
         return pixels, np.array([pixels.shape[1] / self.width, pixels.shape[0] / self.height] * 2)
 
 
 def load_image(image: ImageSource, largest_scale: Callable[[int, int], float]) -> DecodedImage:
-    """`largest_scale` says, for a width and a height, at what scale the picture will be used at most."""
+    """Decode an image. `largest_scale` gives, for a width and a height, the largest scale that is needed."""
     if isinstance(image, str | os.PathLike):
         size = read_header(Path(image)).upright_size
         return DecodedImage(read_image(Path(image), _DECODING_MARGIN * largest_scale(*size)), *size)

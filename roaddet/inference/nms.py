@@ -12,20 +12,20 @@ NMS_IOU = 0.5
 
 
 def nms(candidates: Detections, width: float, height: float, lowest: float = LOWEST_SCORE) -> Detections:
-    """The best boxes inside the picture, none of which repeats a better one of its class.
+    """Clip the candidates to the image, and keep the best that survive NMS within their class.
 
     They are rounded as files store them, so that scoring a file equals scoring the weights.
     """
     scores = candidates.scores.astype(np.float64).round(6)
-    sure = np.flatnonzero(scores >= lowest)
-    boxes = box_math.clip(candidates.boxes[sure], width, height).round(2)
-    valid = Detections(boxes, candidates.labels[sure], candidates.classes, scores[sure])
+    kept = np.flatnonzero(scores >= lowest)
+    boxes = box_math.clip(candidates.boxes[kept], width, height).round(2)
+    valid = Detections(boxes, candidates.labels[kept], candidates.classes, scores[kept])
     valid = valid.select(box_math.has_area(boxes))
     return valid.select(nms_indices(valid)[:MAX_DETECTIONS])
 
 
 def nms_indices(detections: Detections) -> np.ndarray:
-    """The indices that non-maximum suppression within each class keeps, best first."""
+    """Return the indices that non-maximum suppression within each class keeps, best first."""
     # Each class gets a stretch of the plane to itself, so that one pass serves all.
     boxes = detections.boxes
     corners = boxes[:, :2] + detections.labels[:, None] * (boxes.max(initial=0) + 1)

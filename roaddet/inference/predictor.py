@@ -40,7 +40,7 @@ class Predictor(Streaming[Detections]):
         view_options: ViewOptions | None = None,
         fitted: Mapping[str, float] | None = None,
     ) -> None:
-        """`fitted` are thresholds for this very combination."""
+        """`fitted` holds thresholds that were fitted for this combination of models and views."""
         self.runtimes = runtimes
         self.view_options = view_options or ViewOptions()
         self.classes = tuple(dict.fromkeys(name for each in runtimes for name in each.metadata.classes))
@@ -50,11 +50,11 @@ class Predictor(Streaming[Detections]):
 
     @property
     def is_plain(self) -> bool:
-        """Whether one model looks once."""
+        """Whether this is one model, without TTA or tiles."""
         return len(self.runtimes) == 1 and self.view_options == ViewOptions()
 
     def thresholds(self, threshold: float | None = None) -> Mapping[str, float]:
-        """The stored per-class thresholds, or `threshold` for every class."""
+        """Return the stored per-class thresholds, or `threshold` for every class."""
         if threshold is None:
             return dict(self._thresholds)
         if not isinstance(threshold, int | float | np.floating) or not LOWEST_SCORE <= threshold <= 1:
@@ -62,16 +62,16 @@ class Predictor(Streaming[Detections]):
         return dict.fromkeys(self.classes, threshold)
 
     def predict(self, image: ImageSource, threshold: float | None = None) -> Detections:
-        """The detections in one image, best first."""
+        """Return the detections in one image, best first."""
         thresholds, prepared = self.thresholds(threshold), self._prepare(image)
-        passes = [sum(len(s.corners) for view in views for s in view.grids) for views in prepared.views]
+        passes = [sum(len(grid.corners) for view in views for grid in view.grids) for views in prepared.views]
         runtimes = [each.suited_to(n, streams=1) for each, n in zip(self.runtimes, passes, strict=True)]
         return self._run(runtimes, thresholds, [prepared])[0].found
 
     def predict_records(
         self, records: Sequence[Record], on_image: Callable[[], None] = lambda: None
     ) -> list[Detections]:
-        """Every box down to the lowest score, as AP needs them, for records that all have their picture."""
+        """Return every box down to the lowest score, as AP needs them. Each record must have its image."""
         detections = []
         for found in self.predict_many([cast(Path, record.path) for record in records], LOWEST_SCORE):
             detections.append(found)
@@ -91,21 +91,21 @@ class Predictor(Streaming[Detections]):
 
     def _prepare(self, image: ImageSource) -> _Input:
         models = [runtime.metadata for runtime in self.runtimes]
-        picture = load_image(
+        decoded = load_image(
             image, lambda w, h: max(self.view_options.largest_scale(w, h, m) for m in models)
         )
         return _Input(
-            [self.view_options.views(picture, model) for model in models], picture.width, picture.height
+            [self.view_options.views(decoded, model) for model in models], decoded.width, decoded.height
         )
 
     def _run(
         self, runtimes: Sequence[Runtime], thresholds: Mapping[str, float], inputs: list[_Input]
     ) -> list[Prediction[Detections]]:
-        # Weak boxes cannot change a surer one, unless they are fused or joined with it.
+        # Weak boxes cannot change a stronger one, unless they are fused or joined with it.
         lowest = max(LOWEST_SCORE, min(thresholds.values())) if self.is_plain else LOWEST_SCORE
         per_view: list[list[Detections]] = [[] for _ in inputs]
         for member, runtime in enumerate(runtimes):
-            outputs = _outputs(runtime, [s for item in inputs for v in item.views[member] for s in v.grids])
+            outputs = _outputs(runtime, [g for item in inputs for v in item.views[member] for g in v.grids])
             for item, own in zip(inputs, per_view, strict=True):
                 own += [
                     _detections_of_view(v, outputs, runtime.metadata, item, lowest)
@@ -129,7 +129,7 @@ def detector_input(image: ImageSource, metadata: ModelMetadata) -> np.ndarray:
 
 
 def _outputs(runtime: Runtime, grids: Sequence[TileGrid]) -> Iterator[Outputs]:
-    """The candidates of each window of each sheet."""
+    """Yield the candidates of each window of each grid."""
     windows = (window for grid in grids for window in grid.inputs(runtime.metadata))
     while batch := list(islice(windows, runtime.batch_size)):
         yield from zip(*runtime(np.stack(batch)), strict=True)
@@ -141,13 +141,13 @@ def _detections_of_view(
     boxes, scores, labels = next(outputs)
     found = Detections(boxes / view.whole.factors, labels, metadata.classes, scores)
     if view.tiled:
-        found = Detections.joined([found, _joined_tiles(view.tiled, outputs, metadata)])
+        found = Detections.joined([found, _merged_tiles(view.tiled, outputs, metadata)])
     if view.is_mirrored:
         found = replace(found, boxes=found.boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (image.width, 0) * 2)
     return nms(found, image.width, image.height, lowest)
 
 
-def _joined_tiles(grid: TileGrid, outputs: Iterator[Outputs], metadata: ModelMetadata) -> Detections:
+def _merged_tiles(grid: TileGrid, outputs: Iterator[Outputs], metadata: ModelMetadata) -> Detections:
     from roaddet.inference.tile_merging import merge_tiles  # scipy is slow to load
 
     height, width = metadata.image_size

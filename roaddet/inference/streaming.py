@@ -38,27 +38,27 @@ class Prediction(Generic[Found]):
 
 
 class Streaming(ABC, Generic[Found]):
-    """What detectors and classifiers offer alike."""
+    """The base of the predictors of all tasks."""
 
     runtimes: Sequence[Runtime]
     classes: tuple[str, ...]
 
     @property
     def metadata(self) -> ModelMetadata:
-        """Of the first model."""
+        """The metadata of the first model."""
         return self.runtimes[0].metadata
 
     @abstractmethod
     def stream(
         self, images: Iterable[ImageSource], threshold: float | None = None, count: int | None = None
     ) -> Iterator[Prediction[Found] | UserError]:
-        """Like `predict_many`, but an unreadable image gives its error in its place, and the rest go on.
+        """Predict as `predict_many` does, but yield the error of an unreadable image in its place.
 
         `count` is about how many images an iterator will give.
         """
 
     def predict_many(self, images: Iterable[ImageSource], threshold: float | None = None) -> Iterator[Found]:
-        """`predict` for each image, in batches and with reading overlapped."""
+        """Predict for each image, in batches and with reading overlapped."""
         for result in self.stream(images, threshold):
             if isinstance(result, UserError):
                 raise result
@@ -67,7 +67,7 @@ class Streaming(ABC, Generic[Found]):
     def predict_video(
         self, path: str | os.PathLike[str], threshold: float | None = None, fps: float | None = None
     ) -> Iterator[tuple["Frame", Found]]:
-        """Each frame, or `fps` of them a second, with what was found in it."""
+        """Yield each frame, or `fps` of them a second, with what was found in it."""
         from roaddet.formats.video import Video, at_rate
 
         if fps is not None and not (isinstance(fps, int | float) and fps > 0):
@@ -80,12 +80,10 @@ class Streaming(ABC, Generic[Found]):
 
 
 def job_length(images: Iterable[ImageSource]) -> int:
-    """How many there are. An iterator that does not say is taken for a long one."""
+    """Return the number of images. An iterator without a length counts as long."""
     is_one_array = isinstance(images, np.ndarray) and images.ndim < 4
     if is_one_array or isinstance(images, str | os.PathLike | Image.Image):
-        raise UserError(
-            "Give several images, not the one path or picture. For a folder, use roaddet.predict."
-        )
+        raise UserError("Give several images, not one path or image. For a folder, use roaddet.predict.")
     return operator.length_hint(images, _LONG_JOB)
 
 
@@ -96,9 +94,9 @@ def stream(
     batch_size: int,
     streams: int,
 ) -> Iterator[Result | UserError]:
-    """An image that cannot be prepared gives its error in its place, and the rest go on."""
+    """Prepare and run the images in threads. One that cannot be prepared yields its error in its place."""
 
-    def prepare_or_explain(image: "ImageSource | UserError") -> Prepared | UserError:
+    def prepare_or_error(image: "ImageSource | UserError") -> Prepared | UserError:
         try:
             return image if isinstance(image, UserError) else prepare(image)
         except UserError as error:
@@ -109,7 +107,7 @@ def stream(
         results = iter(run(readable) if readable else [])
         return [item if isinstance(item, UserError) else next(results) for item in batch]
 
-    prepared = map_ahead(prepare_or_explain, map(_snapshot, images), ahead=2 * batch_size * streams)
+    prepared = map_ahead(prepare_or_error, map(_snapshot, images), ahead=2 * batch_size * streams)
     batches = iter(lambda: list(islice(prepared, batch_size)), [])
     for results in (
         map_ahead(run_readable, batches, 2 * streams, streams) if streams > 1 else map(run_readable, batches)
@@ -118,7 +116,7 @@ def stream(
 
 
 def _snapshot(image: ImageSource) -> "ImageSource | UserError":
-    """A caller may refill an array, or seek in or close a PIL image, while it still waits its turn here."""
+    """Copy an array or a PIL image, which the caller may change or close while it waits here."""
     if isinstance(image, Image.Image):
         try:
             return load_image(image, lambda *_: 1).pixels

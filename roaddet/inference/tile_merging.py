@@ -1,4 +1,4 @@
-"""Joining what overlapping tiles saw of the same damage."""
+"""Merging the boxes that overlapping tiles give for the same damage."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,21 +10,21 @@ from roaddet.core.boxes import pairwise_iou
 from roaddet.core.labelled import Detections
 
 _LEAST_AGREEMENT = 0.5
-# A sure box must not grow by a far weaker one.
+# A confident box must not grow by a far weaker one.
 _LEAST_SCORE_RATIO = 0.3
 
 
-def merge_tiles(pieces: Sequence[Detections], windows: np.ndarray) -> Detections:
-    """`pieces` are the detections of tiles with these (T, 4) windows, in the whole image's pixels.
+def merge_tiles(per_tile: Sequence[Detections], windows: np.ndarray) -> Detections:
+    """Merge boxes that continue each other across tiles into their hull, with the best of their scores.
 
-    Pieces that continue each other become their hull, with the best of their scores.
+    `per_tile` are the detections of tiles with these (T, 4) windows, in the whole image's pixels.
     """
-    starts = np.cumsum([0, *map(len, pieces)])
+    starts = np.cumsum([0, *map(len, per_tile)])
     links = [np.zeros((0, 2), np.int64)]
     for first, second, axis in _neighbours(windows):
         zone = np.r_[windows[second, :2], windows[first, 2:]]
-        links.append(_links(pieces[first], pieces[second], zone, axis) + starts[[first, second]])
-    every, (rows, columns) = Detections.joined(pieces), np.concatenate(links).T
+        links.append(_links(per_tile[first], per_tile[second], zone, axis) + starts[[first, second]])
+    every, (rows, columns) = Detections.joined(per_tile), np.concatenate(links).T
     if not len(rows):
         return every
     graph = coo_array((np.ones(len(rows)), (rows, columns)), shape=(len(every),) * 2)
@@ -39,7 +39,7 @@ def merge_tiles(pieces: Sequence[Detections], windows: np.ndarray) -> Detections
 
 
 def _neighbours(windows: np.ndarray) -> Iterator[tuple[int, int, int]]:
-    """Each tile of a grid with the next in its row (axis 0) and in its column (axis 1)."""
+    """Pair each tile of a grid with the next in its row (axis 0) and in its column (axis 1)."""
     per_row = int((windows[:, 1] == windows[0, 1]).sum())
     for tile in range(len(windows)):
         if (tile + 1) % per_row:
@@ -49,7 +49,7 @@ def _neighbours(windows: np.ndarray) -> Iterator[tuple[int, int, int]]:
 
 
 def _links(first: Detections, second: Detections, zone: np.ndarray, axis: int) -> np.ndarray:
-    """(N, 2) indices of boxes that are each other's best continuation through the shared `zone`."""
+    """Return the (N, 2) indices of boxes that best continue each other through the shared `zone`."""
     if not len(first) or not len(second):
         return np.zeros((0, 2), np.int64)
     seen = [found.boxes.clip(np.tile(zone[:2], 2), np.tile(zone[2:], 2)) for found in (first, second)]

@@ -1,4 +1,4 @@
-"""The ways in which a picture is shown to a model: whole, mirrored, shrunk, and in tiles."""
+"""Test-time augmentation (TTA) and tiling: an image whole, mirrored, shrunk, and in tiles."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from roaddet.inference.images import DecodedImage
 
 MAX_TILES = 1024
 
-# Zoom and mirroring. A model's input has one size, so a picture can only shrink within it.
+# Zoom and mirroring. A model's input has one size, so an image can only shrink within it.
 _VARIANTS: dict[Tta, tuple[tuple[float, bool], ...]] = {
     False: ((1.0, False),),
     "flip": ((1.0, False), (1.0, True)),
@@ -28,10 +28,10 @@ _LEAST_GAIN_OF_OWN_TILES = 1.5
 
 @dataclass(frozen=True)
 class TileGrid:
-    """A picture at one scale, and the model's windows on it."""
+    """An image at one scale, and the model's windows on it."""
 
     pixels: np.ndarray
-    factors: np.ndarray  # (4,) from the image's boxes to the sheet's
+    factors: np.ndarray  # (4,) from the image's boxes to those of `pixels`
     corners: list[tuple[int, int]]  # left and top of each window
 
     def inputs(self, metadata: ModelMetadata) -> Iterator[np.ndarray]:
@@ -41,7 +41,7 @@ class TileGrid:
 
 @dataclass(frozen=True)
 class View:
-    """What one model's one opinion is made from. Mirrored sheets give mirrored boxes."""
+    """One TTA variant of an image for one model. A mirrored view gives mirrored boxes."""
 
     whole: TileGrid
     tiled: TileGrid | None
@@ -64,14 +64,14 @@ class ViewOptions:
     def largest_scale(self, width: int, height: int, metadata: ModelMetadata) -> float:
         return self._tile_scale(width, height, metadata) or fit_scale(width, height, metadata.image_size)
 
-    def views(self, picture: DecodedImage, metadata: ModelMetadata) -> list[View]:
-        whole_scale = fit_scale(picture.width, picture.height, metadata.image_size)
-        tile_scale = self._tile_scale(picture.width, picture.height, metadata)
+    def views(self, image: DecodedImage, metadata: ModelMetadata) -> list[View]:
+        whole_scale = fit_scale(image.width, image.height, metadata.image_size)
+        tile_scale = self._tile_scale(image.width, image.height, metadata)
         scaled: dict[float, tuple[np.ndarray, np.ndarray]] = {}
 
         def grid(scale: float, is_mirrored: bool, is_tiled: bool) -> TileGrid:
             if scale not in scaled:
-                scaled[scale] = picture.at(scale)
+                scaled[scale] = image.at(scale)
             pixels, factors = scaled[scale]
             corners = (
                 _corners(pixels.shape[0], pixels.shape[1], metadata.image_size) if is_tiled else [(0, 0)]
@@ -88,7 +88,7 @@ class ViewOptions:
         ]
 
     def _tile_scale(self, width: int, height: int, metadata: ModelMetadata) -> float | None:
-        """None where tiles would show no more than the whole picture does."""
+        """Return the scale to tile at, or None where tiles would show no more than the whole image does."""
         if self.tile is False:
             return None
         if self.tile is True:
@@ -108,7 +108,7 @@ class ViewOptions:
 
 
 def _corners(height: int, width: int, window: tuple[int, int]) -> list[tuple[int, int]]:
-    """Evenly spaced, row by row."""
+    """Return the left and top of evenly spaced tiles, row by row."""
 
     def starts(length: int, side: int) -> list[int]:
         beyond = max(0, length - side)

@@ -23,7 +23,7 @@ def write_outputs(
         for defect, crop in zip(state.defects, state.crops, strict=True):
             position, index = defect.finding.position, state.segment_of.get(defect.id, -1)
             # Nothing can be said later of a defect without a place.
-            if position or defect.sighted[-1].survey == state.number:
+            if position or defect.with_finding[-1].survey == state.number:
                 name = f"{PICTURES}/{defect.id}.jpg"
                 (folder / name).write_bytes(crop)
                 geometry = {"type": "Point", "coordinates": position} if position else None

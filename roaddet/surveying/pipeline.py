@@ -16,7 +16,7 @@ from roaddet.core.times import EARLIEST, as_text, parse_time, parse_zone
 from roaddet.data.images.media import Media, find_media
 from roaddet.formats.combination import model_digest
 from roaddet.inference.predictor import Predictor
-from roaddet.surveying.condition.database import Database, Sighted, Survey, transaction
+from roaddet.surveying.condition.database import Database, NewObservation, Survey, transaction
 from roaddet.surveying.condition.routes import Route, route_of
 from roaddet.surveying.condition.segments import Road
 from roaddet.surveying.condition.state import RoadState, read_state
@@ -24,7 +24,7 @@ from roaddet.surveying.defects.calibration import choose_camera
 from roaddet.surveying.defects.detection import DetectionLog, detect_along
 from roaddet.surveying.defects.finding import Finding
 from roaddet.surveying.defects.locating import find_defects, is_confirmed
-from roaddet.surveying.defects.projection import Footprints, Sightings
+from roaddet.surveying.defects.projection import DriveDetections, Footprints
 from roaddet.surveying.drive.frames import Clips, Drive, Photos
 
 _DEFINING_KEYS = {"start", "timezone", "camera", "spacing", "threshold", "tta", "tile"}
@@ -68,26 +68,28 @@ class DriveImport:
 
     def _find_defects(
         self, detection_log: DetectionLog, predictor: Predictor
-    ) -> tuple[list[Finding], Iterator[Sighted]]:
-        sightings, poses, track = detection_log.sightings(), detection_log.poses, self.drive.track
-        footprints = Footprints.of(sightings, choose_camera(sightings, self._settings.camera))
+    ) -> tuple[list[Finding], Iterator[NewObservation]]:
+        detections, poses, track = detection_log.detections(), detection_log.poses, self.drive.track
+        footprints = Footprints.of(detections, choose_camera(detections, self._settings.camera))
         candidates = find_defects(footprints, predictor.classes, track.plane if track else None)
         thresholds = predictor.thresholds(self._settings.threshold)
         findings = [
             each
             for each in candidates
-            if is_confirmed(each, sightings.looks[each.best], poses, thresholds[each.name])
+            if is_confirmed(each, detections.frames[each.best], poses, thresholds[each.name])
         ]
         message = (
-            f"{counted(len(findings), 'defect')} from {counted(len(sightings), 'sighting')} in "
+            f"{counted(len(findings), 'defect')} from {counted(len(detections), 'sighting')} in "
             f"{counted(len(poses), 'frame')}."
         )
         if unconfirmed := len(candidates) - len(findings):
             message += f" Weak boxes left out, as no other frame confirms them: {unconfirmed:,}"
         log(message)
-        return findings, _sighted(findings, sightings, detection_log)
+        return findings, _observations(findings, detections, detection_log)
 
-    def _store(self, survey: Survey, observations: Iterator[Sighted], findings: list[Finding]) -> RoadState:
+    def _store(
+        self, survey: Survey, observations: Iterator[NewObservation], findings: list[Finding]
+    ) -> RoadState:
         settings = self._settings
         with transaction(settings.database, writing=True) as database:
             number, replaced = _same_drive(database, self._files, self._described, settings)
@@ -191,13 +193,15 @@ def _log_coverage(drive: Drive, poses: np.ndarray, route: Route) -> None:
         )
 
 
-def _sighted(
-    findings: Sequence[Finding], sightings: Sightings, detection_log: DetectionLog
-) -> Iterator[Sighted]:
+def _observations(
+    findings: Sequence[Finding], detections: DriveDetections, detection_log: DetectionLog
+) -> Iterator[NewObservation]:
     for finding in findings:
-        look = detection_log.looks[sightings.looks[finding.best]]
-        file = look.file.encode(errors="backslashreplace").decode()  # SQLite takes only valid Unicode
-        yield Sighted(finding, _date(look.time), file, look.seconds, detection_log.crop(finding.best))
+        sample = detection_log.samples[detections.frames[finding.best]]
+        file = sample.file.encode(errors="backslashreplace").decode()  # SQLite takes only valid Unicode
+        yield NewObservation(
+            finding, _date(sample.time), file, sample.seconds, detection_log.crop(finding.best)
+        )
 
 
 def _date(seconds: float) -> str | None:

@@ -31,7 +31,7 @@ CLASSES = ("D00", 'ひび <&"', "D20")
 
 
 def lively_weights(path, architecture, image_size=(128, 256)):
-    """Random weights whose scores and boxes depend on the picture."""
+    """Random weights whose scores and boxes depend on the image."""
     torch.manual_seed(0)
     model = build_detector(metadata(architecture, image_size, CLASSES, thresholds={"D00": 0.3}))
     logits, offsets = (
@@ -222,7 +222,7 @@ def test_int8_of_8_bits_is_right_in_onnx_runtime(weights, exports_of_8_bits, ima
 
 
 class Candidates:
-    """A detector that finds the same boxes of one class in every picture."""
+    """A detector that finds the same boxes of one class in every image."""
 
     metadata = metadata()
 

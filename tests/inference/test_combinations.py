@@ -26,7 +26,7 @@ def test_fusion_by_hand_across_different_class_lists():
     assert dict(objects_of(fused))["D00"] == [5, 0, 105, 10]
 
 
-def test_an_opinion_votes_once_for_a_box():
+def test_a_view_votes_once_for_a_box():
     leader = found(("D00", [0, 0, 100, 10], 0.8))
     halves = found(("D00", [0, 0, 60, 10], 0.6), ("D00", [40, 0, 100, 10], 0.4))
     assert weighted_box_fusion([leader, halves], leader.classes).scores == pytest.approx([0.7])
@@ -58,14 +58,14 @@ def test_every_augmented_view_lands_on_the_same_box(tta, size):
 @given(st.integers(0, 2**32))
 def test_a_thin_crack_at_any_angle_is_one_box_across_all_seams(seed):
     rng = np.random.default_rng(seed)
-    picture = dark_picture((1010, 510))
+    image = dark_picture((1010, 510))
     start, end = rng.integers(5, (1005, 505), (2, 2)).tolist()
-    cv2.line(picture, start, end, (255, 255, 255), 1)  # too thin to show in the whole view
+    cv2.line(image, start, end, (255, 255, 255), 1)  # too thin to show in the whole view
     view_options = ViewOptions(tta=["flip", False][seed % 2], tile=128)
     detections = Predictor(WhiteShapeFinder({"D00": 0.9}, (128, 128)), view_options=view_options).predict(
-        picture
+        image
     )
-    assert objects_of(detections) == [("D00", bright_box_in(picture))]
+    assert objects_of(detections) == [("D00", bright_box_in(image))]
 
 
 def test_tiles_keep_neighbouring_cracks_apart_on_a_norwegian_frame():
@@ -75,10 +75,10 @@ def test_tiles_keep_neighbouring_cracks_apart_on_a_norwegian_frame():
         [2000, 50, 2004, 900],
         [4030, 2025, 4034, 2029],
     ]
-    picture = dark_picture((4040, 2035), *cracks)
+    image = dark_picture((4040, 2035), *cracks)
     model = WhiteShapeFinder({"D00": 0.9}, (384, 384), training_scale=0.5)
-    assert len(Predictor(model).predict(picture)) == 0
-    boxes = Predictor(model, view_options=ViewOptions(tile=True)).predict(picture).boxes
+    assert len(Predictor(model).predict(image)) == 0
+    boxes = Predictor(model, view_options=ViewOptions(tile=True)).predict(image).boxes
     np.testing.assert_allclose(sorted(boxes.tolist()), sorted(cracks), atol=2)
 
 
@@ -89,7 +89,7 @@ def test_a_sure_box_is_not_joined_to_a_weak_one_or_another_class():
     assert objects_of(joined) == objects_of(left) + objects_of(right)
 
 
-def test_small_pictures_are_not_tiled_and_too_many_tiles_are_refused():
+def test_small_images_are_not_tiled_and_too_many_tiles_are_refused():
     model = WhiteShapeFinder({"D00": 0.9}, (384, 384), training_scale=0.75)
     assert ViewOptions(tile=True).largest_scale(600, 600, model.metadata) == 384 / 600
     assert ViewOptions(tile=True).largest_scale(4040, 2035, model.metadata) == 0.75

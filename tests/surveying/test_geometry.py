@@ -1,4 +1,4 @@
-"""The camera, the track, and joining sightings."""
+"""The camera, the track, and tracking detections."""
 
 import io
 
@@ -66,14 +66,14 @@ def test_jitter_at_a_light_neither_moves_nor_turns_the_car():
         assert np.isnan(track_of(times, *parked).pose_at(50).heading)
 
 
-def findings_of(*looks):
-    """Each look is a time, a pose and the boxes in a picture of 1000 x 1000."""
+def findings_of(*samples):
+    """Each sample is a time, a pose and the boxes in an image of 1000 x 1000."""
     detection_log = DetectionLog(io.BytesIO())
-    for time, pose, *objects in looks:
+    for time, pose, *objects in samples:
         detection_log.add(
             FrameSample(time, pose, "", time, 0), found(*objects), 1000, 1000, [b""] * len(objects)
         )
-    return find_defects(Footprints.of(detection_log.sightings(), LEVEL), CLASSES, PLANE)
+    return find_defects(Footprints.of(detection_log.detections(), LEVEL), CLASSES, PLANE)
 
 
 def metres_of(finding):
@@ -96,8 +96,8 @@ def test_one_sighting_by_hand():
 
 def test_without_heading_or_above_the_horizon_a_defect_stands_at_the_camera():
     parked, sky = Pose(3, 4, np.nan, 0, 0), ("D00", [100, 100, 200, 200], 0.9)
-    looks = [(3 * n, parked, ("D40", [500, 600, 600, 650], 0.8), *[sky] * (n != 4)) for n in range(9)]
-    pothole, crack = sorted(findings_of(*looks), key=lambda each: -each.sightings)
+    samples = [(3 * n, parked, ("D40", [500, 600, 600, 650], 0.8), *[sky] * (n != 4)) for n in range(9)]
+    pothole, crack = sorted(findings_of(*samples), key=lambda each: -each.sightings)
     assert [(each.placement, each.sightings) for each in (pothole, crack)] == [("camera", 9), ("camera", 8)]
     assert (pothole.area, crack.length) == (2.5, None)
     assert metres_of(crack) == pytest.approx((3, 4), abs=0.02)
@@ -108,10 +108,10 @@ def test_a_defect_that_the_model_renames_is_one_with_the_surer_name():
         LEVEL.project(np.array([[-0.5, ahead + 1], [0.5, ahead]])).ravel() * 1000 + 500 for ahead in (9, 6, 3)
     ]
     names = ("D20", 0.4), ("D40", 0.9), ("D20", 0.4)
-    looks = [
+    samples = [
         (n / 4, Pose(0, 3 * n, 0, 3 * n, 0), (name, boxes[n], score)) for n, (name, score) in enumerate(names)
     ]
-    assert [(each.name, each.sightings) for each in findings_of(*looks)] == [("D40", 3)]
+    assert [(each.name, each.sightings) for each in findings_of(*samples)] == [("D40", 3)]
 
 
 @pytest.mark.parametrize(
@@ -132,8 +132,8 @@ def test_a_lone_weak_sighting_counts_only_if_no_other_frame_could_have_confirmed
 
 
 def test_a_box_that_rides_along_is_one_defect():
-    looks = [(n / 5, Pose(0, 2 * n, 0, 2 * n, 0), ("D10", [300, 900, 600, 930], 0.8)) for n in range(50)]
-    assert [each.sightings for each in findings_of(*looks)] == [50]
+    samples = [(n / 5, Pose(0, 2 * n, 0, 2 * n, 0), ("D10", [300, 900, 600, 930], 0.8)) for n in range(50)]
+    assert [each.sightings for each in findings_of(*samples)] == [50]
 
 
 def test_a_loop_over_the_same_road_counts_each_defect_once():

@@ -28,12 +28,14 @@ class Runtime(ABC):
 
     @abstractmethod
     def __call__(self, images: np.ndarray) -> Outputs:
-        """(B, H, W, 3) uint8 to a classifier's probabilities (B, classes) alone, or to a detector's
-        candidates, best first: boxes (B, K, 4), scores (B, K) and labels (B, K).
+        """Run the model on (B, H, W, 3) uint8 pixels.
+
+        A classifier returns probabilities (B, classes). A detector returns its candidates, best first:
+        boxes (B, K, 4), scores (B, K) and labels (B, K).
         """
 
     def suited_to(self, passes: int, streams: int | None = None) -> "Runtime":
-        """The same model in the form that is quickest for so many inputs, from at most `streams` threads."""
+        """Return this runtime set up for so many inputs: with up to `streams` streams, or a CUDA graph."""
         return self
 
 
@@ -47,7 +49,7 @@ class GraphRuntime(Runtime):
 
     @abstractmethod
     def _compile(self, streams: int) -> Callable[[np.ndarray], Outputs]:
-        """A function that `streams` threads may call at once."""
+        """Return a function that `streams` threads may call at once."""
 
     def _prepared(self) -> Callable[[np.ndarray], Outputs]:
         with SETTING_UP:

@@ -19,7 +19,7 @@ from roaddet.models.families import family_of
 OPSET = 17  # the newest that TensorRT 8.6 reads
 
 
-class _Whole(nn.Module):
+class _WithDecoding(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.model = model
@@ -30,7 +30,7 @@ class _Whole(nn.Module):
 
 
 class _UnevenPooling(TorchFunctionMode):
-    """ONNX cannot pool to a size that does not divide the input's, as VGG and AlexNet may. Matrices can."""
+    """Pools by matrix products where ONNX cannot: to a size that does not divide the input's, as in VGG."""
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is functional.adaptive_avg_pool2d:
@@ -43,14 +43,14 @@ class _UnevenPooling(TorchFunctionMode):
 
 
 def _averaging_matrix(before: int, after: int) -> Tensor:
-    """(after, before): each output is the mean of the inputs that it overlaps."""
+    """Return (after, before) weights that make each output the mean of the inputs that it overlaps."""
     outputs, inputs = np.ogrid[:after, :before]
     overlaps = (inputs * after < (outputs + 1) * before) & ((inputs + 1) * after > outputs * before)
     return torch.from_numpy(overlaps / overlaps.sum(axis=1, keepdims=True)).float()
 
 
 def to_onnx(model: Model) -> onnx.ModelProto:
-    """The graph takes any batch size, and describes itself. `model` is on the CPU."""
+    """Trace a model on the CPU into a graph that takes any batch size and holds its metadata."""
     name = model.metadata.architecture
     if family_of(model.metadata).is_fitted:
         raise UserError(
@@ -62,7 +62,7 @@ def to_onnx(model: Model) -> onnx.ModelProto:
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             # Tracing takes a seventh of the time of torch.export, which `runtime=auto` would have to repay.
             torch.onnx.export(
-                _Whole(model).eval(),
+                _WithDecoding(model).eval(),
                 (images,),
                 file,  # type: ignore[arg-type]
                 dynamo=False,

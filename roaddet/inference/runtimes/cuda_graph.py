@@ -1,6 +1,6 @@
 """Replaying a prediction pass as a CUDA graph.
 
-Launching hundreds of kernels from Python takes the GIL for each, which the threads that decode pictures hold.
+Launching hundreds of kernels from Python takes the GIL for each, which the threads that decode images hold.
 """
 
 from collections.abc import Callable

@@ -29,7 +29,7 @@ class OnnxRuntime(GraphRuntime):
         if device.startswith("cuda") and not has_gpu:
             raise UserError(f"device={device} needs onnxruntime-gpu to run ONNX. Use auto or cpu.")
         on_gpu = has_gpu and device != "cpu"
-        self._providers = [(_GPU, {"device_id": device.partition(":")[2] or 0})] * on_gpu
+        self._providers = [(_GPU, {"device_id": device.partition(":")[2] or 0})] if on_gpu else []
         self._first_session = self._session(usable_cores())
         description = self._first_session.get_modelmeta().custom_metadata_map.get(graph_description.KEY)
         super().__init__(graph_description.parse(description, path), max_streams=1 if on_gpu else None)
@@ -51,7 +51,7 @@ def open_session(graph: bytes, threads: int | None = None, providers: Sequence[A
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads or usable_cores(), _ERRORS_ONLY
-    # Spinning between passes takes the cores from the threads that decode pictures.
+    # Spinning between passes takes the cores from the threads that decode images.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # Makes int8 weights beyond 7 bits unsigned, since x86 without VNNI would saturate on them.
     options.add_session_config_entry("session.x64quantprecision", "1")

@@ -60,7 +60,7 @@ class OpenVinoRuntime(GraphRuntime):
 
 
 def _saturating_weights(model: Any) -> list[Any]:
-    """The int8 constants beyond 7 bits."""
+    """Return the int8 constants beyond 7 bits."""
     constants = (node for node in model.get_ops() if node.get_type_name() == "Constant")
     return [
         node
@@ -70,7 +70,7 @@ def _saturating_weights(model: Any) -> list[Any]:
 
 
 def _convert_to_float(constants: list[Any]) -> None:
-    """Gives the constants the same values in float32, so that their convolutions get float kernels."""
+    """Give the constants the same values in float32, so that their convolutions get float kernels."""
     from openvino.op import Constant
 
     for node in constants:
@@ -79,7 +79,7 @@ def _convert_to_float(constants: list[Any]) -> None:
 
 @cache
 def _core() -> Any:
-    """One for good: cores that end out of order leave a freed signal stack, and Ctrl-C then crashes."""
+    """Return the one core. Cores that end out of order leave a freed signal stack, and Ctrl-C crashes."""
     import openvino
 
     return openvino.Core()
@@ -96,7 +96,7 @@ def _read_model(graph: bytes, path: Path) -> Any:
 
 
 def save_as_openvino(graph: bytes, path: Path) -> None:
-    """An ONNX graph as `path`, an .xml file, with a .bin file beside it."""
+    """Save an ONNX graph as `path`, an .xml file, with a .bin file beside it."""
     model = _read_model(graph, path.with_suffix(".onnx"))
     import openvino
 

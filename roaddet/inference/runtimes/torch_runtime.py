@@ -36,7 +36,7 @@ class TorchRuntime(Runtime):
 
     @staticmethod
     def load(path: Path, device: str = "auto", half: bool = False) -> "TorchRuntime":
-        """With `half`, a GPU runs the network in 16 bits."""
+        """Load a weights file. With `half`, a GPU runs the network in 16 bits."""
         chosen = choose_device(device)
         model = load_model(path).place_on(chosen)
         can_replay = (
@@ -49,7 +49,7 @@ class TorchRuntime(Runtime):
 
     @property
     def voters(self) -> list["TorchRuntime"]:
-        """Of a vote, which does not run itself."""
+        """The members of a vote, which does not run itself."""
         return [TorchRuntime(voter, self._dtype) for voter in self.model.voters]  # type: ignore[union-attr]
 
     @torch.inference_mode()
@@ -64,7 +64,7 @@ class TorchRuntime(Runtime):
 
 
 class _GraphedInLongJobs(TorchRuntime):
-    """A graph holds a batch's memory for good, so only a long job captures one."""
+    """Captures a CUDA graph once a job is long, since a graph holds a batch's memory for good."""
 
     _graphed: "_Graphed | None" = None
 

@@ -57,17 +57,17 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class Sighted:
+class NewObservation:
     finding: Finding
     date: str | None
     file: str
     seconds: float | None
-    picture: bytes  # JPEG
+    crop: bytes  # JPEG
 
 
 @contextmanager
 def transaction(path: Path | None, writing: bool) -> Iterator["Database"]:
-    """All changes or none, and one writer at a time. Without a `path`, the database is in memory."""
+    """Open the database in one transaction, for one writer at a time. Without a `path`, it is in memory."""
     try:
         if path:  # before the long pass over the video, not after it
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -114,7 +114,7 @@ class Database:
         return {id: Survey(date, _lines(blob), *map(json.loads, texts)) for id, date, blob, *texts in rows}
 
     def defects(self, up_to: int | None = None) -> list[Defect]:
-        """As the surveys up to that number knew them. One without a date counts from when it was added."""
+        """Read the defects as of survey `up_to`. A survey without a date counts from when it was added."""
         order, latest = {}, ""
         for id, date in self._connection.execute("SELECT id, date FROM surveys ORDER BY id"):
             latest = max(latest, date or "")
@@ -135,7 +135,7 @@ class Database:
             Defect(id, sorted(own, key=lambda each: order[each.survey]))
             for id, own in sorted(by_defect.items())
         ]
-        return [defect for defect in defects if defect.sighted]
+        return [defect for defect in defects if defect.with_finding]
 
     def crop(self, observation: int) -> bytes:
         return self._connection.execute(
@@ -143,7 +143,7 @@ class Database:
         ).fetchone()[0]
 
     def remove(self, survey: int) -> None:
-        """With the defects that it alone found."""
+        """Remove a survey, with the defects that it alone found."""
         query = "SELECT defect FROM observations WHERE found GROUP BY defect HAVING min(survey = ?)"
         its_own = self._connection.execute(query, (survey,)).fetchall()
         self._connection.executemany("DELETE FROM defects WHERE id = ?", its_own)
@@ -151,8 +151,8 @@ class Database:
         self._connection.execute("DELETE FROM observations WHERE survey = ?", (survey,))
         self._connection.execute("DELETE FROM surveys WHERE id = ?", (survey,))
 
-    def add(self, survey: Survey, sighted: Iterator[Sighted], findings: Sequence[Finding]) -> int:
-        """`sighted` gives each of `findings` with its picture. Returns the survey's number."""
+    def add(self, survey: Survey, observations: Iterator[NewObservation], findings: Sequence[Finding]) -> int:
+        """Add a survey, and return its number. `observations` gives each of `findings` with its crop."""
         known = [defect for defect in self.defects() if defect.finding.position]
         placed = [index for index, finding in enumerate(findings) if finding.position]
         pairs = same_defects([defect.finding for defect in known], [findings[index] for index in placed])
@@ -163,7 +163,7 @@ class Database:
             "surveys",
             {"geom": route, "date": survey.date, "length_m": round(length_of(survey.route), 1), **texts},
         )
-        for index, each in enumerate(sighted):
+        for index, each in enumerate(observations):
             finding = each.finding
             seen = {
                 "geom": _point(finding),
@@ -180,14 +180,14 @@ class Database:
                 "file": each.file,
                 "seconds": each.seconds,
                 "heading": finding.heading,
-                "picture": each.picture,
+                "picture": each.crop,
             }
             self._insert("observations", seen)
         self._note_absences(number)
         return number
 
     def publish(self, defects: Sequence[Defect], segments: Sequence[Segment], classes: Sequence[str]) -> None:
-        """Rows are updated in place, so columns that a user has added keep their values."""
+        """Update the layers `defects` and `segments` in place, so that a user's own columns survive."""
         rows = [defect.properties() | {"geom": _point(defect.finding)} for defect in defects]
         self._upsert("defects", rows)
         self._connection.execute("DELETE FROM segments WHERE id > ?", (len(segments),))
@@ -214,10 +214,10 @@ class Database:
             geopackage.note_change(self._connection, name)
 
     def _note_absences(self, added: int) -> None:
-        """Of any defect in the added survey, and of its defects in later drives that came in before it."""
+        """Record the defects that the added survey missed, and its own that later-dated surveys missed."""
         defects = [defect for defect in self.defects() if defect.finding.position]
         surveys = self.surveys()
-        its_own = [defect for defect in defects if any(each.survey == added for each in defect.sighted)]
+        its_own = [defect for defect in defects if any(each.survey == added for each in defect.with_finding)]
         for number, survey in surveys.items():
             if number != added and (survey.date or "") <= (surveys[added].date or "~"):
                 continue

@@ -15,7 +15,7 @@ _LEAST_GROWTH_IN_LENGTH, _LEAST_GROWTH_IN_AREA = 0.5, 0.15
 
 @dataclass(frozen=True)
 class Observation:
-    """A survey found the defect or, with no `finding`, had its place in view and did not."""
+    """What one survey saw of a defect. Without a `finding`, its place was in view and it was not there."""
 
     id: int
     survey: int
@@ -31,12 +31,12 @@ class Defect:
     observations: Sequence[Observation]  # in the order of the drives
 
     @property
-    def sighted(self) -> list[Observation]:
+    def with_finding(self) -> list[Observation]:
         return [each for each in self.observations if each.finding]
 
     @property
     def finding(self) -> Finding:
-        """The latest."""
+        """The latest finding."""
         return next(each.finding for each in reversed(self.observations) if each.finding)
 
     @property
@@ -54,8 +54,8 @@ class Defect:
         return "grown" if has_grown else "still_there"
 
     def properties(self) -> dict[str, Any]:
-        """As all outputs name them."""
-        finding, latest = self.finding, self.sighted[-1]
+        """Return the defect's columns, as all outputs name them."""
+        finding, latest = self.finding, self.with_finding[-1]
         return {
             "id": self.id,
             "class": finding.name,
@@ -64,7 +64,7 @@ class Defect:
             "estimated_length_m": finding.length,
             "estimated_area_m2": finding.area,
             "placement": finding.placement,
-            "first_seen": self.sighted[0].date,
+            "first_seen": self.with_finding[0].date,
             "last_seen": latest.date,
             "last_checked": self.observations[-1].date,
             "sightings": finding.sightings,

@@ -17,10 +17,11 @@ _LONGEST_BLIND_STEP = 8.0  # between frames further apart, a defect may never be
 _TO_THE_SIDE, _WIDEST_TURN = 9.0, np.radians(60)
 _APPROACH = 8.0, 25.0  # metres before a defect, from which it shows
 _PASSING = -15.0, 3.0
+_SEARCH_RADIUS = 30.0
 
 
 def route_of(poses: np.ndarray, plane: Plane) -> list[np.ndarray]:
-    """Through the (N, 5) poses of the frames that were looked at, with a point for each that moved on."""
+    """Draw lines through the (N, 5) poses of the sampled frames, with at most a point a metre."""
     steps = np.linalg.norm(np.diff(poses[:, :2], axis=0), axis=1)
     continues = (np.diff(poses[:, 4]) == 0) & (steps <= _LONGEST_STEP)
     lines = [
@@ -31,8 +32,8 @@ def route_of(poses: np.ndarray, plane: Plane) -> list[np.ndarray]:
     ]
 
 
-def evenly(points: np.ndarray) -> np.ndarray:
-    """A line's points in equal steps of `STEP` or a little less."""
+def resample(points: np.ndarray) -> np.ndarray:
+    """Resample a line in equal steps of `STEP` or a little less."""
     marks = along(points)
     return points_at(np.linspace(0, marks[-1], 1 + max(1, int(np.ceil(marks[-1] / STEP)))), marks, points)
 
@@ -42,7 +43,7 @@ def length_of(route: Route) -> float:
 
 
 def were_in_view(findings: Sequence[Finding], route: Route) -> np.ndarray:
-    """Whether the route came up to each and passed it, the same way as when it was found.
+    """Tell whether the route approached and passed each finding, in the direction in which it was found.
 
     From the other direction, it may lie in a lane that the camera hardly sees.
     """
@@ -55,7 +56,7 @@ def were_in_view(findings: Sequence[Finding], route: Route) -> np.ndarray:
         return np.zeros(len(findings), bool)
     positions = np.array([finding.position for finding in findings])
     near = KDTree(to_space(positions)).sparse_distance_matrix(
-        KDTree(to_space(places)), 30, output_type="ndarray"
+        KDTree(to_space(places)), _SEARCH_RADIUS, output_type="ndarray"
     )
     which, headings = near["i"], headings[near["j"]]
     bearings, distances = seen_from(places[near["j"]], positions[which])

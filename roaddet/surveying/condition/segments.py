@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from roaddet.surveying.condition.routes import STEP, Route, evenly
+from roaddet.surveying.condition.routes import STEP, Route, resample
 from roaddet.surveying.drive.earth import along, points_at, to_degrees, to_space
 
 SEVERITY = {"D20": 3.0, "D40": 5.0}  # every other class counts 1
@@ -36,7 +36,7 @@ class Segment:
 
 
 def score_of(counts: Mapping[str, int], metres: float, severity: Mapping[str, float]) -> float:
-    """100 without damage, and half as much for every 100 points a kilometre."""
+    """Score a segment: 100 without damage, and half as much for every 100 points a kilometre."""
     points = sum(count * {**SEVERITY, **severity}.get(name, 1.0) for name, count in counts.items())
     return round(100 * 0.5 ** (1000 * points / metres / _POINTS_A_KM_THAT_HALVE), 1)
 
@@ -48,36 +48,39 @@ def rate_segments(
     defects: Sequence[tuple[str, tuple[float, float]]],
     severity: Mapping[str, float],
 ) -> tuple[list[Segment], np.ndarray]:
-    """Also gives the index of each defect's segment, or -1. `route` is that of all surveys, in order."""
-    driven = [evenly(to_space(line)) for line in route]
+    """Cut the roads into scored segments. Also returns the index of each defect's segment, or -1.
+
+    `route` is that of all surveys, in order.
+    """
+    driven = [resample(to_space(line)) for line in route]
     roads = _driven_roads(network, driven, length) if network and driven else _each_road_once(driven, length)
     pieces = list(roads)
-    homes = np.full(len(defects), -1)
+    indices = np.full(len(defects), -1)
     if pieces and defects:
         # Neighbours share their ends, so the middles of the steps stand for a segment.
         middles = [(points[1:] + points[:-1]) / 2 for _, points, _ in pieces]
         owners = np.r_[np.repeat(np.arange(len(pieces)), list(map(len, middles))), -1]
         places = to_space(np.array([position for _, position in defects]))
-        homes = owners[
+        indices = owners[
             KDTree(np.concatenate(middles)).query(places, distance_upper_bound=_FARTHEST_DEFECT)[1]
         ]
     counts: list[Counter[str]] = [Counter() for _ in range(len(pieces) + 1)]
-    for home, (class_name, _) in zip(homes, defects, strict=True):
-        counts[home][class_name] += 1
+    for index, (class_name, _) in zip(indices, defects, strict=True):
+        counts[index][class_name] += 1
     segments = []
     for (name, points, metres), own in zip(pieces, counts, strict=False):
         line = shapely.LineString(to_degrees(points).round(7)).simplify(2e-6)
         segments.append(
             Segment(name, line, metres, own, score_of(own, max(metres, _SHORTEST_REST * length), severity))
         )
-    return segments, homes
+    return segments, indices
 
 
 _Piece = tuple[str | None, np.ndarray, float]  # a name, points in space, and the metres that were driven
 
 
 def _each_road_once(lines: Sequence[np.ndarray], length: float) -> Iterator[_Piece]:
-    """A road belongs to the first drive along it, so later ones leave its segments as they are."""
+    """Cut routes into pieces. A road belongs to the first drive along it, so later ones change nothing."""
     if not lines:
         return
     points = np.concatenate(lines)
@@ -97,7 +100,7 @@ def _each_road_once(lines: Sequence[np.ndarray], length: float) -> Iterator[_Pie
 
 
 def _driven_roads(network: Sequence[Road], driven: Sequence[np.ndarray], length: float) -> Iterator[_Piece]:
-    """Of roads that run side by side, the route counts for the nearest."""
+    """Cut the network's driven roads into pieces. Of roads side by side, the nearest one was driven."""
     route = KDTree(np.concatenate(driven))
     ends = np.cumsum([len(line) for _, line in network])
     vertices = np.split(to_space(np.concatenate([line for _, line in network])), ends)
@@ -109,7 +112,7 @@ def _driven_roads(network: Sequence[Road], driven: Sequence[np.ndarray], length:
     ]
     if not pieces:
         return
-    marks = [evenly(piece) for _, piece in pieces]
+    marks = [resample(piece) for _, piece in pieces]
     every, ends = np.concatenate(marks), np.cumsum(list(map(len, marks)))
     is_nearest = np.isin(
         np.arange(len(every)), KDTree(every).query(route.data, distance_upper_bound=_SAME_ROAD)[1]
@@ -123,7 +126,7 @@ def _driven_roads(network: Sequence[Road], driven: Sequence[np.ndarray], length:
 
 
 def _cut(points: np.ndarray, length: float) -> Iterator[np.ndarray]:
-    """Pieces of `length`. A short rest would get a wild score from one defect, so it joins the last piece."""
+    """Yield pieces of `length`. A short rest joins the last one, as one defect would ruin its score."""
     marks = along(points)
     ends = [*np.arange(0, max(marks[-1] - _SHORTEST_REST * length, 1e-9), length), marks[-1]]
     for start, end in pairwise(ends):

@@ -43,5 +43,5 @@ def read_state(
         log(f"Warning: no road of {settings.network} lies along the drive, so the route is divided.")
         return read_state(database, number, None, settings)
     segment_of = dict(zip(present, indices.tolist(), strict=True))
-    crops = [database.crop(defect.sighted[-1].id) for defect in defects]
+    crops = [database.crop(defect.with_finding[-1].id) for defect in defects]
     return RoadState(number, surveys, defects, segments, segment_of, crops)

@@ -20,46 +20,48 @@ from roaddet.formats.video import Frame
 from roaddet.inference.images import load_image
 from roaddet.inference.predictor import Predictor
 from roaddet.inference.streaming import Prediction
-from roaddet.surveying.defects.projection import Sightings
+from roaddet.surveying.defects.projection import DriveDetections
 from roaddet.surveying.drive.frames import Drive, FrameSample
 from roaddet.surveying.drive.track import Pose
 
-_ONE_THING_IOU = 0.6
-_EDGE = 0.005  # of the picture
-_CROP_MARGIN, _CROP_SIDE = 0.01, 320  # of the picture; pixels
+_DUPLICATE_IOU = 0.6
+_EDGE = 0.005  # of the image
+_CROP_MARGIN, _CROP_SIDE = 0.01, 320  # of the image; pixels
 _CROPPED_FROM_SIDE = 1280
 
 _Result = tuple[tuple[FrameSample, Frame | Path], Prediction[Detections] | UserError]
 
 
 class DetectionLog:
-    """What a drive saw. The crops wait in `spool`, so that memory grows only by a few numbers a box."""
+    """The detections of a drive. Crops wait in `spool`, so memory grows only by a few numbers a box."""
 
     def __init__(self, spool: IO[bytes]) -> None:
         self._spool = spool
         self._rows, self._poses, self._crop_ends = array("d"), array("d"), array("q", [0])
-        self.looks: dict[int, FrameSample] = {}  # those that saw something
+        self.samples: dict[int, FrameSample] = {}  # by number; only those with a detection
 
     @property
     def poses(self) -> np.ndarray:
-        """(looks, 5)"""
+        """The (N, 5) pose of each sampled frame."""
         return np.array(self._poses).reshape(-1, len(Pose._fields))
 
-    def add(self, look: FrameSample, found: Detections, width: int, height: int, crops: list[bytes]) -> None:
+    def add(
+        self, sample: FrameSample, found: Detections, width: int, height: int, crops: list[bytes]
+    ) -> None:
         number = len(self._poses) // len(Pose._fields)
-        self._poses.extend(look.pose)
+        self._poses.extend(sample.pose)
         is_cut = (abs(2 * found.boxes / ((width, height) * 2) - 1) >= 1 - 2 * _EDGE).any(axis=1)
         columns = np.column_stack([centred(found.boxes, width, height), is_cut, found.labels, found.scores])
         for row, crop in zip(columns.tolist(), crops, strict=True):
-            self._rows.extend([number, look.time, *row])
+            self._rows.extend([number, sample.time, *row])
             self._crop_ends.append(self._crop_ends[-1] + self._spool.write(crop))
-            self.looks[number] = look
+            self.samples[number] = sample
 
-    def sightings(self) -> Sightings:
+    def detections(self) -> DriveDetections:
         rows = np.array(self._rows).reshape(-1, 9)
-        looks, labels = rows[:, 0].astype(int), rows[:, 7].astype(int)
-        return Sightings(
-            looks, rows[:, 1], self.poses[looks], rows[:, 2:6], rows[:, 6] > 0, labels, rows[:, 8]
+        frames, labels = rows[:, 0].astype(int), rows[:, 7].astype(int)
+        return DriveDetections(
+            frames, rows[:, 1], self.poses[frames], rows[:, 2:6], rows[:, 6] > 0, labels, rows[:, 8]
         )
 
     def crop(self, row: int) -> bytes:
@@ -72,32 +74,32 @@ def detect_along(
 ) -> DetectionLog:
     """Run the detector on the drive's sampled frames. Unreadable ones are added to `drive.problems`."""
     detection_log, began = DetectionLog(spool), time.monotonic()
-    looks, inputs = fork(drive.looks(spacing))
-    results = predictor.stream((image for _, image in inputs), threshold, drive.expected_looks)
+    samples, inputs = fork(drive.samples(spacing))
+    results = predictor.stream((image for _, image in inputs), threshold, drive.expected_samples)
     with ProgressBar("Surveying") as bar:
-        for look, result, crops in map_ahead(_cropped, zip(looks, results, strict=True), ahead=4):
+        for sample, result, crops in map_ahead(_cropped, zip(samples, results, strict=True), ahead=4):
             if isinstance(result, UserError):
                 drive.problems.append(str(result))
             else:
-                detection_log.add(look, result.found, result.width, result.height, crops)
-            seconds_left = (time.monotonic() - began) * (1 - look.progress) / max(look.progress, 0.001)
-            bar.show(look.progress, seconds_left, look.file)
+                detection_log.add(sample, result.found, result.width, result.height, crops)
+            seconds_left = (time.monotonic() - began) * (1 - sample.progress) / max(sample.progress, 0.001)
+            bar.show(sample.progress, seconds_left, sample.file)
     if not len(detection_log.poses):
         raise UserError(drive.problems[0])
     return detection_log
 
 
 def _cropped(item: _Result) -> tuple[FrameSample, Prediction[Detections] | UserError, list[bytes]]:
-    (look, image), result = item
+    (sample, image), result = item
     if isinstance(result, UserError) or not len(result.found):
-        return look, result, []
+        return sample, result, []
     # A model that wavers between two classes gives a box for each.
     found = result.found
-    repeats = np.tril(box_math.pairwise_iou(found.boxes, found.boxes) > _ONE_THING_IOU, -1)
+    repeats = np.tril(box_math.pairwise_iou(found.boxes, found.boxes) > _DUPLICATE_IOU, -1)
     found = found.select(repeats.sum(axis=1) == 0)
     pixels = load_image(image, lambda *size: _CROPPED_FROM_SIDE / 2 / max(size)).pixels
     return (
-        look,
+        sample,
         Prediction(found, result.width, result.height),
         list(_crops(pixels, found.boxes * pixels.shape[1] / result.width)),
     )

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from roaddet.surveying.defects.finding import Finding, Placement
 from roaddet.surveying.defects.projection import Footprints
 from roaddet.surveying.defects.reidentification import FAR_APART, same_defects
-from roaddet.surveying.defects.tracking import join
+from roaddet.surveying.defects.tracking import track_detections
 from roaddet.surveying.drive.earth import Plane, along, to_space
 
 # The classes that have a length. All others have an area.
@@ -19,14 +19,15 @@ _METRES_TO_COME_BACK, _SECONDS_TO_COME_BACK = 40.0, 60.0
 _LEAST_CONTINUATION = 2.0
 _CONFIDENT = 1 / 3  # of the way from the threshold to 1
 _SAME_VIEW_METRES = 4.0
+_WEIGHT_IF_CUT, _CROP_MERIT_IF_CUT = 0.01, 0.2  # of a box at the image's edge, against a whole one
 
 
-def find_defects(sightings: Footprints, classes: Sequence[str], plane: Plane | None) -> list[Finding]:
-    """Each defect once, even where the drive passed it again."""
-    findings = [_finding(sightings[rows], rows, classes, plane) for rows in join(sightings)]
+def find_defects(detections: Footprints, classes: Sequence[str], plane: Plane | None) -> list[Finding]:
+    """Return each defect once, even where the drive passed it again."""
+    findings = [_finding(detections[rows], rows, classes, plane) for rows in track_detections(detections)]
     placed = [finding for finding in findings if finding.position]
     kept: list[Finding] = []
-    for lap in _laps(placed, sightings):
+    for lap in _laps(placed, detections):
         same = {new: old for old, new in same_defects(kept, lap)}
         for new, finding in enumerate(lap):
             if new in same:
@@ -38,22 +39,22 @@ def find_defects(sightings: Footprints, classes: Sequence[str], plane: Plane | N
     return sorted(kept + [each for each in findings if not each.position], key=lambda each: each.best)
 
 
-def is_confirmed(finding: Finding, look: int, poses: np.ndarray, threshold: float) -> bool:
-    """Not a weak box in one frame that the frames on both sides, of nearly the same view, lack.
+def is_confirmed(finding: Finding, frame: int, poses: np.ndarray, threshold: float) -> bool:
+    """Return False for a weak box in one frame, if the frames on both sides show nearly the same road.
 
     False alarms add up with every frame, and true damage does not.
     """
     if finding.sightings > 1 or finding.confidence >= threshold + _CONFIDENT * (1 - threshold):
         return True
-    around = poses[max(0, look - 1) : look + 2, :2]
+    around = poses[max(0, frame - 1) : frame + 2, :2]
     return not (len(around) == 3 and (np.diff(along(around)) <= _SAME_VIEW_METRES).all())
 
 
-def _laps(findings: Sequence[Finding], sightings: Footprints) -> list[list[Finding]]:
-    """A new lap begins where the drive finds something beside what it found a while before."""
+def _laps(findings: Sequence[Finding], detections: Footprints) -> list[list[Finding]]:
+    """Split findings into laps. One begins where the drive comes back to what it found a while before."""
     if not findings:
         return []
-    seen = sightings[np.array([finding.best for finding in findings])]
+    seen = detections[np.array([finding.best for finding in findings])]
     points = to_space(np.array([finding.position for finding in findings]))
     first, second = KDTree(points).query_pairs(FAR_APART, output_type="ndarray").T
     is_return = np.where(
@@ -76,10 +77,14 @@ def _laps(findings: Sequence[Finding], sightings: Footprints) -> list[list[Findi
 def _finding(own: Footprints, rows: np.ndarray, classes: Sequence[str], plane: Plane | None) -> Finding:
     label = int(np.bincount(own.labels, own.scores).argmax())
     on_road = np.isfinite(own.centres[:, 0])
-    # Near and whole sightings count most.
-    weights = np.where(on_road, own.scores / own.range_errors**2 * np.where(own.is_cut, 0.01, 1), 0)
+    # Near and whole detections count most.
+    weights = np.where(on_road, own.scores / own.range_errors**2 * np.where(own.is_cut, _WEIGHT_IF_CUT, 1), 0)
     widths = own.boxes[:, 2] - own.boxes[:, 0]
-    best = int((np.where(own.is_cut, 0.2, 1) * own.scores * np.sqrt(widths) * (own.labels == label)).argmax())
+    best = int(
+        (
+            np.where(own.is_cut, _CROP_MERIT_IF_CUT, 1) * own.scores * np.sqrt(widths) * (own.labels == label)
+        ).argmax()
+    )
     across, depth = (_weighted_median(side[on_road], weights[on_road]) for side in own.sizes.T)
 
     points = own.to_world(own.centres)

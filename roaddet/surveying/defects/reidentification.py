@@ -1,4 +1,4 @@
-"""Which findings of two passes along a road are the same defect.
+"""Re-identification: which findings of two passes along a road are the same defect.
 
 Two tracks of one road lie metres apart, and a clock that is a second off moves all by a second's drive.
 But neighbouring defects all move alike, so their pattern shows by how much.
@@ -19,13 +19,14 @@ _LARGEST_SHIFT, _SAME_SHIFT = 60.0, 2.5
 _NEIGHBOURS, _NEIGHBOURHOOD = 11, 400.0
 _CANDIDATES = 10
 _FEWEST_AGREEING = 3
+_SHARE_AGREEING_ON_A_LARGE_SHIFT = 0.6
 
 
 def same_defects(earlier: Sequence[Finding], later: Sequence[Finding]) -> list[tuple[int, int]]:
-    """Pairs of indices, each at most once. All findings must have a position."""
+    """Match findings one to one, as pairs of indices. All findings must have a position."""
     if not earlier or not later:
         return []
-    old, new = (to_space(np.array([each.position for each in part])) for part in (earlier, later))
+    old, new = (to_space(np.array([each.position for each in findings])) for findings in (earlier, later))
     shifts = _shifts(earlier, later, old, new)
     found = KDTree(old).query(new - np.nan_to_num(shifts), _CANDIDATES, distance_upper_bound=3 * FAR_APART)
     candidates = []
@@ -45,25 +46,26 @@ def same_defects(earlier: Sequence[Finding], later: Sequence[Finding]) -> list[t
 
 def _reach(earlier: Finding, later: Finding, is_shift_known: bool) -> float:
     if earlier.name != later.name:
-        return _NEAR_FOR_OTHER_CLASS * is_shift_known
+        return _NEAR_FOR_OTHER_CLASS if is_shift_known else 0.0
     # The middle of a long crack moves as it grows, and a camera's place is not its subject's.
     growth = abs((earlier.length or 0) - (later.length or 0))
     return (
-        (_NEAR if is_shift_known else FAR_APART) + growth / 2 + _NEAR * (earlier.placement != later.placement)
+        (_NEAR if is_shift_known else FAR_APART)
+        + growth / 2
+        + (0 if earlier.placement == later.placement else _NEAR)
     )
 
 
 def _shifts(
     earlier: Sequence[Finding], later: Sequence[Finding], old: np.ndarray, new: np.ndarray
 ) -> np.ndarray:
-    """(later, 3): the shift that lays most of each one's neighbours on earlier ones. NaN where few agree."""
+    """Estimate each later finding's (3,) shift, as that which most neighbours share. NaN where few agree."""
     axes = level_axes(
         np.array([each.position for each in later]), np.radians([each.heading or 0 for each in later])
     )
-    offsets = np.full(
-        (len(later), _CANDIDATES, 2), np.nan
-    )  # ahead and to the right, so that they follow bends
-    old_names, new_names = (np.array([each.name for each in part]) for part in (earlier, later))
+    # Ahead and to the right, so that they follow bends.
+    offsets = np.full((len(later), _CANDIDATES, 2), np.nan)
+    old_names, new_names = (np.array([each.name for each in findings]) for findings in (earlier, later))
     for name in set(old_names).intersection(new_names):
         points, own = old[old_names == name], new_names == name
         nearest = KDTree(points).query(new[own], _CANDIDATES, distance_upper_bound=_LARGEST_SHIFT)[1]
@@ -75,14 +77,18 @@ def _shifts(
     for index, neighbours in enumerate(
         KDTree(new).query(new, _NEIGHBOURS, distance_upper_bound=_NEIGHBOURHOOD)[1]
     ):
-        theirs = offsets[neighbours[neighbours < len(new)]]
-        if not len(proposals := theirs[np.isfinite(theirs[..., 0])]):
+        neighbour_offsets = offsets[neighbours[neighbours < len(new)]]
+        if not len(proposals := neighbour_offsets[np.isfinite(neighbour_offsets[..., 0])]):
             continue
-        agrees = np.linalg.norm(proposals[:, None, None] - theirs, axis=-1) < _SAME_SHIFT
+        agrees = np.linalg.norm(proposals[:, None, None] - neighbour_offsets, axis=-1) < _SAME_SHIFT
         support, lengths = agrees.any(axis=2).sum(axis=1), np.linalg.norm(proposals, axis=1)
         # Among the many large shifts, some fit a few defects by chance.
-        needed = np.where(lengths < FAR_APART, _FEWEST_AGREEING, max(_FEWEST_AGREEING + 1, 0.6 * len(theirs)))
+        needed = np.where(
+            lengths < FAR_APART,
+            _FEWEST_AGREEING,
+            max(_FEWEST_AGREEING + 1, _SHARE_AGREEING_ON_A_LARGE_SHIFT * len(neighbour_offsets)),
+        )
         best = ((support - lengths / FAR_APART / 2) * (support >= needed)).argmax()
         if support[best] >= needed[best]:
-            shifts[index] = np.median(theirs[agrees[best]], axis=0) @ axes[index]
+            shifts[index] = np.median(neighbour_offsets[agrees[best]], axis=0) @ axes[index]
     return shifts

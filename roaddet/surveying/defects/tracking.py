@@ -1,4 +1,4 @@
-"""Which sightings show the same defect. They are compared on the road, so the frame rate matters little."""
+"""Tracking detections from frame to frame. They are compared on the road, so the rate matters little."""
 
 from dataclasses import replace
 
@@ -11,45 +11,47 @@ from roaddet.surveying.defects.projection import FARTHEST, Footprints
 
 _GATE = 2.5**2  # in squared standard deviations
 _OTHER_CLASS = 4.0
-_SAME_PLACE_IN_PICTURE = 3.0
+_SAME_PLACE_IN_IMAGE = 3.0
 _NEVER = 1e6
 _TOP_SPEED, _CRAWLING_SPEED = 40.0, 2.5  # metres a second
 _SECONDS_REMEMBERED = 2.0  # where distance cannot tell
 _METRES_BEHIND = 5.0
 _SPEEDS_IN_A_MEDIAN = 7
-_BY_SIGHT = -1  # in place of a stretch's number
+_VISUAL_STRETCH = -1  # in place of a stretch's number
 
 
-def join(sightings: Footprints) -> list[np.ndarray]:
-    """The rows of each defect, in the order of their first sightings. No two are from one frame."""
-    defects = _join(sightings)
-    unplaced = np.isnan(sightings.places[:, 0])
-    if unplaced.any() and (driven := _distance_by_sight(sightings, defects)) is not None:
-        straight_on = np.column_stack([0 * driven, driven, 0 * driven, driven, 0 * driven + _BY_SIGHT])
-        return _join(replace(sightings, poses=np.where(unplaced[:, None], straight_on, sightings.poses)))
+def track_detections(detections: Footprints) -> list[np.ndarray]:
+    """Return the rows of each defect, in the order of their first detections. No two are from one frame."""
+    defects = _associate(detections)
+    unplaced = np.isnan(detections.places[:, 0])
+    if unplaced.any() and (driven := _visual_odometry(detections, defects)) is not None:
+        straight_on = np.column_stack([0 * driven, driven, 0 * driven, driven, 0 * driven + _VISUAL_STRETCH])
+        return _associate(
+            replace(detections, poses=np.where(unplaced[:, None], straight_on, detections.poses))
+        )
     return defects
 
 
-def _distance_by_sight(sightings: Footprints, defects: list[np.ndarray]) -> np.ndarray | None:
-    """An odometer for where there is no track, from how fast defects come nearer from frame to frame."""
+def _visual_odometry(detections: Footprints, defects: list[np.ndarray]) -> np.ndarray | None:
+    """Estimate the metres driven without a track, from how fast defects come nearer from frame to frame."""
     links = np.concatenate([np.column_stack([rows[:-1], rows[1:]]) for rows in defects])
-    earlier, later = (sightings[rows] for rows in links[links[:, 1].argsort()].T)
+    earlier, later = (detections[rows] for rows in links[links[:, 1].argsort()].T)
     speeds = (earlier.centres[:, 1] - later.centres[:, 1]) / (later.times - earlier.times).clip(min=1e-3)
-    is_usable = (later.looks - earlier.looks == 1) & ~(earlier.is_cut | later.is_cut) & np.isfinite(speeds)
+    is_usable = (later.frames - earlier.frames == 1) & ~(earlier.is_cut | later.is_cut) & np.isfinite(speeds)
     if is_usable.sum() < _SPEEDS_IN_A_MEDIAN:
         return None
     steady = median_filter(speeds[is_usable], _SPEEDS_IN_A_MEDIAN, mode="mirror")
-    times = np.maximum.accumulate(sightings.times)
+    times = np.maximum.accumulate(detections.times)
     steps = np.diff(times) * np.interp((times[1:] + times[:-1]) / 2, later.times[is_usable], steady)
     return np.r_[0, steps.cumsum()]
 
 
-def _join(sightings: Footprints) -> list[np.ndarray]:
+def _associate(detections: Footprints) -> list[np.ndarray]:
     defects: list[list[int]] = []
     in_view: list[list[int]] = []
-    for rows in sightings.by_look():
-        now = sightings[rows]
-        latest = sightings[np.array([own[-1] for own in in_view], int)[:, None]]
+    for rows in detections.by_frame():
+        now = detections[rows]
+        latest = detections[np.array([own[-1] for own in in_view], int)[:, None]]
         costs, may_return = _costs(latest, now)
         chosen = {
             column: row
@@ -65,7 +67,7 @@ def _join(sightings: Footprints) -> list[np.ndarray]:
 
 
 def _costs(latest: Footprints, now: Footprints) -> tuple[np.ndarray, np.ndarray]:
-    """(M, N) of joining each defect, as last seen, with each sighting; and which may yet be seen again."""
+    """Return the (M, N) costs of matching defects with new detections, and which defects may still show."""
     seconds = abs(now.times - latest.times)
     is_placed = np.isfinite(now.places[..., 0] + latest.places[..., 0])
     moved = np.linalg.norm(now.places - latest.places, axis=-1)
@@ -89,13 +91,13 @@ def _costs(latest: Footprints, now: Footprints) -> tuple[np.ndarray, np.ndarray]
     )
     travel = np.where(has_odometer, moved, guessed)
 
-    slip = np.where(now.stretches == _BY_SIGHT, 0.2, 0.1)
+    slip = np.where(now.stretches == _VISUAL_STRETCH, 0.2, 0.1)
     across = 0.2 + 0.02 * latest.centres[..., 1] + 0.06 * travel
     along = np.sqrt(
         latest.range_errors**2 + now.range_errors**2 + (slip * travel) ** 2 + (0.4 * seconds.clip(max=4)) ** 2
     )
     errors = np.stack(np.broadcast_arrays(across, along), axis=-1)
-    # One's centre should lie within the other. Parts that the picture's edge cut off need only touch.
+    # One's centre should lie within the other. Parts that the image's edge cut off need only touch.
     is_cut = (latest.is_cut | now.is_cut)[..., None]
     slack = np.where(is_cut, latest.sizes + now.sizes, np.maximum(latest.sizes, now.sizes)) / 2
     is_other_class = latest.labels != now.labels
@@ -113,5 +115,5 @@ def _costs(latest: Footprints, now: Footprints) -> tuple[np.ndarray, np.ndarray]
     stays = (is_standing & (overlaps >= 0.5)) | (is_off_road & (overlaps >= 0.2) & (penalty == 0))
     # A reflection on the bonnet, or a date stamp, rides along.
     stays |= (overlaps >= 0.8) & ~is_other_class & (seconds <= _SECONDS_REMEMBERED)
-    costs = np.minimum(costs, np.where(stays, _SAME_PLACE_IN_PICTURE - overlaps + penalty, _NEVER))
+    costs = np.minimum(costs, np.where(stays, _SAME_PLACE_IN_IMAGE - overlaps + penalty, _NEVER))
     return np.where(is_remembered, costs, _NEVER), is_remembered[:, 0]

@@ -18,11 +18,8 @@ def with_demo_drive(settings: SurveySettings, folder: Path) -> SurveySettings:
     from roaddet.data.synthetic import drive
 
     is_later = str(settings.source) == "demo-later"
-    rng, video, track = (
-        np.random.default_rng(is_later + 0),
-        folder / "synthetic/drive.mp4",
-        folder / "synthetic/drive.gpx",
-    )
+    rng = np.random.default_rng(int(is_later))
+    video, track = folder / "synthetic/drive.mp4", folder / "synthetic/drive.gpx"
     defects = drive.scatter_damage(np.random.default_rng(0), _METRES)
     defects = drive.half_a_year_later(rng, defects, _METRES) if is_later else defects
     log(

@@ -8,7 +8,7 @@ _ELLIPSOID = pyproj.Geod(ellps="WGS84")
 
 
 class Plane:
-    """Metres east and north of one place, true to a thousandth for hundreds of kilometres around."""
+    """A projection to metres east and north, true to a thousandth for hundreds of kilometres around."""
 
     def __init__(self, positions: np.ndarray) -> None:
         longitude, latitude = to_degrees(np.median(to_space(positions), axis=0)[None])[0]
@@ -22,7 +22,7 @@ class Plane:
 
 
 def to_space(positions: np.ndarray) -> np.ndarray:
-    """(N, 3) metres from the earth's centre, in which short distances are true everywhere."""
+    """Convert to (N, 3) metres from the earth's centre, in which short distances are true everywhere."""
     longitudes, latitudes = positions.T.tolist()
     return np.column_stack(_GEOCENTRIC.transform(longitudes, latitudes, [0.0] * len(positions)))
 
@@ -33,18 +33,18 @@ def to_degrees(points: np.ndarray) -> np.ndarray:
 
 
 def seen_from(origins: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The bearing of each target from its origin, in radians from north, and its distance."""
+    """Return the bearing of each target from its origin, in radians from north, and its distance."""
     bearings, _, distances = _ELLIPSOID.inv(*origins.T.tolist(), *targets.T.tolist())
     return np.radians(bearings), np.array(distances)
 
 
 def forward(headings: np.ndarray) -> np.ndarray:
-    """(..., 2) unit vectors east and north, for headings in radians."""
+    """Return (..., 2) unit vectors east and north, for headings in radians."""
     return np.stack([np.sin(headings), np.cos(headings)], axis=-1)
 
 
 def level_axes(positions: np.ndarray, headings: np.ndarray) -> np.ndarray:
-    """(N, 2, 3) unit vectors in space, ahead and to the right at each position."""
+    """Return (N, 2, 3) unit vectors in space, ahead and to the right at each position."""
     longitudes, latitudes = np.radians(positions.T)
     east = np.column_stack([-np.sin(longitudes), np.cos(longitudes), 0 * longitudes])
     outwards = np.column_stack([np.cos(longitudes), np.sin(longitudes)])
@@ -54,7 +54,7 @@ def level_axes(positions: np.ndarray, headings: np.ndarray) -> np.ndarray:
 
 
 def along(points: np.ndarray) -> np.ndarray:
-    """The distance to each point of a line from its start."""
+    """Return the distance to each point of a line from its start."""
     return np.r_[0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum()]
 
 

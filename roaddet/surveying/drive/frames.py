@@ -1,4 +1,4 @@
-"""The frames of a drive that are worth a look, each with its time and place."""
+"""Sampling the frames of a drive, each with its time and place."""
 
 import math
 import re
@@ -22,8 +22,8 @@ from roaddet.formats.tracks import read_track
 from roaddet.formats.video import Frame, Video
 from roaddet.surveying.drive.track import Pose, Track
 
-_SECONDS_BETWEEN_LOOKS_AT_REST = 3.0
-_SECONDS_BETWEEN_LOOKS_WITHOUT_TRACK = 0.12
+_SECONDS_BETWEEN_SAMPLES_AT_REST = 3.0
+_SECONDS_BETWEEN_SAMPLES_WITHOUT_TRACK = 0.12
 _LIKE_LENGTHS_SHARE, _LIKE_LENGTHS_SECONDS = 0.1, 5.0
 _SECONDS_BETWEEN_UNTIMED_PHOTOS = 60.0
 _FARTHEST_SMOOTHING = 15.0  # metres
@@ -39,11 +39,11 @@ class FrameSample:
 
 
 class Drive(ABC):
-    """`remarks` tell how it was timed, and `problems` what could not be read."""
+    """The videos or photos of a drive. `remarks` tell how it was timed, `problems` what was unreadable."""
 
     track: Track | None = None
     start: float
-    expected_looks: int
+    expected_samples: int
     files: Sequence[str]  # those that can be read
 
     def __init__(self, media: Media) -> None:
@@ -52,8 +52,8 @@ class Drive(ABC):
         self.problems: list[str] = []
 
     @abstractmethod
-    def looks(self, spacing: float) -> Iterator[tuple[FrameSample, Frame | Path]]:
-        """Video gives a frame every `spacing` metres."""
+    def samples(self, spacing: float) -> Iterator[tuple[FrameSample, Frame | Path]]:
+        """Yield every photo, or a frame of video every `spacing` metres."""
 
     def _require_overlap(self, spans: Sequence[tuple[float, float]], gps: Path, what: str) -> None:
         assert self.track is not None
@@ -63,7 +63,7 @@ class Drive(ABC):
                 f"The track and the {what} do not overlap.\n"
                 f"  {gps.name}: {as_text(first)} to {as_text(last)}\n"
                 f"  the {what}: {as_text(min(spans)[0])} to {as_text(max(end for _, end in spans))}\n"
-                "Many cameras write local time as if it were UTC. Pass the true time of the first picture, "
+                "Many cameras write local time as if it were UTC. Pass the true time of the first image, "
                 "as in start=2024-05-01T08:30:00+02:00, or start=track if both began together."
             )
 
@@ -71,9 +71,9 @@ class Drive(ABC):
 class Clips(Drive):
     def __init__(self, media: Media, gps: Path | None, start: float | str | None, zone: tzinfo) -> None:
         super().__init__(media)
-        names, created, lengths = self._described(media.videos)
+        names, created, lengths = self._read_headers(media.videos)
         self._seconds = sum(lengths)
-        self.expected_looks = round(self._seconds / _SECONDS_BETWEEN_LOOKS_WITHOUT_TRACK)
+        self.expected_samples = round(self._seconds / _SECONDS_BETWEEN_SAMPLES_WITHOUT_TRACK)
         self.files, are_timed = names, self._are_timed
         offsets = [time - created[0] for time in created] if are_timed else [0, *accumulate(lengths[:-1])]  # type: ignore[operator]
         if len(names) > 1:
@@ -89,29 +89,30 @@ class Clips(Drive):
             spans = [(began, began + length) for (_, began), length in zip(self._clips, lengths, strict=True)]
             self._require_overlap(spans, gps, "video")
 
-    def looks(self, spacing: float) -> Iterator[tuple[FrameSample, Frame | Path]]:
+    def samples(self, spacing: float) -> Iterator[tuple[FrameSample, Frame | Path]]:
         done, last = 0.0, None
         for name, began in self._clips:
             with Video(self._root / name) as video:
                 for frame in video.frames():
                     pose = self.track.pose_at(began + frame.time) if self.track else Pose()
-                    look = FrameSample(
+                    sample = FrameSample(
                         began + frame.time,
                         pose,
                         name,
                         frame.time,
                         (done + frame.time) / (self._seconds or math.inf),
                     )
-                    if last is None or is_due(look, last, spacing):
-                        last = look
-                        yield look, frame
+                    if last is None or is_due(sample, last, spacing):
+                        last = sample
+                        yield sample, frame
             done += video.seconds_read
-            self.problems += [video.problem] if video.problem else []
+            if video.problem:
+                self.problems.append(video.problem)
 
-    def _described(
+    def _read_headers(
         self, names: Sequence[str]
     ) -> tuple[Sequence[str], Sequence[float | None], Sequence[float]]:
-        """The readable clips, in the order of their times if they have their own, and else of their names."""
+        """Read each clip's name, time and length. They are sorted by their own times, or else by name."""
         clips = []
         for name in sorted(names, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name)):
             try:
@@ -157,7 +158,7 @@ class Photos(Drive):
         self._tags = {name: tag for name, tag in read if tag}
         if not self._tags:
             raise UserError(self.problems[0])
-        self.files, self.expected_looks = list(self._tags), len(self._tags)
+        self.files, self.expected_samples = list(self._tags), len(self._tags)
         timed = {name: tag.time for name, tag in self._tags.items() if tag.time is not None}
         fixes = read_track(gps, zone, min(timed.values(), default=None)) if gps else None
         if gps and not timed:
@@ -181,18 +182,17 @@ class Photos(Drive):
         if timed:
             self.remarks.append(f"The first photo is from {as_text(self.start)}. start=TIME overrides that.")
 
-    def looks(self, spacing: float) -> Iterator[tuple[FrameSample, Frame | Path]]:
+    def samples(self, spacing: float) -> Iterator[tuple[FrameSample, Frame | Path]]:
         for number, name in enumerate(sorted(self._tags, key=self._times.__getitem__)):
-            look = FrameSample(self._times[name], self._pose(name), name, None, number / len(self._tags))
-            yield look, self._root / name
+            sample = FrameSample(self._times[name], self._pose(name), name, None, number / len(self._tags))
+            yield sample, self._root / name
 
     def _pose(self, name: str) -> Pose:
         tag, pose = self._tags[name], self.track.pose_at(self._times[name]) if self.track else Pose()
         if self.track and tag.position and (math.isnan(pose.east) or self._has_own_track):
             east, north = self.track.plane.to_metres(np.array([tag.position]))[0]
-            if (
-                not math.dist((east, north), pose[:2]) < _FARTHEST_SMOOTHING
-            ):  # it shares its second with another
+            # The track passes far from a photo that shares its second with another.
+            if not math.dist((east, north), pose[:2]) < _FARTHEST_SMOOTHING:
                 pose = Pose(east, north)
         # A compass in a car is worse than the way that the car goes.
         if math.isnan(pose.heading) and not math.isnan(pose.east) and tag.heading is not None:
@@ -208,7 +208,7 @@ class Photos(Drive):
 
 
 def _have_own_times(names: Sequence[str], created: Sequence[Any], lengths: Sequence[float]) -> bool:
-    """Some cameras give all parts of a recording its time, and copying may give them all another."""
+    """Tell whether the clips' times differ. Some cameras, and copying, give them all the same one."""
     if None in created:
         return False
     follows = [
@@ -224,8 +224,10 @@ def _have_own_times(names: Sequence[str], created: Sequence[Any], lengths: Seque
     return all(follows)
 
 
-def is_due(look: FrameSample, last: FrameSample, spacing: float) -> bool:
-    seconds = abs(look.time - last.time)
-    if look.pose.stretch != last.pose.stretch:  # also where both have no place
-        return seconds >= _SECONDS_BETWEEN_LOOKS_WITHOUT_TRACK
-    return abs(look.pose.driven - last.pose.driven) >= spacing or seconds >= _SECONDS_BETWEEN_LOOKS_AT_REST
+def is_due(sample: FrameSample, last: FrameSample, spacing: float) -> bool:
+    seconds = abs(sample.time - last.time)
+    if sample.pose.stretch != last.pose.stretch:  # also where both have no place
+        return seconds >= _SECONDS_BETWEEN_SAMPLES_WITHOUT_TRACK
+    return (
+        abs(sample.pose.driven - last.pose.driven) >= spacing or seconds >= _SECONDS_BETWEEN_SAMPLES_AT_REST
+    )

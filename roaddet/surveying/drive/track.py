@@ -26,7 +26,7 @@ _FEWEST_TO_SMOOTH = 5
 
 
 class Pose(NamedTuple):
-    """All is NaN where the place is unknown, and the heading where the camera never moved."""
+    """Where the camera is. All is NaN if that is unknown, and the heading if the camera never moved."""
 
     east: float = math.nan
     north: float = math.nan
@@ -102,7 +102,7 @@ class _Stretch:
 
 
 def _is_drift(times: np.ndarray, points: np.ndarray) -> bool:
-    """A parked receiver wanders too, but slowly and not far."""
+    """Tell whether a path is only the wandering of a parked receiver: slow, and not far."""
     is_slow = (np.diff(along(points)) < _WALKING_SPEED * np.diff(times)).all()
     return bool(is_slow and np.linalg.norm(np.ptp(points, axis=0)) < _WIDEST_DRIFT)
 
@@ -112,7 +112,7 @@ def _is_too_fast(times: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def _without_jumps(times: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Not the short runs of fixes that no car could have reached, beside longer ones."""
+    """Return a mask without the short runs of fixes that no car could have reached from longer ones."""
     runs = np.split(np.arange(len(times)), np.flatnonzero(_is_too_fast(times, points)) + 1)
     least = min(_LONGEST_JUMP, max(map(len, runs)) / 4)
     long = np.concatenate([run for run in runs if len(run) > least])
@@ -125,7 +125,7 @@ def _without_jumps(times: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def _smoothed(times: np.ndarray, points: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, float]:
-    """The likeliest path of something that changes its speed gradually, and the noise of the fixes."""
+    """Return the likeliest path of a car that changes its speed gradually, and the noise of the fixes."""
     if len(times) < _FEWEST_TO_SMOOTH:
         return points_at(at, times, points), _LEAST_NOISE
     # Ten fixes in a second share one error.
@@ -144,7 +144,7 @@ def _smoothed(times: np.ndarray, points: np.ndarray, at: np.ndarray) -> tuple[np
 
 
 def _strides(points: np.ndarray, stride: float) -> Iterator[int]:
-    """The first point, and each that is `stride` away from the one before."""
+    """Yield the index of the first point, and of each that is `stride` away from the one before."""
     last = (math.inf, math.inf)
     for index, point in enumerate(points.tolist()):
         if math.dist(point, last) >= stride:
