@@ -27,7 +27,6 @@ def earlier_model(model: ModelSettings) -> ModelMetadata | None:
     if path is None or not path.is_file():
         return None
     # Only now, so that mistakes do not wait for torch to load.
-    from roaddet.models.weights import is_ours, metadata_of, read_tensor_file
+    from roaddet.models.weights import read_metadata
 
-    contents = read_tensor_file(path)
-    return metadata_of(contents, path) if is_ours(contents) else None
+    return read_metadata(path)

@@ -12,6 +12,8 @@ from roaddet.core.gpus import is_cpu_job
 from roaddet.core.schema import DEVICE_CHOICES, DEVICE_NAMES
 from roaddet.models.cuda_support import cuda_problem
 
+_log_once = cache(log)
+
 
 def choose_device(name: str) -> torch.device:
     """Return the device that `name` means. `auto` is a GPU if torch can use one, and otherwise the CPU."""
@@ -85,8 +87,3 @@ def _best_device() -> torch.device:
     if torch.cuda.is_available():
         return torch.device("cuda")
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
-
-
-@cache
-def _log_once(message: str) -> None:
-    log(message)

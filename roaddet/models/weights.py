@@ -31,10 +31,10 @@ def save_weights(path: Path, model: Model, training: dict[str, Any] | None = Non
         file.write(buffer.getbuffer())
 
 
-def read_tensor_file(path: Path) -> dict[str, Any]:
+def read_tensor_file(path: Path, device: str = "cpu") -> dict[str, Any]:
     """Open any file of tensors and plain values, without running code from it."""
     try:
-        contents = torch.load(path, map_location="cpu", weights_only=True)
+        contents = torch.load(path, map_location=device, weights_only=True)
     except FileNotFoundError:
         raise UserError(f"The weights file {path} does not exist.") from None
     except pickle.UnpicklingError:
@@ -58,6 +58,12 @@ def metadata_of(contents: dict[str, Any], path: Path) -> ModelMetadata:
             f"{path} was not written by roaddet. Use a run's best.pt, or train from it with model.pretrained."
         )
     return stored_metadata(contents.get("metadata"), contents.get("format_version"), path)
+
+
+def read_metadata(path: Path) -> ModelMetadata | None:
+    """Return a file's metadata if roaddet wrote it, without reading its tensors."""
+    contents = read_tensor_file(path, "meta")
+    return metadata_of(contents, path) if is_ours(contents) else None
 
 
 def load_model(path: Path) -> Model:

@@ -153,7 +153,7 @@ def test_a_vote_trains_its_members_and_stands_alone(cnn, keys, patches, tmp_path
     )
 
 
-def test_twins_in_a_vote_differ_and_an_overwritten_vote_drops_its_old_members(keys, tmp_path):
+def test_repeated_members_of_a_vote_differ_and_an_overwritten_vote_drops_its_old_members(keys, tmp_path):
     for members in ("[cnn,cnn,cnn]", "[cnn,cnn]"):
         roaddet.train(
             *keys, "model=vote", f"model.members={members}", "trainer.epochs=1", "out=v", overwrite=True

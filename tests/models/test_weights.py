@@ -5,7 +5,7 @@ import torch
 
 from roaddet.core.errors import UserError
 from roaddet.models.factory import build_detector
-from roaddet.models.weights import load_model, save_weights
+from roaddet.models.weights import load_model, read_metadata, save_weights
 from tests.helpers import metadata
 
 
@@ -41,6 +41,13 @@ def test_the_layout_of_format_version_2(path):
     }
     assert contents["metadata"] == VERSION_1 | added
     assert contents["state_dict"]["network.class_net.predict.conv_pw.weight"].shape == (36, 64, 1, 1)
+
+
+def test_the_metadata_is_read_alone_and_a_foreign_file_has_none(path, tmp_path):
+    assert read_metadata(path) == load_model(path).metadata
+    for is_zip in (True, False):
+        torch.save({"weight": torch.ones(2)}, tmp_path / "other.pth", _use_new_zipfile_serialization=is_zip)
+        assert read_metadata(tmp_path / "other.pth") is None
 
 
 def test_no_code_from_a_file_is_run(tmp_path):

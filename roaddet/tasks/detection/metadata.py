@@ -10,12 +10,13 @@ from roaddet.core.metadata import AnchorShapes, ModelMetadata
 from roaddet.core.resizing import fit_scale
 from roaddet.data.dataset import Dataset
 from roaddet.models.detection import anchors
+from roaddet.models.pretrained import shared_classes
 
 
 def build_metadata(settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:
     model = settings.model
     earlier = earlier_model(model)
-    if earlier and set(earlier.classes) & set(train.classes):
+    if earlier and shared_classes(earlier, train.classes):
         # Its prediction layers stay of use only with its own anchors and normalisation.
         known_anchors, mean, std = earlier.anchors, earlier.mean, earlier.std
     else:
