@@ -117,6 +117,7 @@ LAYOUTS = {
     "sets": folders("trainSet", "valid_set", "test-set"),
     "darknet": folders("obj_Train_data", "obj_Validation_data", "obj_Test_data"),
     "twins": folders("Japan_train", "Japan_val", "Japan_test"),
+    "glued": folders("traincrop", "valcrop", "testcrop"),
     "unlike twins": folders("train_day", "val_dusk", "night testing"),
     "nested": folders("test/train/train", "test/train/val", "test/test1"),
     "trainval": folders_with_trainval,
@@ -181,6 +182,16 @@ def test_test_does_not_stand_in_for_a_training_set_without_labels(tmp_path):
     write_voc(tmp_path / "test", "b", ("a", BOX))
     with pytest.raises(UserError, match="no `train` images with labels"):
         read_dataset(tmp_path, splits=["train", "val"])
+
+
+def test_a_lone_test_folder_is_trained_on_only_if_it_is_given(tmp_path):
+    roads = tmp_path / "my/own/roads"
+    write_image(roads / "images/test/a.jpg")
+    write(roads / "labels/test/a.txt", ROW)
+    with pytest.raises(UserError, match=r"no `train` images with labels, only test \(1\)"):
+        read_dataset(roads, splits=["train", "val"])
+    assert stems(read_dataset(roads, splits=FOR_SCORING)) == ["a"]
+    assert stems(read_dataset(roads / "images/test", splits=["train", "val"])) == ["a"]
 
 
 def test_a_manifest_that_names_one_folder_twice_or_a_folder_of_splits(tmp_path):

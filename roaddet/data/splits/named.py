@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from roaddet.core.errors import UserError
+from roaddet.core.files import absolute_path
 from roaddet.data.load_report import LoadReport
-from roaddet.formats.split_names import SPLITS, TEST, TRAIN, TRAINVAL, VAL
+from roaddet.formats.split_names import SPLITS, TEST, TRAIN, TRAINVAL, VAL, parse_split_name
 
 Splits = frozenset[str]  # of one image; several if it is listed more than once
 
@@ -61,6 +62,8 @@ def choose(
     taken = [split for split in SPLITS if split in counts and (split in wanted or not wanted)]
     if wanted and VAL in taken and TEST in taken:
         taken.remove(TEST)
+    if TEST in counts and path.is_dir():  # a folder that merely holds a test set does not ask for it
+        is_whole &= any(parse_split_name(name)[0] == TEST for name in absolute_path(path).parts[-3:])
     if len(counts) == 1 and (is_whole or TRAIN not in wanted):
         taken = list(counts)
     elif not taken or (TRAIN in wanted and TRAIN not in taken):
