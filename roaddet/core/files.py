@@ -6,7 +6,7 @@ import json
 import os
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -99,6 +99,15 @@ def as_tuple(paths: Path | tuple[Path, ...] | None) -> tuple[Path, ...]:
 def absolute_path(path: Path) -> Path:
     """Without following links: `resolve` would take a linked images folder away from its labels."""
     return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def common_folder(folders: Sequence[Path]) -> Path:
+    """Return the deepest folder that is or holds each of these absolute ones."""
+    for folder in (folders[0], *folders[0].parents):
+        if all(each.is_relative_to(folder) for each in folders):
+            return folder
+    drives = " and ".join(sorted({folder.anchor for folder in folders}))
+    raise UserError(f"These files lie on {drives}. Give those of one drive at a time.")
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

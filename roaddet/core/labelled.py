@@ -159,6 +159,6 @@ class Annotation(LabelledBoxes):
             return record
         is_crowd = self.is_crowd[kept]
         growth = box_math.areas(moved[kept]) / box_math.areas(self.boxes[kept])
-        regions = record.select(is_crowd)
-        crowds = tuple(zip(regions.names, regions.boxes.tolist(), strict=True))
+        # Not clipped, as a detection that overhangs the image with its crowd is still on it.
+        crowds = tuple(zip(record.select(is_crowd).names, moved[kept][is_crowd].tolist(), strict=True))
         return replace(record, crowds=crowds, areas=self.areas[kept] * growth).select(~is_crowd)

@@ -52,6 +52,10 @@ def checked_records(images: Sequence[Labelled], load_report: LoadReport) -> list
     clipped = boxes.clip(0, np.tile(np.repeat(sizes, counts, axis=0), 2))
     kept = has_area & box_math.has_area(clipped)
     overhangs = (abs(clipped - boxes) > _NOTABLE_OVERHANG_PIXELS).any(axis=1)
+    flags = [image.annotation.is_crowd for image in images]
+    overhangs &= ~np.concatenate(
+        [np.zeros(n, bool) if f is None else f for f, n in zip(flags, counts, strict=True)]
+    )
 
     owners = np.repeat(np.arange(len(images)), counts)
     for reason, is_meant in (

@@ -1,14 +1,12 @@
 """Joining several data sets by class name."""
 
 import itertools
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from roaddet.core.errors import UserError
-from roaddet.core.files import absolute_path
+from roaddet.core.files import absolute_path, common_folder
 from roaddet.core.labelled import Record
 from roaddet.data.dataset import Dataset, in_order
 from roaddet.data.load_report import LoadReport
@@ -31,7 +29,8 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
     # As few folders as tell the data sets apart.
     depth = next(n for n in itertools.count(1) if len({home.parts[-n:] for home in homes}) == len(set(homes)))
     broken: list[str] = []
-    root, load_report = Path(os.path.commonpath(homes)), LoadReport(broken=broken)
+    root = common_folder([home for home in homes if home.anchor == homes[0].anchor])
+    load_report = LoadReport(broken=broken)
     records: dict[object, Record] = {}
     splits, other_splits = [], []
     labelled = {r.path for dataset in datasets for r in dataset.records if not r.is_model_labelled}

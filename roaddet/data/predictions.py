@@ -63,9 +63,15 @@ def _line_up(lines: Iterable[tuple[str, Found]], path: Path, truth: Dataset) -> 
     names = [*(record.name for record in truth.records), *truth.other_splits]
     index = PathIndex((name, position) for position, name in enumerate(names))
     lined_up: list[Found | None] = [None] * len(truth.records)
-    unscored = None
+    unscored, root = None, detections_jsonl.images_root(path)
     for image, detections in lines:
         matches = index.find(image)
+        if matches and min(matches) < len(truth.records) <= max(matches):  # a name that several splits have
+            first, second = names[min(matches)], names[max(matches)]
+            if not (matches := index.find(f"{root}/{image}") if root else []):
+                raise UserError(
+                    f"{image} in {path} could be {first} or {second}. Score one folder at a time."
+                )
         positions = [position for position in matches if position < len(truth.records)]
         if matches and not positions:
             unscored = image

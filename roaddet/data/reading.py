@@ -11,13 +11,14 @@ from roaddet.data import index_cache
 from roaddet.data.checking import checked_records
 from roaddet.data.dataset import Dataset
 from roaddet.data.layout.listing import list_dataset
+from roaddet.data.layout.yolo import yaml_files_above
 from roaddet.data.load_report import LoadReport
 from roaddet.data.loaders.base import Candidate, Source
-from roaddet.data.loaders.table import LOADERS, label_suffixes, read_file, read_folder
+from roaddet.data.loaders.table import LOADERS, read_file, read_folder
 from roaddet.data.splits.assignment import assign_splits, report_unlabelled
-from roaddet.data.splits.lists import any_in_list, files_in_list, home_of_list, read_split_lists
+from roaddet.data.splits.lists import files_in_list, home_of_list, read_split_lists
 from roaddet.data.splits.named import Splits, choose, passed_over
-from roaddet.formats.split_names import SPLITS, parse_split_name
+from roaddet.formats.split_names import TEST, TRAIN, VAL, parse_split_name
 
 
 def read_dataset(
@@ -37,12 +38,13 @@ def read_dataset(
         raise UserError(f"{path} does not exist.")
     rename = rename or {}
     # The audit wants every detail of what is wrong, and the cache does not hold it.
-    entry = index_cache.Entry(path, (classes, rename, splits), is_enabled=path.is_dir() and not lenient)
+    options = classes, rename, splits, list(map(str, yaml_files_above(path)))
+    entry = index_cache.Entry(path, options, is_enabled=path.is_dir() and not lenient)
     if cached := entry.load():
         return cached
 
     id_names = None if any(name.isdecimal() for name in rename) else classes
-    source = Source(path, label_suffixes(), splits, id_names, LoadReport(broken=[] if lenient else None))
+    source = Source(path, LOADERS, splits, id_names, LoadReport(broken=[] if lenient else None))
     dataset = _read(source, entry).renamed(rename)
     if classes is None:
         found = dataset.box_counts()
@@ -55,9 +57,11 @@ def read_dataset(
 def _read(source: Source, entry: index_cache.Entry) -> Dataset:
     path, load_report = source.path, source.load_report
     found = _find(source, entry)
-    # The folders of its images do not divide a file such as val.json.
     is_label_file = source.split_lists is None
-    is_one_split = is_label_file and parse_split_name(path.stem)[0] in SPLITS
+    # The folders of its images do not divide a file such as val.json, unless it is to be trained on.
+    is_one_split = (
+        is_label_file and parse_split_name(path.stem)[0] in (VAL, TEST) and TRAIN not in source.splits
+    )
     assigned = assign_splits(source, found, by_folders=not is_one_split)
     is_whole = is_label_file or (path.is_dir() and len(assigned) >= len(source.listing.images))
     are_taken = choose(path, [own for _, own in assigned], source.splits, load_report, is_whole)
@@ -102,15 +106,18 @@ def _find(source: Source, entry: index_cache.Entry) -> list[Candidate]:
         masks = [mask.path for mask in listing.masks]
         entry.watch([listing.root, *listing.folders, *listing.images, *listing.others, *masks, *outside])
         found = read_folder(source)
-        source.split_lists = read_split_lists(listing, [each.file for each in found])
+        source.split_lists = read_split_lists(listing, [each.file for each in found], source.load_report)
         return found
     if source.path.suffix.lower() == ".txt":
         path = absolute_path(source.path)
-        source.listing = list_dataset(home_of_list(path), source.label_suffixes)
+        source.listing = list_dataset(home := home_of_list(path), source.label_suffixes)
+        if not source.listing.images and source.listing.others == source.listing.with_suffix(".txt"):
+            source.listing = list_dataset(
+                home := home.parent, source.label_suffixes
+            )  # as for dataSet/test.txt
         found = read_folder(source)
-        listed = files_in_list(path, source.listing, [each.file for each in found])
-        unlabelled = source.unclaimed()
-        source.claimed |= set(unlabelled) - any_in_list(path, source.listing, unlabelled)
+        listed = files_in_list(path, home, source.listing, [each.file for each in found])
+        source.claimed |= set(source.listing.images) - listed
         return [each for each in found if each.file in listed]
     return read_file(source)
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from roaddet.core.errors import UserError
+from roaddet.core.files import absolute_path, read_json
 from roaddet.core.labelled import Classification, Detections
 from roaddet.formats.names import class_name
 from roaddet.formats.numbers import box_array, finite_array
@@ -18,6 +19,14 @@ ORIGIN_FILE = "predict.json"
 Found = TypeVar("Found", Detections, Classification)
 
 _SIZE = "width", "height"
+
+
+def images_root(path: Path) -> Path | None:
+    """Return the folder that the names in a file of `predict` start at, if its origin file tells that."""
+    origin = read_json(file) if (file := path.with_name(ORIGIN_FILE)).is_file() else None
+    if isinstance(origin, dict) and isinstance(origin.get("root"), str):
+        return absolute_path(path.parent) / origin["root"]
+    return None
 
 
 class Line(NamedTuple):

@@ -58,6 +58,15 @@ def test_every_change_is_noticed(folder, change):
     )
 
 
+def test_a_manifest_that_appears_above_the_folder_is_noticed(folder, tmp_path):
+    write_image(tmp_path / "set/valid/a.jpg")
+    write(tmp_path / "set/valid/a.txt", "0 0.5 0.5 0.2 0.2")
+    time.sleep(0.05)
+    assert read_dataset(tmp_path / "set/valid").classes == ("0",)
+    write(tmp_path / "set/roads.yaml", "val: valid\nnames: [crack]")
+    assert read_dataset(tmp_path / "set/valid").classes == ("crack",)
+
+
 def test_a_damaged_cache_is_a_miss(folder):
     expected = everything(read_dataset(folder))
     entries = list(cache.user_cache_path("roaddet").glob("index/*.npz"))

@@ -112,7 +112,30 @@ def manifest_of_pictures(root):
     return write(root / "data.yaml", json.dumps(lists))
 
 
+def lists_in(folder, spell, image="{}"):
+    def lay_out(root):
+        for split, own in STEMS.items():
+            write(root / folder / f"{split}.txt", "\n".join(image.format(spell(stem)) for stem in own))
+            for stem in own:
+                write_voc(root / "roads", stem, ("a", BOX))
+        return root
+
+    return lay_out
+
+
+def manifest_of_one_folder(root):
+    for split, own in STEMS.items():
+        for stem in own:
+            write_yolo(root / "images" / split, stem)
+    return write(root / "data.yaml", "train: images\nval: images")
+
+
 LAYOUTS = {
+    "lists of a renamed folder": lists_in(".", str, "/content/darknet/data/obj/{}.jpg"),
+    "lists in another case": lists_in("ImageSets/Main", str.upper),
+    "lists among the labels": lists_in("roads/annotations", str),
+    "lists in any folder": lists_in("dataSet", str),
+    "manifest of one folder": manifest_of_one_folder,
     "long names": folders("training", "Validation", "testing"),
     "sets": folders("trainSet", "valid_set", "test-set"),
     "darknet": folders("obj_Train_data", "obj_Validation_data", "obj_Test_data"),
@@ -236,7 +259,16 @@ def test_truth_without_any_box_is_an_error(tmp_path):
         roaddet.evaluate(predictions=found, truth="roads")
 
 
-@pytest.mark.parametrize("pattern", ["{split}/{name}", "seg_{split}/{name}", "{name}/{split}"])
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{split}/{name}",
+        "seg_{split}/{name}",
+        "seg_{split}/seg_{split}/{name}",
+        "dataset/{split}/{name}",
+        "{name}/{split}",
+    ],
+)
 def test_class_folders_with_splits_above_or_below_the_classes(tmp_path, pattern):
     for split in STEMS:
         for name in ("test_patch", "train_station"):
@@ -273,7 +305,12 @@ def test_model_labelled_images_are_never_validated_on(tmp_path, key):
 
 
 @pytest.mark.parametrize(
-    ("lay_out", "name"), [(image_sets, "ImageSets/Main/test.txt"), (text_lists, "test.txt")]
+    ("lay_out", "name"),
+    [
+        (image_sets, "ImageSets/Main/test.txt"),
+        (text_lists, "test.txt"),
+        (lists_in("dataSet", str), "dataSet/test.txt"),
+    ],
 )
 def test_a_list_of_pictures_is_a_data_set(tmp_path, lay_out, name):
     path = lay_out(tmp_path) / name
@@ -281,3 +318,97 @@ def test_a_list_of_pictures_is_a_data_set(tmp_path, lay_out, name):
     assert stems(read_dataset(write(path, "train1.xml\n\nval0.JPG"))) == ["train1", "val0"]
     with pytest.raises(UserError, match="lists no labelled image"):
         read_dataset(write(path, "gone"))
+
+
+def test_a_list_with_other_words_counts_where_nothing_else_holds_its_images_out(tmp_path):
+    for stem in ("a", "b", "c"):
+        write_voc(tmp_path, stem, ("a", BOX))
+    write(tmp_path / "ImageSets/Main/val.txt", "b")
+    write(tmp_path / "ImageSets/Main/test_night.txt", "c")
+    assert stems(read_dataset(tmp_path, splits=["train"])) == ["a"]
+
+
+def test_a_line_whose_image_is_gone_does_not_take_a_namesake(tmp_path):
+    for name in ("day1/a", "day1/b", "day2/c", "train/d"):
+        write_yolo(tmp_path / name.partition("/")[0], name[-1])
+    write(tmp_path / "test.txt", "day2/a.jpg\nday2/c.jpg\ntest/d.jpg")
+    assert stems(read_dataset(tmp_path, splits=["train"])) == ["a", "b", "d"]
+
+
+@pytest.mark.parametrize("content", [b"gone.jpg", "Prüfung der Straße".encode("cp1252")])
+def test_a_list_that_names_no_image_is_reported_but_one_in_another_encoding_is_refused(tmp_path, content):
+    write_voc(tmp_path, "a", ("a", BOX))
+    (tmp_path / "test.txt").write_bytes(content)
+    assert read_dataset(tmp_path).notes() == [
+        "split lists ignored, as they name none of the images: 1 (test.txt)"
+    ]
+    (tmp_path / "test.txt").write_text("a.jpg", encoding="utf-16")
+    with pytest.raises(UserError, match=r"test\.txt is not UTF-8"):
+        read_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "name", ["train.json", "instances_Train.json", "train_station.json", "test_track.json"]
+)
+def test_the_name_of_a_label_file_does_not_put_test_folders_into_training(tmp_path, name):
+    images = [write_image(tmp_path / f"{split}/{split}0.jpg") for split in ("train", "test")]
+    path = write(tmp_path / name, coco_text([image.relative_to(tmp_path).as_posix() for image in images]))
+    assert stems(read_dataset(path, splits=["train", "val"])) == ["train0"]
+
+
+def test_predictions_whose_names_several_splits_have_follow_their_origin(tmp_path):
+    for split in STEMS:
+        write_voc(tmp_path / "roads" / split, "a", ("a", BOX))
+    found = {"image": "images/a.jpg", "boxes": [BOX], "scores": [0.9], "labels": ["a"]}
+    keys = {
+        "predictions": write(tmp_path / "detections.jsonl", json.dumps(found)),
+        "truth": "roads",
+        "report": False,
+    }
+    with pytest.raises(UserError, match=r"could be val/images/a\.jpg or train/images/a\.jpg"):
+        roaddet.evaluate(**keys)
+    write(tmp_path / "predict.json", json.dumps({"root": str(tmp_path / "roads/test")}))
+    with pytest.raises(UserError, match="not about the split"):
+        roaddet.evaluate(**keys)
+    write(tmp_path / "predict.json", json.dumps({"root": str(tmp_path / "roads/val")}))
+    assert roaddet.evaluate(**keys).metrics["F1"] == 1
+
+
+@pytest.mark.parametrize("by_lists", [False, True])
+def test_unlabelled_images_are_reported_only_for_the_splits_that_are_taken(tmp_path, by_lists):
+    for split in STEMS:
+        home = tmp_path if by_lists else tmp_path / "Czech" / split
+        write_image(home / f"images/{split}_bare.jpg")
+        if split != "test":
+            write_voc(home, f"{split}0", ("a", BOX))
+        if by_lists:
+            write(home / f"{split}.txt", f"{split}_bare.jpg\n{split}0.jpg")
+
+    def reported(path, splits):
+        changes = read_dataset(path, splits=splits).load_report.by_reason()
+        return sorted(name.removesuffix("_bare.jpg") for name in changes["images left out, no labels found"])
+
+    assert reported(tmp_path, ["train", "val"]) == ["train", "val"]
+    assert reported(tmp_path, ["train"]) == ["train"]
+    assert reported(tmp_path, FOR_SCORING) == ["val"]
+    assert reported(tmp_path, []) == ["test", "train", "val"]
+    if by_lists:
+        assert reported(tmp_path / "val.txt", FOR_SCORING) == ["val"]
+
+
+def test_an_unsorted_test_folder_beside_class_folders_is_not_reported_in_training(tmp_path):
+    for name in ("train/crack/a", "train/plain/b", "train/c", "test/d"):
+        write_image(tmp_path / f"{name}.jpg")
+    assert read_class_folders(tmp_path, ["train", "val"]).notes()[1:] == [
+        "images left out, in no class's folder: 1 (c.jpg)"
+    ]
+
+
+def test_class_folders_of_several_collections_are_ambiguous_until_listed(tmp_path):
+    for country in ("Czech", "Japan"):
+        for name in ("train/neg", "train/pos", "val/neg", "val/pos"):
+            write_image(tmp_path / "set" / country / name / "a.jpg")
+    with pytest.raises(UserError, match="could be Czech and Japan, or neg and pos"):
+        read_class_folders(tmp_path / "set")
+    train, _ = training_data("model=cnn", "data.train=[set/Czech,set/Japan]", task="classification")
+    assert train.box_counts() == {"neg": 2, "pos": 2}

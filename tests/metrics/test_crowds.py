@@ -104,3 +104,13 @@ def test_convert_to_coco_keeps_crowds_and_areas_and_scales_them_with_the_picture
         ([0, 0, 10, 10], 100, 0),
         ([150, 150, 100, 100], 10000, 1),
     ]
+
+
+def test_a_detection_that_overhangs_the_image_with_its_crowd_is_on_it(tmp_path):
+    crowd = {"bbox": [500, 0, 300, 300], "iscrowd": 1}
+    boxes = ([590, 10, 40, 20], 0.9), (BOX["bbox"], 0.5)
+    results = [{"image_id": 1, "category_id": 1, "bbox": bbox, "score": score} for bbox, score in boxes]
+    assert evaluated(tmp_path, labels([BOX, crowd]), results, report=False).metrics["AP"] == pytest.approx(1)
+    assert read_dataset(tmp_path / "truth.json").load_report.by_reason().keys() == {
+        "crowd regions, kept only for scoring and COCO"
+    }

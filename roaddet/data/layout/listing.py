@@ -1,6 +1,5 @@
 """Listing a data set's files, and finding one by a path that starts at another folder."""
 
-import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -8,14 +7,13 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Generic, TypeVar
 
-from roaddet.core.files import absolute_path
+from roaddet.core.files import absolute_path, common_folder
 from roaddet.core.walking import list_files
 from roaddet.data.layout.masks import MASK_WORDS, Mask, find_masks
+from roaddet.data.layout.names import IMAGE_FOLDERS, LABEL_FOLDERS
 from roaddet.formats.images import is_image
 
-_IMAGE_FOLDERS = frozenset({"images", "image", "jpegimages", "imgs", "img"})
-_LABEL_FOLDERS = frozenset({"annotations", "annotation", "xmls", "xml", "labels", "label", "txts", "jsons"})
-_KIND_FOLDERS = _IMAGE_FOLDERS | _LABEL_FOLDERS
+_KIND_FOLDERS = IMAGE_FOLDERS | LABEL_FOLDERS
 
 _MASK_FOLDERS = MASK_WORDS | {"ground_truth", "segmentationclass"}
 IMAGE_SETS = "imagesets"  # VOC's lists of splits
@@ -55,21 +53,31 @@ def list_dataset(folder: Path, label_suffixes: Collection[str]) -> Listing:
     root, files = folder, list_files(folder, folders)
     stems = {path.stem for path in files if is_image(path)}
     has_images = bool(stems)
-    has_labels = any(p.suffix.lower() in label_suffixes and (p.stem in stems or not stems) for p in files)
+    labels = {
+        path.relative_to(folder)
+        for path in files
+        if path.suffix.lower() in label_suffixes and (path.stem in stems or not stems)
+    }
+    own, other = (IMAGE_FOLDERS, LABEL_FOLDERS) if has_images else (LABEL_FOLDERS, IMAGE_FOLDERS)
+    counterparts = _counterparts(folder, own, other) if has_images or labels else []
+    if has_images and not labels and not counterparts:
+        counterparts = _counterparts(folder, own, _MASK_FOLDERS)
     maybe_masks: list[Path] = []
-    if has_images != has_labels:
-        own, other = (_IMAGE_FOLDERS, _LABEL_FOLDERS) if has_images else (_LABEL_FOLDERS, _IMAGE_FOLDERS)
-        counterparts = _counterparts(folder, own, other)
-        for counterpart in counterparts or (_counterparts(folder, own, _MASK_FOLDERS) if has_images else []):
-            root = Path(os.path.commonpath([root, counterpart]))
-            beside = list_files(counterpart, folders)
-            files += [path for path in beside if is_image(path) != has_images]
+    for counterpart in counterparts:
+        beside = list_files(counterpart, folders)
+        added = [path for path in beside if is_image(path) != has_images]
+        if has_images and labels:  # a label file that lies beside its image too is read from there
+            added = [path for path in added if path.relative_to(counterpart) not in labels]
+        if added or not labels:
+            root = common_folder([root, counterpart])
+            files += added
             maybe_masks += filter(is_image, beside if has_images else [])
     if root != folder:
         for lists in (path for path in root.iterdir() if path.name.lower() == IMAGE_SETS and path.is_dir()):
             files += list_files(lists, folders)
     images = list(filter(is_image, files))
-    if masks := find_masks(images + maybe_masks):
+    label_stems = {path.stem for path in files if path.suffix.lower() in label_suffixes}
+    if masks := find_masks(images + maybe_masks, label_stems):
         mask_paths = {mask.path for mask in masks}
         images = [image for image in images if image not in mask_paths]
     return Listing(
@@ -99,12 +107,8 @@ class PathIndex(Generic[Value]):
 def _endings(name: str) -> list[tuple[str, ...]]:
     """Longest first, without the folders that only say "images"."""
     path = PurePosixPath(name.replace("\\", "/"))
-    parts = (*(part for part in path.parts[:-1] if part.lower() not in _IMAGE_FOLDERS), path.name)
+    parts = (*(part for part in path.parts[:-1] if part.lower() not in IMAGE_FOLDERS), path.name)
     return [parts[start:] for start in range(len(parts))]
-
-
-def is_in_label_folder(name: str) -> bool:
-    return not _LABEL_FOLDERS.isdisjoint(name.lower().split("/")[:-1])
 
 
 def without_kind_folders(name: str) -> PurePosixPath:

@@ -1,16 +1,15 @@
 """Which image files are masks, and of which photographs."""
 
 import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from urllib.parse import unquote
 
 from roaddet.core.errors import UserError
+from roaddet.data.layout.names import IMAGE_FOLDERS, loose_stem
 from roaddet.formats.masks import looks_like_mask
 from roaddet.formats.split_names import words_of
 
@@ -18,9 +17,7 @@ MASK_WORDS = frozenset(
     {"mask", "masks", "gt", "groundtruth", "truth", "lab", "label", "labels"}
     | {"ann", "annotation", "annotations", "segmentation", "segmentations"}
 )
-_PHOTO_WORDS = frozenset(
-    {"raw", "rgb", "img", "imgs", "image", "images", "jpegimages", "photo", "photos", "orig", "original"}
-)
+_PHOTO_WORDS = IMAGE_FOLDERS | {"raw", "rgb", "photo", "photos", "orig", "original"}
 _EMPTY_WORDS = MASK_WORDS | _PHOTO_WORDS | {"ground", "class", "object", "seg"}
 _SEPARATORS = re.compile(r"[-_. ]+")
 _MASKS_TO_PROBE = 3
@@ -33,10 +30,11 @@ class Mask:
     name: str | None  # the class, where the file's or its folder's name gives it
 
 
-def find_masks(images: Sequence[Path]) -> list[Mask]:
+def find_masks(images: Sequence[Path], label_stems: Collection[str] = ()) -> list[Mask]:
     """Return the masks among `images`. Their names tell, and the pixels of a few of each kind confirm it.
 
     A mask is `a_crack.png` or `a.png` beside `a.jpg` or `a_raw.jpg`, or has such a name in a folder of masks.
+    An `a_night.png` whose stem is among `label_stems` has labels of its own, and is a photograph.
     """
     place_of = cache(_place)
     suspects = [path for path in images if path.suffix.lower() == ".png" or place_of(path.parent)[1]]
@@ -44,10 +42,10 @@ def find_masks(images: Sequence[Path]) -> list[Mask]:
         return []
     photos = defaultdict(list)
     for path in images:
-        photos[place_of(path.parent)[0], _spelling(path.stem)].append(path)
+        photos[place_of(path.parent)[0], loose_stem(path.stem)].append(path)
         for stem, ending in _stems_and_endings(path.stem):
             if ending.lower() in _PHOTO_WORDS:
-                photos[place_of(path.parent)[0], _spelling(stem)].append(path)
+                photos[place_of(path.parent)[0], loose_stem(stem)].append(path)
 
     def as_mask(path: Path) -> tuple[Path | str, Mask] | None:
         """With its kind: the folder of masks, or the ending of its name."""
@@ -56,11 +54,14 @@ def find_masks(images: Sequence[Path]) -> list[Mask]:
         places = [(place, ""), *((place[:n] + place[n + 1 :], place[n]) for n in range(len(place)) if depth)]
         for stem, ending in [(path.stem, ""), *_stems_and_endings(path.stem)]:
             for own, class_folder in places if ending.lower() not in _PHOTO_WORDS else ():
-                for photo in photos.get((own, _spelling(stem)), ()):
+                namesakes = photos.get((own, loose_stem(stem)), ())
+                for photo in sorted(namesakes, key=lambda photo: not photo.stem.startswith(stem)):
                     mask = Mask(path, photo, _class_in(ending) or class_folder or None)
                     if place_of(photo.parent)[1] < depth:
                         return path.parent, mask
                     is_beside = photo.parent == path.parent and path.suffix.lower() == ".png"
+                    if is_beside and mask.name and path.stem in label_stems:
+                        return None
                     if is_beside and (ending or photo.suffix.lower() != ".png"):
                         return _kind(ending), mask
         return None
@@ -71,9 +72,10 @@ def find_masks(images: Sequence[Path]) -> list[Mask]:
     kinds = {kind for kind, own in by_kind.items() if _are_masks(own)}
     masks = {mask.path: mask for kind in kinds for mask in by_kind[kind]}
     for path in suspects if kinds else ():
-        if path not in masks and (
-            path.parent in kinds or any(_kind(e) in kinds for _, e in _stems_and_endings(path.stem))
-        ):
+        is_named_so = path.stem not in label_stems and any(
+            _kind(e) in kinds for _, e in _stems_and_endings(path.stem)
+        )
+        if path not in masks and (path.parent in kinds or is_named_so):
             masks[path] = Mask(path, None, None)
     return [masks[path] for path in suspects if path in masks]
 
@@ -95,10 +97,6 @@ def _stems_and_endings(stem: str) -> Iterator[tuple[str, str]]:
     for separator in reversed(list(_SEPARATORS.finditer(stem))):
         if stem[separator.end() : separator.end() + 1].isalpha():
             yield stem[: separator.start()], stem[separator.end() :]
-
-
-def _spelling(stem: str) -> str:
-    return unicodedata.normalize("NFC", unquote(stem)).casefold()
 
 
 def _kind(ending: str) -> str:

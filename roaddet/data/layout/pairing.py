@@ -1,23 +1,19 @@
 """Which labels belong to which image, also where a tool has changed the name on the way."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path, PurePosixPath, PureWindowsPath
-from urllib.parse import unquote
+from pathlib import Path, PureWindowsPath
 
 from roaddet.core.errors import UserError
 from roaddet.data.layout.listing import Listing, PathIndex, plain_folders
-from roaddet.formats.images import is_image
+from roaddet.data.layout.names import loose_path, loose_stem, simplified
 from roaddet.formats.split_names import split_named
 
 # Label Studio puts eight hexadecimal digits before the name of an upload.
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}_(?=.)")
-
-_ACCENTS = frozenset(map(chr, range(0x300, 0x370)))
 
 Place = Callable[[Path], Hashable]
 
@@ -63,12 +59,12 @@ def images_in_doubt(listing: Listing, images: Sequence[Path], unmatched: Sequenc
     place = _loose_place(listing)
     places, stems = (
         {place(label.parent) for label in unmatched},
-        {_loose_stem(label.stem) for label in unmatched},
+        {loose_stem(label.stem) for label in unmatched},
     )
     # A label file in a folder that has no images, such as labels/train/old, casts doubt on the one above.
     known = set(map(place, listing.images_by_folder))
     places |= {next((own[:n] for n in range(len(own), -1, -1) if own[:n] in known), own) for own in places}
-    return dict.fromkeys(p for p in images if place(p.parent) in places or _loose_stem(p.stem) in stems)
+    return dict.fromkeys(p for p in images if place(p.parent) in places or loose_stem(p.stem) in stems)
 
 
 def images_named(listing: Listing, names: Sequence[str], source: Path) -> list[Path | None]:
@@ -110,9 +106,9 @@ def images_named(listing: Listing, names: Sequence[str], source: Path) -> list[P
     look_among(images, str, str)
     exact = list(found)
     for spell, spell_name in (
-        (_loose_path, _loose_path),
-        (_loose_path, _unprefixed),
-        (_unprefixed, _loose_path),
+        (loose_path, loose_path),
+        (loose_path, _unprefixed),
+        (_unprefixed, loose_path),
     ):
         look_among(images, spell, spell_name)
     claims = Counter(found)
@@ -128,10 +124,10 @@ def _matches(
     matches = {label: by_key.get((exact(label.parent), label.stem), []) for label in labels}
 
     def bare(stem: str) -> str:
-        return _UPLOAD_PREFIX.sub("", _loose_stem(stem))
+        return _UPLOAD_PREFIX.sub("", loose_stem(stem))
 
     # Never without the prefix on both sides: a date has eight digits too.
-    for of_label, of_image in ((_loose_stem, _loose_stem), (bare, _loose_stem), (_loose_stem, bare)):
+    for of_label, of_image in ((loose_stem, loose_stem), (bare, loose_stem), (loose_stem, bare)):
         if not (unmatched := [label for label, own in matches.items() if not own]):
             break
         taken = {image for own in matches.values() for image in own}
@@ -157,36 +153,11 @@ def _loose_place(listing: Listing) -> Callable[[Path], tuple[str, ...]]:
     exact = _exact_place(listing)
 
     def plain(name: str) -> str:
-        return split + re.sub(r"\D", "", name) if (split := split_named(name)) else _simplified(name)
+        return split + re.sub(r"\D", "", name) if (split := split_named(name)) else simplified(name)
 
     return cache(lambda folder: tuple(map(plain, exact(folder))))
 
 
-def _simplified(name: str) -> str:
-    """Without what tools and file systems change: case, the form of accents, spaces and punctuation."""
-    name = (
-        "".join(c for c in unicodedata.normalize("NFKD", name) if c not in _ACCENTS)
-        if not name.isascii()
-        else name
-    )
-    return re.sub(r"[\W_]+", "_", re.sub(r"['\u2019]", "", name.casefold())).strip("_") or name
-
-
-def _loose_path(name: str) -> str:
-    """An image's name with its folders, simplified and without percent-encoding or the extension."""
-    name = unquote(unquote(name)).replace("\\", "/").rpartition("?d=")[2]  # as Label Studio names local files
-    *folders, last = name.split("/")
-    while is_image(PurePosixPath(last)):
-        last = last.rpartition(".")[0]
-    return "/".join(
-        [*(f if f in ("", ".", "..") else _simplified(f) for f in folders), _simplified(last) or "_"]
-    )
-
-
 def _unprefixed(name: str) -> str:
-    folders, slash, last = _loose_path(name).rpartition("/")
+    folders, slash, last = loose_path(name).rpartition("/")
     return folders + slash + _UPLOAD_PREFIX.sub("", last)
-
-
-def _loose_stem(stem: str) -> str:
-    return _loose_path(stem).rpartition("/")[2]

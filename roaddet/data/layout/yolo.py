@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from roaddet.core.errors import UserError
-from roaddet.core.files import absolute_path, read_text
+from roaddet.core.files import absolute_path, common_folder, read_text
 from roaddet.data.layout.listing import Listing, list_dataset, without_kind_folders
 from roaddet.data.load_report import LoadReport
-from roaddet.formats import yolo, yolo_manifest
+from roaddet.formats import image_list, yolo, yolo_manifest
 from roaddet.formats.images import is_image
 from roaddet.formats.split_names import TEST, split_named
 from roaddet.formats.yolo_manifest import Manifest
@@ -53,6 +53,32 @@ def names_files_above(folder: Path) -> list[Path]:
     return [place / name for place in (folder, *folder.parents[:_LEVELS_UP]) for name in spellings]
 
 
+def yaml_files_above(folder: Path) -> list[Path]:
+    """Return the files that could be the manifest of a data set, of which `folder` may be one split."""
+    files = []
+    for place in absolute_path(folder).parents[: 2 * _LEVELS_UP]:  # the root may be two levels up itself
+        with suppress(OSError):
+            names = sorted(
+                e.name for e in os.scandir(place) if e.name.lower().endswith(yolo_manifest.SUFFIXES)
+            )
+            files += [place / name for name in names[:_MOST_MANIFESTS]]
+    return files
+
+
+def _manifests_leading_to(listing: Listing) -> list[Path]:
+    """Return the manifests of any name above the listing's files that name some of its images."""
+    homes = {listing.root, *listing.root.parents[:_LEVELS_UP]}
+    leading = []
+    for path in yaml_files_above(listing.root / "_"):
+        if path.parent in homes and path.name.lower() not in _NAMES_FILES:
+            with suppress(UserError):  # any other program's YAML
+                places = set().union(*places_of(yolo_manifest.read(path), path, [], LoadReport()).values())
+                folders = (each for folder in listing.images_by_folder for each in (folder, *folder.parents))
+                if places and not places.isdisjoint([*listing.images, *folders]):
+                    leading.append(path)
+    return list(manifests_in(Listing(listing.root, [], leading)))
+
+
 def _with_upper_stem(name: str) -> str:
     return Path(name).stem.upper() + Path(name).suffix
 
@@ -66,9 +92,8 @@ def manifests_in(listing: Listing) -> dict[Path, Manifest]:
     manifests: dict[Path, Manifest] = {}
     for paths in by_folder.values():
         own = {}
-        for path in [path for path in paths if path.name.lower() in _NAMES_FILES][:1] or paths[
-            :_MOST_MANIFESTS
-        ]:
+        usual = [path for path in paths if path.name.lower() in _NAMES_FILES]
+        for path in usual[:1] or paths[:_MOST_MANIFESTS]:
             with suppress(UserError):  # any other program's YAML
                 if (manifest := yolo_manifest.read(path)).splits or manifest.keypoint_numbers:
                     own[path] = manifest
@@ -85,6 +110,7 @@ def row_meaning(listing: Listing, classes: Sequence[str] | None, given: Path | N
         beside = [path for path in names_files_above(given.parent) if path.parent == given.parent]
         return RowMeaning(*_names_of_ids(listing, classes, beside), manifest.keypoint_numbers)
     above = [path for path in names_files_above(listing.root) if path.is_file()]
+    above = sorted([*above, *_manifests_leading_to(listing)], key=lambda path: -len(path.parts))
     manifests = (
         list(manifests_in(listing).values()) or manifests_in(Listing(listing.root, [], above)).values()
     )
@@ -177,7 +203,9 @@ def list_places(places: Mapping[str, Sequence[Path]], path: Path, label_suffixes
         listing = list_dataset(folder, label_suffixes)
         images |= dict.fromkeys(listing.images)
         others |= dict.fromkeys(listing.others)
-    root = Path(os.path.commonpath([path.parent, *{file.parent for file in images | others}]))
+    homes = list({file.parent for file in images | others})
+    is_on_their_drive = all(home.anchor == path.anchor for home in homes)
+    root = common_folder([path.parent, *homes] if is_on_their_drive else homes)
     return Listing(root, list(images), list(others))
 
 
@@ -192,10 +220,12 @@ def _read_names(path: Path) -> list[str]:
 
 
 def _listed_images(list_file: Path, manifest: Manifest, path: Path, load_report: LoadReport) -> list[Path]:
-    lines = [line.strip().strip('"') for line in read_text(list_file).splitlines()]
-    lines = [line for line in lines if line and (is_image(Path(line)) or not line.startswith("#"))]
-    if not all(is_image(Path(line)) for line in lines):
-        raise UserError(f"{list_file}, named in {path}, should list images, one a line.")
+    lines = []
+    for names in image_list.parse(read_text(list_file)):
+        if image := next((name for name in names if is_image(Path(name))), None):
+            lines.append(image)
+        elif not names[0].startswith("#"):
+            raise UserError(f"{list_file}, named in {path}, should list images, one a line.")
     return _images(lines, list_file, manifest, path, load_report) if lines else []
 
 

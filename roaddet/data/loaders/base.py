@@ -37,7 +37,7 @@ class Source:
     """A folder or label file that is being read, and what the loaders have learnt of it."""
 
     path: Path
-    label_suffixes: Collection[str]  # of all formats
+    loaders: Sequence[type["Loader"]]
     splits: Sequence[str] = ()  # those that are wanted; none stands for all
     id_names: Sequence[str] | None = None  # for class ids that no file names
     load_report: LoadReport = field(default_factory=LoadReport)
@@ -47,6 +47,10 @@ class Source:
     declared: tuple[str, ...] = ()  # the classes in the order of their ids
     split_lists: SplitLists | None = None  # a lone label file has none
     is_model_labelled: bool = False
+
+    @property
+    def label_suffixes(self) -> set[str]:
+        return {loader.suffix for loader in self.loaders if loader.suffix}
 
     @cached_property
     def listing(self) -> Listing:

@@ -1,6 +1,6 @@
 """A data set for a classifier, with a folder for each class."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress, filterfalse
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from roaddet.data.dataset import Dataset, in_order
 from roaddet.data.images.media import is_video
 from roaddet.data.load_report import LoadReport
 from roaddet.data.loaders.base import Source
-from roaddet.data.loaders.table import NoLabels, label_suffixes, read_folder
+from roaddet.data.loaders.table import LOADERS, NoLabels, read_folder
 from roaddet.data.splits.named import Splits, choose, passed_over, settle
 from roaddet.formats.images import is_image, read_header
 from roaddet.formats.split_names import TEST, TRAIN, TRAINVAL, split_named, splits_among
@@ -27,7 +27,7 @@ def has_class_folders(path: Path) -> bool:
     if not path.is_dir():
         return False
     try:
-        read_folder(Source(path, label_suffixes()))
+        read_folder(Source(path, LOADERS))
     except UserError as error:
         return isinstance(error, NoLabels)
     return False
@@ -36,16 +36,16 @@ def has_class_folders(path: Path) -> bool:
 def read_class_folders(folder: Path, splits: Sequence[str] = ()) -> Dataset:
     """Read the given `splits`, or all. They may lie above the classes or within each."""
     given, folder, load_report = folder, absolute_path(folder), LoadReport()
-    children = _subfolders(folder)
+    children = _unwrapped(_subfolders(folder))
     homes = _split_folders(children)
     if not {TRAIN, TRAINVAL}.isdisjoint(homes.values()) or len(homes) == len(children):
         for other in (child for child in children if child not in homes):
             load_report.add("folders left out, as they are not train, val or test", other.name)
-        classes = [(each, split) for home, split in homes.items() for each in _subfolders(home)]
+        classes = [(each, split) for home, split in homes.items() for each in _classes_of(home)]
         tops = list(homes)
     else:
         classes = [(child, "") for child in children if child not in homes]
-        classes += [(each, split) for home, split in homes.items() for each in _subfolders(home)]
+        classes += [(each, split) for home, split in homes.items() for each in _classes_of(home)]
         tops = [folder, *homes]
 
     listed: list[tuple[str, Path, Splits]] = []
@@ -92,6 +92,41 @@ def read_class_folders(folder: Path, splits: Sequence[str] = ()) -> Dataset:
     return Dataset(
         folder, records, found, load_report, splits=[own for *_, own in examples], other_splits=others
     )
+
+
+def _unwrapped(children: list[Path]) -> list[Path]:
+    """Return `children` or, for a layout such as dataset/train/CLASS, those of the one folder."""
+    inner = list(map(_classes_below_splits, children))
+    if len(children) == 1 and inner[0] and not split_named(children[0].name):
+        return _subfolders(children[0])
+    if len(children) > 1 and len(shared := set.intersection(*inner)) > 1 and not _split_folders(children):
+        raise UserError(
+            f"The classes in {children[0].parent} could be {_listed(child.name for child in children)}, or "
+            f"{_listed(shared)}. For the latter, give the folders as a list: [{children[0]},{children[1]}]. "
+            "For the former, move the images up into the folders of their splits."
+        )
+    return children
+
+
+def _classes_below_splits(folder: Path) -> set[str]:
+    """Return the names of the folders within the folder's splits, unless images lie beside them."""
+    homes = _split_folders(_subfolders(folder))
+    training = [home for home, split in homes.items() if split in (TRAIN, TRAINVAL)]
+    if any(is_image(path) for home in training for path in home.glob("[!.]*")):
+        return set()
+    return {each.name for home in training for each in _classes_of(home)}
+
+
+def _classes_of(split_folder: Path) -> list[Path]:
+    """Return its folders, looking through a repeated name as in seg_train/seg_train/CLASS."""
+    folders = _subfolders(split_folder)
+    if [each.name for each in folders] == [split_folder.name]:
+        return _subfolders(folders[0]) or folders
+    return folders
+
+
+def _listed(names: Iterable[str]) -> str:
+    return " and ".join(sorted(names)[:2])
 
 
 def _split_folders(children: Sequence[Path]) -> dict[Path, str]:

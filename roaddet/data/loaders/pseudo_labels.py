@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from roaddet.core.errors import UserError
-from roaddet.core.files import absolute_path, read_json, read_text
+from roaddet.core.files import absolute_path, read_text
 from roaddet.core.labelled import Annotation, Detections
 from roaddet.data.checking import Labelled
 from roaddet.data.layout.listing import Listing
@@ -45,15 +45,11 @@ def _labelled(annotation: Annotation, name: str, image: Path) -> Labelled:
 
 
 def _folder_of_images(path: Path, names: list[str]) -> Path:
-    folders = [absolute_path(path.parent)]
-    if (file := path.with_name(detections_jsonl.ORIGIN_FILE)).is_file():
-        origin = read_json(file)
-        if isinstance(origin, dict) and isinstance(origin.get("root"), str):
-            folders.insert(0, folders[0] / origin["root"])
+    folders = list(filter(None, [detections_jsonl.images_root(path), absolute_path(path.parent)]))
     for folder in folders:
         if not names or any((folder / name).is_file() for name in names):
             return folder
     raise UserError(
         f"{path} names images such as {names[0]}, which are not in {folders[0]}. Put the file in the folder "
-        f"that was its source, or correct `root` in {file}."
+        f"that was its source, or correct `root` in {path.with_name(detections_jsonl.ORIGIN_FILE)}."
     )

@@ -30,10 +30,6 @@ def writers() -> dict[str, type[Loader]]:
     return {loader.name: loader for loader in LOADERS if loader.name}
 
 
-def label_suffixes() -> set[str]:
-    return {loader.suffix for loader in LOADERS if loader.suffix}
-
-
 def read_folder(source: Source) -> list[Candidate]:
     """Return the labelled images of a folder. Later formats may add to those of the first."""
     loaders, listing = [loader(source) for loader in LOADERS], source.listing

@@ -16,6 +16,7 @@ from roaddet.data.layout.yolo import (
     names_files_above,
     places_of,
     row_meaning,
+    yaml_files_above,
 )
 from roaddet.data.loaders.base import NO_IMAGE, Candidate, Loader, PerImageLoader
 from roaddet.data.splits.lists import SplitLists, listed_by_manifest
@@ -35,7 +36,8 @@ class YoloLoader(PerImageLoader):
         return label_files(self.source.listing)
 
     def files_outside(self) -> list[Path]:
-        return names_files_above(self.source.listing.root)
+        root = self.source.listing.root
+        return [*names_files_above(root), *yaml_files_above(root / "_")]
 
     def detect_without_images(self) -> bool:
         return False
@@ -49,18 +51,31 @@ class YoloLoader(PerImageLoader):
         for path in unmatched:
             load_report.add(NO_IMAGE, path.name)
 
+        # An image with labels in another format must not pass for undamaged.
+        self.source.claimed.update(label_of)
+        others = [
+            each
+            for loader in self.source.loaders
+            if loader is not type(self)
+            for each in loader(self.source).read_beside(self)
+        ]
+        in_other_formats = {each.file for each in others}
+
         # YOLO tools write no file for an undamaged image, but a folder without any is simply unlabelled.
         labelled_folders = {image.parent for image in label_of}
-        images = [image for image in listing.images if image.parent in labelled_folders]
+        images = [
+            image
+            for image in listing.images
+            if image.parent in labelled_folders and image not in in_other_formats
+        ]
         self.source.claimed.update(images)
         in_doubt = images_in_doubt(listing, [image for image in images if image not in label_of], unmatched)
         for image in in_doubt:
             load_report.add(
                 "images without a label file left out, as an unmatched one may be theirs", image.name
             )
-        return self._images(
-            [(image, label_of.get(image)) for image in images if image not in in_doubt], meaning
-        )
+        own = [(image, label_of.get(image)) for image in images if image not in in_doubt]
+        return self._images(own, meaning) + others
 
     def read_beside(self, first: Loader) -> list[Candidate]:
         pairs = self.pairs_left_by(first)

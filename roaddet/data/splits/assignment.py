@@ -5,7 +5,7 @@ from pathlib import Path
 
 from roaddet.data.layout.listing import Listing
 from roaddet.data.loaders.base import Candidate, Source
-from roaddet.data.splits.lists import SplitLists, read_split_lists
+from roaddet.data.splits.lists import SplitLists
 from roaddet.data.splits.named import Splits, main_split, settle
 from roaddet.formats.split_names import TEST, TRAIN, VAL, splits_of_folders
 
@@ -48,10 +48,7 @@ def report_unlabelled(source: Source, found: Sequence[Candidate], passed_over: C
     """Count the images that have no labels, but for those in the splits that are `passed_over`."""
     listing, images, lists = source.listing, source.unclaimed(), source.split_lists or SplitLists()
     if images and passed_over:
-        files = [each.file for each in found]
-        of_folder = _splits_by_folder(listing, [file.parent for file in files])
-        if lists.splits and source.path.is_dir():  # a folder's lists were searched for labelled images only
-            lists = read_split_lists(listing, files + images)
+        of_folder = _splits_by_folder(listing, [each.file.parent for each in found])
 
         def split_of(image: Path) -> str:
             stated = [of_folder[image.parent], *lists.splits.get(image, ())]

@@ -1,16 +1,21 @@
 """Files within a data set that list its splits: a manifest, VOC's `ImageSets`, or a plain `train.txt`."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 from pathlib import Path, PureWindowsPath
 
 from roaddet.core.errors import UserError
-from roaddet.core.files import read_text
-from roaddet.data.layout.listing import IMAGE_SETS, Listing, PathIndex, is_in_label_folder
+from roaddet.core.files import MAX_LABEL_BYTES, read_bytes, read_text
+from roaddet.data.layout.listing import IMAGE_SETS, Listing, PathIndex
+from roaddet.data.layout.names import IMAGE_FOLDERS, loose_path, simplified
 from roaddet.data.layout.yolo import manifests_in, places_of
 from roaddet.data.load_report import LoadReport
+from roaddet.formats import image_list, yolo
 from roaddet.formats.images import is_image
 from roaddet.formats.split_names import TRAIN, TRAINVAL, split_named, splits_among, splits_of_folders
 from roaddet.formats.yolo_manifest import Manifest
@@ -18,6 +23,7 @@ from roaddet.formats.yolo_manifest import Manifest
 # VOC's other folders of lists divide the same images in other ways.
 _DETECTION_LISTS = "main"
 _LIST_FOLDERS = frozenset({"splits", "split", "lists"})
+_LIST_WORDS = re.compile("train|trn|val|test|tst|dev|h[oe]ld.?out|default")
 
 
 @dataclass
@@ -44,41 +50,67 @@ def listed_by_manifest(places: Mapping[str, Sequence[Path]], files: Sequence[Pat
             if is_image(place):
                 continue
             below = {f.relative_to(place).parts: f for f in by_folder if f.is_relative_to(place)}
-            for folder, inner in splits_of_folders(below).items():
-                for file in by_folder[below[folder]]:
-                    # `train: images` does not make images/test a training set.
-                    splits[file].add(inner if inner and split == TRAIN else split)
+            inner = splits_of_folders(below)
+            # Neither `train: images` nor `val: images` takes images/test, where images/train lies beside it.
+            is_divided = split == TRAIN or not {TRAIN, TRAINVAL}.isdisjoint(inner.values())
+            for names, folder in below.items():
+                for file in by_folder[folder]:
+                    splits[file].add((inner[names] or split) if is_divided else split)
     return splits
 
 
-def read_split_lists(listing: Listing, files: Sequence[Path]) -> SplitLists:
-    """Find the splits of `files`, which are images or, where those are missing, label files."""
-    lists, manifests = SplitLists(), manifests_in(listing)
+def read_split_lists(listing: Listing, labelled: Sequence[Path], load_report: LoadReport) -> SplitLists:
+    """Find the splits of the images. Where those are missing, `labelled` holds their label files."""
+    lists, manifests, text_files = SplitLists(), manifests_in(listing), _text_files_by_folder(listing)
+    if not manifests and not text_files:
+        return lists
     by_folder = defaultdict(list)
-    for path in listing.with_suffix(".txt"):
-        by_folder[path.parent].append(path)
-    homes = {home: paths for folder, paths in by_folder.items() if (home := _home(folder, listing.root))}
-    for folder, paths in by_folder.items():
-        if folder.name.lower() == _DETECTION_LISTS and (home := _home(folder, listing.root)):
-            homes[home] = paths
-    for folder in by_folder.keys() - homes.keys():
-        if not is_in_label_folder(listing.name_of(folder / "_")):
-            stems = {image.stem for image in listing.images_by_folder.get(folder, ())}
-            if paths := [p for p in by_folder[folder] if p.stem not in stems and _may_be_list(p)]:
-                homes[folder] = paths
-
-    below = defaultdict(list)
-    if wanted := homes.keys() | {path.parent for path in manifests}:
-        homes_of = {folder: wanted & {folder, *folder.parents} for folder in {file.parent for file in files}}
-        for file in files:
-            for home in homes_of[file.parent]:
-                below[home].append(file)
-    for path, manifest in manifests.items():
-        if _add(lists, path.parent, _of_manifest(manifest, path, below[path.parent])):
-            homes.pop(path.parent, None)
-    for home, paths in homes.items():
-        _add(lists, home, _of_text_files(paths, home, listing, below[home]))
+    for file in dict.fromkeys([*labelled, *listing.images]):
+        by_folder[file.parent].append(file)
+    below: dict[Path, list[Path]] = defaultdict(list, {listing.root: []})
+    for folder, own in by_folder.items():
+        for home in (folder, *folder.parents):
+            below[home] += own
+    homes = _homes_of_lists(text_files, listing.root, below.keys())
+    done = {
+        path.parent
+        for path, manifest in manifests.items()
+        if _add(lists, path.parent, _of_manifest(manifest, path, below[path.parent]))
+    }
+    labelled_files = set(labelled)
+    for home, paths in homes:
+        if home not in done and (named := _splits_of_lists(paths)):
+            index = _Index(home, below[home], labelled_files, listing.label_suffixes)
+            if _add(lists, home, _of_text_files(named, index, load_report)):
+                done.add(home)
     return lists
+
+
+def _text_files_by_folder(listing: Listing) -> dict[Path, list[Path]]:
+    """Return the text files that could be lists, rather than the labels of an image."""
+    stems, by_folder = {image.stem for image in listing.images}, defaultdict(list)
+    for path in listing.with_suffix(".txt"):
+        if _may_be_list(path) and (path.stem not in stems or _home(path.parent, listing.root)):
+            by_folder[path.parent].append(path)
+    return by_folder
+
+
+def _homes_of_lists(
+    text_files: Mapping[Path, list[Path]], root: Path, holding_files: Collection[Path]
+) -> list[tuple[Path, list[Path]]]:
+    """Return the folder that each group of lists divides, the likeliest groups first."""
+    usual: dict[Path, list[Path]] = {}
+    beside: dict[Path, list[Path]] = {}
+    strays: dict[Path, list[Path]] = defaultdict(list)
+    for folder, paths in text_files.items():
+        if home := _home(folder, root):
+            if home not in usual or folder.name.lower() == _DETECTION_LISTS:
+                usual[home] = paths
+        elif folder in holding_files:
+            beside[folder] = paths
+        else:
+            strays[next(home for home in folder.parents if home in holding_files)] += paths
+    return [*usual.items(), *beside.items(), *strays.items()]
 
 
 def home_of_list(path: Path) -> Path:
@@ -86,41 +118,61 @@ def home_of_list(path: Path) -> Path:
     return _home(path.parent, Path(path.anchor)) or path.parent
 
 
-def files_in_list(path: Path, listing: Listing, files: Sequence[Path]) -> set[Path]:
-    """Return those `files` that the text file at `path` lists."""
-    listed = list(_Index(home_of_list(path), listing, files).listed_in(path))
-    if not listed:
-        raise UserError(
-            f"{path} lists no labelled image of {home_of_list(path)}. Give the data set's folder."
-        )
-    for namesakes in (each for each in listed if len(set(each)) > 1):
+def files_in_list(path: Path, home: Path, listing: Listing, labelled: Sequence[Path]) -> set[Path]:
+    """Return the images below `home` that the text file at `path` lists."""
+    files = list(dict.fromkeys([*labelled, *listing.images]))
+    listed = _Index(home, files, set(labelled), listing.label_suffixes).find_all(read_text(path))
+    if set(labelled).isdisjoint(set().union(*listed)):
+        raise UserError(f"{path} lists no labelled image of {home}. Give the data set's folder.")
+    for namesakes in (each for each in listed if len(each) > 1):
         raise UserError(f"A line of {path} could be {namesakes[0]} or {namesakes[-1]}. Add its folder.")
     return {each[0] for each in listed}
 
 
-def any_in_list(path: Path, listing: Listing, files: Sequence[Path]) -> set[Path]:
-    """Return those `files` that any line of the text file at `path` could mean."""
-    return set().union(*_Index(home_of_list(path), listing, files).listed_in(path))
-
-
 class _Index:
-    """Finds `files` by the lines of a list in the data set at `home`."""
+    """Finds the `files` below `home` that the lines of a list mean. Of namesakes, `labelled` ones win."""
 
-    def __init__(self, home: Path, listing: Listing, files: Sequence[Path]) -> None:
+    def __init__(
+        self, home: Path, files: Sequence[Path], labelled: Collection[Path], label_suffixes: Collection[str]
+    ) -> None:
         start = len(home.as_posix().rstrip("/")) + 1
-        self._by_stem = PathIndex((file.as_posix()[start:].rpartition(".")[0], file) for file in files)
-        self._label_suffixes = tuple(listing.label_suffixes)
+        self._names = {file: file.as_posix()[start:].rpartition(".")[0] for file in files}
+        self._exact = PathIndex((name, file) for file, name in self._names.items())
+        self._labelled, self._label_suffixes = labelled, tuple(label_suffixes)
 
-    def listed_in(self, path: Path) -> Iterator[list[Path]]:
-        for line in filter(None, map(str.strip, read_text(path).splitlines())):
-            # The name may be followed by a flag, a class or the label file.
-            for name in dict.fromkeys([line, line.rsplit(maxsplit=1)[0]]):
-                name = name.strip('"')
-                has_suffix = is_image(PureWindowsPath(name)) or name.lower().endswith(self._label_suffixes)
-                stem = name.rpartition(".")[0] if has_suffix else name
-                if found := name.strip("./\\") and self._by_stem.find(stem):
-                    yield found
-                    break
+    def find_all(self, text: str) -> list[list[Path]]:
+        """Return the files that each line could mean, for the lines that mean any."""
+        found = []
+        for names in image_list.parse(text):
+            stems = [self._without_suffix(name) for name in names if name.strip("./\\")]
+            matches = chain(map(self._exact.find, stems), map(self._find_loosely, stems))
+            if files := next(filter(None, matches), None):
+                found.append([file for file in files if file in self._labelled] or files)
+        return found
+
+    def _without_suffix(self, name: str) -> str:
+        has_suffix = is_image(PureWindowsPath(name)) or name.lower().endswith(self._label_suffixes)
+        return name.rpartition(".")[0] if has_suffix else name
+
+    @cached_property
+    def _loose(self) -> PathIndex[Path]:
+        return PathIndex((loose_path(name), file) for file, name in self._names.items())
+
+    @cached_property
+    def _folder_names(self) -> set[str]:
+        return {simplified(folder.name) for folder in {file.parent for file in self._names}} - IMAGE_FOLDERS
+
+    def _find_loosely(self, name: str) -> list[Path]:
+        """Find a file whose spelling has changed or, if its stem is unique, whose folder was renamed."""
+        if files := self._loose.find(name := loose_path(name)):
+            return files
+        *folders, stem = name.split("/")
+        folder = next((each for each in reversed(folders) if each not in IMAGE_FOLDERS), "")
+        files = self._loose.find(stem)
+        if len(files) != 1 or folder in self._folder_names:  # the folder is still there, and lacks the image
+            return []
+        splits = set(map(split_named, self._names[files[0]].split("/")[:-1])) - {None}
+        return files if not splits or split_named(folder) in {None, *splits} else []
 
 
 def _add(lists: SplitLists, home: Path, splits: Mapping[Path, set[str]]) -> bool:
@@ -140,7 +192,7 @@ def _home(folder: Path, root: Path) -> Path | None:
 
 
 def _may_be_list(path: Path) -> bool:
-    return any(word in path.stem.lower() for word in ("train", "val", "test", "default"))
+    return bool(_LIST_WORDS.search(path.stem.lower()))
 
 
 def _of_manifest(manifest: Manifest, path: Path, files: Sequence[Path]) -> dict[Path, set[str]]:
@@ -152,21 +204,37 @@ def _of_manifest(manifest: Manifest, path: Path, files: Sequence[Path]) -> dict[
     return {}
 
 
-def _of_text_files(
-    paths: Sequence[Path], home: Path, listing: Listing, files: Sequence[Path]
-) -> dict[Path, set[str]]:
+def _splits_of_lists(paths: Sequence[Path]) -> dict[Path, set[str]]:
+    """Return the split of each text file whose name tells one. CVAT's `default` lists images of none."""
     named = splits_among(path.stem for path in paths)
-    # Beside train.txt, VOC's crack_train.txt lists the same images for one class.
-    named = {stem: split for stem in named if (split := split_named(stem))} or named
-    if not named:
-        return {}
-    index = _Index(home, listing, files)
+    plain = set(map(split_named, named))
+    # Beside train.txt and val.txt, VOC's crack_val.txt lists the same images for one class.
+    if not plain.isdisjoint({TRAIN, TRAINVAL}):
+        named = {stem: split for stem, split in named.items() if split_named(stem) or split not in plain}
+    unnamed: dict[Path, set[str]] = {path: set() for path in paths if path.stem.lower() == "default"}
+    return {path: {named[path.stem]} for path in paths if path.stem in named} | (unnamed if named else {})
+
+
+def _of_text_files(
+    named: Mapping[Path, set[str]], index: _Index, load_report: LoadReport
+) -> dict[Path, set[str]]:
     splits: dict[Path, set[str]] = defaultdict(set)
-    for path in paths:
-        if path.stem in named or path.stem.lower() == "default":  # CVAT's name for no subset
-            for files_named in index.listed_in(path):
-                # Namesakes in several folders are left to those folders' names.
-                is_clear = path.stem in named and len({file.parent for file in files_named}) == 1
-                for file in files_named:
-                    splits[file] |= {named[path.stem]} if is_clear else set()
+    for path, own in named.items():
+        try:
+            listed = index.find_all(text := read_text(path))
+            is_in_vain = not listed and text.strip() and not yolo.has_rows(path)
+        except UserError:
+            # A note that is called test.txt may be in any encoding. A list, whose ASCII names tell, may not.
+            if index.find_all(
+                read_bytes(path, MAX_LABEL_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
+            ):
+                raise
+            listed, is_in_vain = [], True
+        if is_in_vain:
+            load_report.add("split lists ignored, as they name none of the images", path.name)
+        for namesakes in listed:
+            # Namesakes in several folders are left to those folders' names.
+            is_clear = len({file.parent for file in namesakes}) == 1
+            for file in namesakes:
+                splits[file] |= own if is_clear else set()
     return splits
