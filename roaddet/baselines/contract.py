@@ -44,6 +44,7 @@ class Baseline(ABC):
         metrics = job.task.score_and_fit(fitted.model, records, fitted.predictions, job.settings.challenge)
         metrics |= fitted.extra_metrics
         job.folder.begin()
+        job.folder.write_resolved(job.val, {})
         save_weights(folder / BEST, fitted.model)
         subject = f"{job.settings.model.name} on its validation images"
         job.task.write_report(folder, subject, fitted.notes, metrics, records, fitted.predictions)

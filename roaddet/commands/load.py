@@ -39,8 +39,7 @@ def load(
 
 
 def running(weights: AnyPath | Sequence[AnyPath], device: str, **options: Any) -> RunningSettings:
-    defaults = {"runtime": "auto", "half": False, "tta": None, "tile": None, "combine": None}
-    return validated(defaults | options | {"weights": weights, "device": str(device)}, RunningSettings)
+    return validated(options | {"weights": weights, "device": str(device)}, RunningSettings)
 
 
 def load_detector(settings: RunningSettings, purpose: str) -> "Predictor":

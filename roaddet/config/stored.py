@@ -39,7 +39,6 @@ def _migrate(values: dict[str, Any]) -> list[str]:
     data, trainer = values["data"], values["trainer"]
     if "default_minutes" not in data:  # which every release up to 8d61877 wrote
         return []
-    trainer.setdefault("compile", False)
     # Today's defaults replace those of the time, so that old and new seeds of one setting compare as such.
     if trainer["sync_bn"] and not trainer["recipe_batch_size"]:
         trainer["sync_bn"] = "auto"

@@ -30,7 +30,6 @@ PRETRAINED_SOURCES = ("coco", "imagenet", "none")
 
 _LONG_RUN_EPOCHS = 100
 _LONG_RUN_MINUTES = 180
-_SHORT_RUN_SCALE, _LONG_RUN_SCALE = (0.8, 1.25), (0.5, 1.6)
 
 
 def _source_or_absolute(pretrained: str) -> str:
@@ -230,21 +229,3 @@ class TrainSettings(CommandSettings):
         """Whether the run lasts long enough to overfit, and so gains from regularisation."""
         epochs, minutes = self.length
         return (epochs or _LONG_RUN_EPOCHS) >= _LONG_RUN_EPOCHS and (minutes or 1e9) >= _LONG_RUN_MINUTES
-
-    @property
-    def scale_range(self) -> tuple[float, float]:
-        if self.augment.scale != "auto":
-            return self.augment.scale
-        return _LONG_RUN_SCALE if self.is_long_run else _SHORT_RUN_SCALE
-
-    @property
-    def freezes_stem(self) -> bool:
-        if self.model.freeze_stem != "auto":
-            return self.model.freeze_stem
-        return self.model.pretrained != "none" and not self.is_long_run
-
-    @property
-    def drop_path(self) -> float:
-        if self.model.drop_path != "auto":
-            return self.model.drop_path
-        return self.model.family.long_run_drop_path if self.is_long_run else 0.0

@@ -1,6 +1,6 @@
 """The settings of the loop and the optimiser."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import AfterValidator, Field
 
@@ -9,6 +9,13 @@ from roaddet.core.schema import Count, DeviceName, NonNegative, Positive, Schema
 
 Auto = Literal["auto"]
 PrecisionName = Literal["auto", "bf16", "fp16", "fp32"]
+Value = TypeVar("Value")
+
+
+def resolved(value: Value | Auto) -> Value:
+    """Return a key's value, once `engine.auto.resolve_auto` has replaced its `auto`."""
+    assert value != "auto"
+    return value
 
 
 def _rising(pair: tuple[float, float]) -> tuple[float, float]:

@@ -8,6 +8,7 @@ import torch
 from timm.layers import convert_sync_batchnorm
 
 from roaddet.config.train import TrainSettings
+from roaddet.config.trainer import resolved
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Record
@@ -68,7 +69,7 @@ def build_model(
     model = task.build_model(settings, metadata, records, source)
     model.place_on(dist_ctx.device)
     dist_ctx.broadcast_tensors([*model.parameters(), *model.buffers()])
-    if settings.freezes_stem:
+    if resolved(settings.model.freeze_stem):
         for layer in model.stem():
             layer.requires_grad_(False)
     return model
@@ -152,7 +153,7 @@ def build_train_step(
         convert_sync_batchnorm(model, dist_ctx.device_group)
     if settings.model.freeze_norms:
         freeze_norms(model)
-    elif settings.freezes_stem:
+    elif resolved(settings.model.freeze_stem):
         for layer in model.stem():
             freeze_norms(layer)
     if execution.compiled:

@@ -6,14 +6,17 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+
+import yaml
 
 from roaddet.config.keys import Is
 from roaddet.config.stored import defining_values, read_config, split_values
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_json, read_text
-from roaddet.engine.run_folder import CONFIG, DEMO_DATA, METRICS, is_run
+from roaddet.engine.run_folder import CONFIG, DEMO_DATA, METRICS, RESOLVED, VALIDATION_DIGEST, is_run
 from roaddet.metrics.comparison import FIGURES, Run
 from roaddet.metrics.support import effective_truths, objective
 
@@ -51,7 +54,19 @@ def read_runs(root: Path, folders: list[Path], metric: str) -> tuple[list[Run], 
         except UserError as error:
             left_out[name] = str(error)
             log(f"Left out {name}: {error}")
-    return runs, left_out
+    # The same images may be reached by other settings. A run without a digest is still known by its settings.
+    digests = [_validation_digest(root / run.name) for run in runs]
+    known = {run.validation: digest for run, digest in zip(runs, digests, strict=True) if digest}
+    splits = [
+        digest or known.get(run.validation, run.split) for run, digest in zip(runs, digests, strict=True)
+    ]
+    return [replace(run, split=split) for run, split in zip(runs, splits, strict=True)], left_out
+
+
+def _validation_digest(folder: Path) -> str | None:
+    with suppress(UserError, yaml.YAMLError, TypeError, KeyError):  # earlier releases wrote none
+        return str(yaml.safe_load(read_text(folder / RESOLVED))[VALIDATION_DIGEST])
+    return None
 
 
 def _read_run(folder: Path, name: str, metric: str) -> Run:

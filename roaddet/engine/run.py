@@ -13,6 +13,7 @@ import torch
 
 from roaddet.augment.policy import Policy
 from roaddet.config.train import TrainSettings
+from roaddet.config.trainer import resolved
 from roaddet.core.allocator import keep_freed_memory
 from roaddet.core.console import counted, log, silenced
 from roaddet.core.errors import UserError
@@ -23,6 +24,7 @@ from roaddet.core.progress import ProgressBar
 from roaddet.core.resources import usable_cores
 from roaddet.data.balance import inverse_frequencies, rare_class_weights
 from roaddet.data.images.pixels import PixelStore, mean_and_std
+from roaddet.engine.auto import resolve_auto, values_used
 from roaddet.engine.budget import Budget
 from roaddet.engine.build import Execution, build_model, build_train_step, plan_execution
 from roaddet.engine.checkpoint import BEST, LAST, Checkpoint, RunState, read_checkpoint
@@ -30,7 +32,6 @@ from roaddet.engine.distributed.context import DistributedContext, init_distribu
 from roaddet.engine.history import curves_file
 from roaddet.engine.job import Job
 from roaddet.engine.loader import BatchPlan, TrainingImages
-from roaddet.engine.optim.optimizers import peak_lr
 from roaddet.engine.optim.schedule import Schedule
 from roaddet.engine.performance.compilation import autotuning
 from roaddet.engine.performance.pixel_cache import share_cache
@@ -45,10 +46,6 @@ from roaddet.models.devices import choose_device
 from roaddet.models.weights import load_model
 from roaddet.report.drawing import contact_sheet, draw_boxes
 
-_SMALLEST_BATCH, _LARGEST_GPU_BATCH = 8, 32
-_FEWEST_STEPS_PER_EPOCH = 64
-_FEWEST_IMAGES_PER_RANK = 2
-_MOST_WORKERS = 8
 _SAMPLES_DRAWN = 8
 
 
@@ -83,17 +80,23 @@ def run_training(job: Job, dist_ctx: DistributedContext) -> None:
 
 
 def _train(job: Job, dist_ctx: DistributedContext) -> RunState:
-    settings, task, folder = job.settings, job.task, job.folder.path
-    policy = Policy(settings.augment.policy, settings.augment.box_only)
-    dtype = choose_precision(settings.trainer.precision, dist_ctx.device)
+    task, folder = job.task, job.folder.path
+    policy = Policy(job.settings.augment.policy, job.settings.augment.box_only)
     cores = _own_cores(dist_ctx)
     if cores < torch.get_num_threads():  # torch counts the machine's, whatever the job's quota
         torch.set_num_threads(cores)
-    store, (mean, std) = _read_images(job, dist_ctx)
-
     checkpoint = _checkpoint_to_continue(job, dist_ctx)
+    batch_size = checkpoint.state.batch_size if checkpoint else None
+    settings = resolve_auto(job.settings, job.train, dist_ctx, cores, batch_size)
+    dtype = choose_precision(settings.trainer.precision, dist_ctx.device)
+    store, (mean, std) = _read_images(job, settings, dist_ctx)
+
     metadata = checkpoint.metadata if checkpoint else task.build_metadata(settings, job.train, mean, std)
-    state = checkpoint.state if checkpoint else RunState(len(store.records), _batch_size(job, dist_ctx))
+    state = (
+        checkpoint.state
+        if checkpoint
+        else RunState(len(store.records), resolved(settings.trainer.batch_size))
+    )
     model = build_model(task, settings, metadata, store.records, dist_ctx, pretrained=checkpoint is None)
     execution = plan_execution(settings, model, dtype, state.batch_size, dist_ctx)
     train_step = build_train_step(settings, model, dtype, execution, dist_ctx)
@@ -112,10 +115,10 @@ def _train(job: Job, dist_ctx: DistributedContext) -> RunState:
         weights,
     )
     images = TrainingImages(store, task.augmentation(settings, metadata, policy), plan)
-    workers = _workers(settings, dist_ctx.device, cores)
+    workers = resolved(settings.trainer.workers)
     runner = TaskRunner(task, images, job.val.records, dist_ctx, dtype, workers, settings.challenge)
 
-    lr = peak_lr(settings.optim, state.batch_size, settings.is_long_run, settings.model.lr_factor)
+    lr = resolved(settings.optim.lr)
     schedule = Schedule(lr, settings.optim, plan.steps_per_epoch, settings.seed)
     epochs, minutes = settings.length
     spent = dist_ctx.broadcast(time.monotonic() - job.started) + state.seconds
@@ -125,6 +128,7 @@ def _train(job: Job, dist_ctx: DistributedContext) -> RunState:
 
     if dist_ctx.is_main:
         job.folder.begin(curves_file(state.step))
+        job.folder.write_resolved(job.val, values_used(job.settings, settings, metadata, execution))
         _save_batch_image(folder / BATCH_IMAGE, images, metadata.classes)
     _announce(settings, dist_ctx, dtype, plan, execution, lr, state)
     with autotuning(execution.autotuned):
@@ -167,13 +171,14 @@ def _write_report(job: Job, state: RunState, predictions: list[Any] | None, devi
     task.write_report(folder, subject, notes, metrics, records, predictions, state.history, folder / BEST)
 
 
-def _read_images(job: Job, dist_ctx: DistributedContext) -> tuple[PixelStore, list[list[float]]]:
+def _read_images(
+    job: Job, settings: TrainSettings, dist_ctx: DistributedContext
+) -> tuple[PixelStore, list[list[float]]]:
     """Read this rank's share of the images, so that a broken one fails now, and measure mean and std."""
-    settings = job.settings
-    zoom = max(1, settings.scale_range[1])
+    zoom = max(1, resolved(settings.augment.scale)[1])
     store = PixelStore(job.train.records, settings.model.image_size, zoom, job.train.restorations)
     train, val = (
-        share_cache(store, settings.data.cache_gb, dist_ctx),
+        share_cache(store, resolved(settings.data.cache_gb), dist_ctx),
         dist_ctx.shard(range(len(job.val.records))),
     )
     with ProgressBar("Reading images", len(train) + len(val)) as bar:
@@ -201,32 +206,10 @@ def _checkpoint_to_continue(job: Job, dist_ctx: DistributedContext) -> Checkpoin
     return checkpoint
 
 
-def _batch_size(job: Job, dist_ctx: DistributedContext) -> int:
-    """Choose the global batch. Without a recipe each GPU keeps the batch of a lone one, and so its speed."""
-    trainer, image_count = job.settings.trainer, len(job.train.records)
-    if trainer.batch_size != "auto":
-        return trainer.batch_size
-    # A small data set needs updates more than it needs large batches.
-    by_data = image_count // _FEWEST_STEPS_PER_EPOCH // _SMALLEST_BATCH * _SMALLEST_BATCH
-    if dist_ctx.device.type == "cpu":
-        batch = int(np.clip(by_data, _SMALLEST_BATCH, trainer.largest_cpu_batch))
-    else:
-        each = int(np.clip(by_data, _SMALLEST_BATCH, _LARGEST_GPU_BATCH))
-        batch = max(each, min(each, image_count // dist_ctx.world_size) * dist_ctx.world_size)
-    return trainer.recipe_batch_size or max(batch, _FEWEST_IMAGES_PER_RANK * dist_ctx.world_size)
-
-
 def _own_cores(dist_ctx: DistributedContext) -> int:
     """Count this rank's cores. Slurm gives each rank its own, and other launchers let all share them."""
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
     return max(1, usable_cores() // len(dist_ctx.neighbours(allowed)))
-
-
-def _workers(settings: TrainSettings, device: torch.device, cores: int) -> int:
-    if settings.trainer.workers != "auto":
-        return settings.trainer.workers
-    # On the CPU, the network needs the cores more.
-    return min(cores // 8 if device.type == "cpu" else cores - 1, _MOST_WORKERS)
 
 
 def _save_batch_image(path: Path, images: TrainingImages, classes: tuple[str, ...]) -> None:
@@ -247,7 +230,7 @@ def _announce(
     epochs, minutes = settings.length
     limits = ([counted(epochs, "epoch")] if epochs else []) + ([f"{minutes:g} min"] if minutes else [])
     height, width = settings.model.image_size
-    stem = "frozen stem, " if settings.freezes_stem else ""
+    stem = "frozen stem, " if settings.model.freeze_stem else ""
     where = (
         f"{dist_ctx.world_size} processes on {dist_ctx.device.type}"
         if dist_ctx.world_size > 1

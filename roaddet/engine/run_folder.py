@@ -5,8 +5,9 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from roaddet.config.stored import config_text, differences, read_config
+from roaddet.config.stored import config_text, differences, read_config, to_yaml
 from roaddet.config.train import TrainSettings
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
@@ -14,15 +15,17 @@ from roaddet.core.files import as_tuple, write_text
 from roaddet.core.launch_env import was_restarted
 from roaddet.core.output_folder import OutputFolder
 from roaddet.core.output_record import DEMO, RUN_HEADER, TRAIN, read_record
+from roaddet.data.dataset import Dataset
 from roaddet.report.pages import ANALYSIS, REPORT
 
 CONFIG, METRICS, BATCH_IMAGE, DEMO_DATA = "config.yaml", "metrics.json", "train_batch.jpg", "synthetic"
-MEMBERS = "members"
+MEMBERS, RESOLVED = "members", "resolved.yaml"
+VALIDATION_DIGEST = "validation_digest"  # a key of resolved.yaml
 
 # The loader processes of a killed run hold its lock until they notice, within five seconds.
 _SECONDS_FOR_LOCK = 6
 _RESULTS = (METRICS, "last.pt", "best.pt", "history.csv")
-_FILES = (CONFIG, *_RESULTS, BATCH_IMAGE, REPORT, ANALYSIS)
+_FILES = (CONFIG, RESOLVED, *_RESULTS, BATCH_IMAGE, REPORT, ANALYSIS)
 
 
 class RunFolder:
@@ -69,6 +72,11 @@ class RunFolder:
             if not self._settings.model.family.combines_members:  # a vote has just trained its own
                 self.remove_members()
         self._output(TRAIN).reserve([*_FILES[1:], *more_files])
+
+    def write_resolved(self, val: Dataset, values: dict[str, Any]) -> None:
+        """Record the value that each `auto` took, and which images the run is validated on."""
+        text = to_yaml(values | {VALIDATION_DIGEST: _digest(val)})
+        write_text(self.path / RESOLVED, f"# What each `auto` in {CONFIG} became.\n{text}")
 
     def abandon(self) -> None:
         """After a mistake, leave nothing of a run that never began."""
@@ -150,3 +158,13 @@ def refuse_differences(
                 f"{folder} holds a run with other settings: "
                 f"{key} is {stored!s:.200} there, not {given!s:.200}.\n{advice}."
             )
+
+
+def _digest(dataset: Dataset) -> str:
+    """Return text that is equal for the same images and labels, in any folder and order."""
+    images = sorted(
+        repr([record.path.name, record.path.stat().st_size, record.names, record.boxes.round(1).tolist()])
+        for record in dataset.records
+        if record.path
+    )
+    return hashlib.sha256(repr(images).encode()).hexdigest()

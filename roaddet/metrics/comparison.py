@@ -28,7 +28,7 @@ class Run:
     settings: Mapping[str, Any]  # by dotted key
     metrics: Mapping[str, Any]
     history: Sequence[Mapping[str, float]] = ()
-    split: str = ""  # equal for runs whose settings choose the same validation images and classes
+    split: str = ""  # equal for runs that were given the same validation images and classes
 
     @property
     def fold(self) -> int | None:

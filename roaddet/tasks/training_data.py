@@ -66,6 +66,8 @@ def _own_splits(dataset: Dataset, settings: DataSettings, keep_classes: bool) ->
         records[VAL] += val.records
     elif settings.changes_val_fraction:
         log("data.val_fraction is not used, as data.train has its own val split. data.fold=0 splits it anew.")
+    if settings.seed and None in records:  # nothing was split
+        log("data.seed does not change the validation images, as data.train has its own val split.")
     train, val = dataset.with_records(records[TRAIN] + records[None]), dataset.with_records(records[VAL])
     for name, split in ((TRAIN, train), (VAL, val)):
         if not split.box_counts():

@@ -32,6 +32,7 @@ def test_a_run_folder(tiny_run, scenes):
         "metrics.json",
         "history.csv",
         "config.yaml",
+        "resolved.yaml",
         "train_batch.jpg",
         "tensorboard",
     }

@@ -59,13 +59,10 @@ def test_the_command_line_beats_a_recipe():
 def test_roadnet_brings_its_own_defaults_and_other_models_and_the_command_line_keep_theirs():
     def chosen(*arguments):
         settings = train_settings("trainer.minutes=15", *arguments)
-        return settings.model.name, settings.optim.name, settings.freezes_stem, settings.augment.lighting
+        return settings.model.name, settings.optim.name, settings.model.freeze_stem, settings.augment.lighting
 
-    assert chosen() == ("roadnet_n", "muon", True, 0.2)
-    assert chosen("model=roadnet_l", "optim=adamw", "augment=v1") == ("roadnet_l", "adamw", True, 0.2)
-    assert (
-        chosen("model.pretrained=none") == chosen("trainer.minutes=600") == ("roadnet_n", "muon", False, 0.2)
-    )
+    assert chosen() == ("roadnet_n", "muon", "auto", 0.2)
+    assert chosen("model=roadnet_l", "optim=adamw", "augment=v1") == ("roadnet_l", "adamw", "auto", 0.2)
     assert chosen("model=d0") == ("d0", "adamw", False, 0)
     assert chosen("experiment=paper_d0") == ("d0", "sgd", False, 0)
 

@@ -110,9 +110,5 @@ def test_a_data_sets_own_val_split_wins_over_a_fraction_and_the_run_says_so(scen
             resolved(f"data.train={scenes} {key}").data, tmp_path, find_task("detection")
         )
         assert (len(val.records), "data.val_fraction is not used" in capsys.readouterr().out) == (4, is_said)
-
-
-def test_auto_gives_stochastic_depth_only_to_the_families_that_were_tuned_with_it():
-    models = "roadnet_n", "d0", "retinanet_resnet50", "ssd_mobilenet"
-    assert [resolved(f"model={model}").drop_path for model in models] == [0.2, 0.2, 0, 0]
-    assert resolved("experiment=paper_retinanet").drop_path == 0
+    load_training_data(resolved(f"data.train={scenes} data.seed=1").data, tmp_path, find_task("detection"))
+    assert "data.seed does not change the validation images" in capsys.readouterr().out

@@ -19,7 +19,7 @@ from roaddet.data.images import pixels
 from roaddet.engine.distributed import context
 from roaddet.engine.distributed.context import DistributedContext, init_distributed
 from roaddet.engine.performance import pixel_cache
-from roaddet.engine.performance.pixel_cache import share_cache
+from roaddet.engine.performance.pixel_cache import default_cache_gb, share_cache
 from roaddet.engine.train_step import TrainStep
 from roaddet.models.contract import Loss
 
@@ -113,7 +113,9 @@ def decodes_at_the_start_and_in_an_epoch(dist_ctx, records, gigabytes, nodes):
         patch.setattr(context.socket, "gethostname", lambda: nodes[dist_ctx.rank])
         patch.setattr(pixels, "read_image", lambda p, **k: decoded.append(int(p.stem)) or read_image(p, **k))
         store = pixels.PixelStore(records, (128, 128))
-        store.read(share_cache(store, gigabytes, dist_ctx))
+        store.read(
+            share_cache(store, default_cache_gb(dist_ctx) if gigabytes == "auto" else gigabytes, dist_ctx)
+        )
         dist_ctx.all_gather(None)
         at_start = decoded.copy()
         assert [store[index][49, 99, 0] for index in range(12)] == list(range(12))
@@ -141,7 +143,7 @@ def test_a_node_decodes_each_image_once_for_all_its_ranks(
 
 def test_a_spawned_worker_gets_the_cache_without_a_copy(records):
     store = pixels.PixelStore(records, (128, 128))
-    store.read(share_cache(store, "auto", ALONE))
+    store.read(share_cache(store, default_cache_gb(ALONE), ALONE))
     for record in records:
         record.path.unlink()
     sent = ForkingPickler.dumps(store)
@@ -152,7 +154,7 @@ def test_a_spawned_worker_gets_the_cache_without_a_copy(records):
 def test_the_cache_keeps_to_a_quarter_of_the_jobs_memory(records, monkeypatch):
     monkeypatch.setattr(pixel_cache, "usable_memory", lambda: 4 * 5.5 * 102 * 52 * 3)
     store = pixels.PixelStore(records, (128, 128))
-    store.read(share_cache(store, "auto", ALONE))
+    store.read(share_cache(store, default_cache_gb(ALONE), ALONE))
     for record in records:
         Image.new("RGB", (100, 50), "white").save(record.path)
     assert [store[index][0, 0, 0] for index in range(12)] == [0, 1, 2, 3, 4] + [255] * 7

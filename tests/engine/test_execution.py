@@ -9,9 +9,7 @@ from roaddet.config.compose import load_settings
 from roaddet.config.train import TrainSettings
 from roaddet.core.errors import UserError
 from roaddet.engine import build as build
-from roaddet.engine import run as training_run
 from roaddet.engine.build import plan_execution
-from roaddet.engine.optim.optimizers import peak_lr
 from roaddet.engine.performance import memory
 from tests.helpers import metadata
 
@@ -84,22 +82,3 @@ def test_two_gpus_synchronise_norms_for_small_micro_batches_and_in_recipes(plan,
 def test_asking_to_compile_without_a_compiler_is_an_error(plan):
     with pytest.raises(UserError, match=r"trainer\.compile=true.*no C compiler"):
         plan("trainer.compile=true", compiler_problem="no C compiler")
-
-
-@pytest.mark.parametrize(
-    ("keys", "images", "ranks", "device", "batch", "lr"),
-    [
-        ([], 20_000, 1, "cuda", 32, 0.004),
-        ([], 20_000, 4, "cuda", 128, 0.008),
-        ([], 1200, 8, "cuda", 128, 0.008),
-        ([], 50, 8, "cuda", 48, 0.002 * 6**0.5),
-        ([], 20_000, 2, "cpu", 8, 0.002),
-        (["trainer.batch_size=32"], 20_000, 4, "cuda", 32, 0.004),
-        (["experiment=paper_d0"], 20_000, 8, "cuda", 120, 0.15),
-    ],
-)
-def test_each_gpu_keeps_its_batch_and_the_rate_follows(keys, images, ranks, device, batch, lr):
-    settings = load_settings("train", TrainSettings, ["model=d0", *keys])
-    job = SimpleNamespace(settings=settings, train=SimpleNamespace(records=range(images)))
-    assert training_run._batch_size(job, context_of(ranks, device)) == batch
-    assert peak_lr(settings.optim, batch, settings.is_long_run, 1) == pytest.approx(lr)

@@ -211,10 +211,12 @@ def test_graphs_and_compiled_blocks_learn_what_the_plain_network_does(speed_up):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("key", ["trainer.minutes=15", "model.drop_path=0.2"])
-def test_roadnets_gradients_in_bf16_are_the_same_from_graphs(key):
+@pytest.mark.parametrize(
+    "keys", ["model.freeze_stem=true model.drop_path=0", "model.freeze_stem=false model.drop_path=0.2"]
+)
+def test_roadnets_gradients_in_bf16_are_the_same_from_graphs(keys):
     """With a frozen stem in the short run, and with stochastic depth in the long one."""
-    settings = load_settings("train", TrainSettings, [key])
+    settings = load_settings("train", TrainSettings, keys.split())
     task, gradients = (
         TaskRunner(find_task("detection"), None, [], DistributedContext(CUDA), torch.bfloat16),
         [],

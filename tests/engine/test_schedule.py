@@ -4,7 +4,7 @@ import torch
 from timm.scheduler import CosineLRScheduler
 
 from roaddet.config.trainer import OptimSettings
-from roaddet.engine.optim.optimizers import peak_lr
+from roaddet.engine.optim.optimizers import default_lr
 from roaddet.engine.optim.schedule import Schedule
 
 
@@ -49,6 +49,5 @@ def test_noise_is_one_bounded_factor_an_epoch_inside_its_range():
 
 
 def test_automatic_rates_follow_the_batch():
-    assert [peak_lr(optim(), batch, True, 1) for batch in (120, 40)] == pytest.approx([0.15, 0.05])
-    assert peak_lr(optim(name="adamw"), 32, False, 1) == 2 * peak_lr(optim(name="adamw"), 8, False, 1)
-    assert peak_lr(optim(lr=0.3), 32, True, 0.1) == 0.3
+    assert [default_lr("sgd", batch, True, 1) for batch in (120, 40)] == pytest.approx([0.15, 0.05])
+    assert default_lr("adamw", 32, False, 1) == 2 * default_lr("adamw", 8, False, 1)

@@ -19,11 +19,9 @@ _ADAMW_FACTOR_BESIDE_MUON = 0.25
 _COLOUR_CHANNELS = 3
 
 
-def peak_lr(settings: OptimSettings, batch_size: int, long_run: bool, model_factor: float) -> float:
-    """Return the peak rate. `auto` grows with the batch: linearly for SGD, else by its square root."""
-    if settings.lr != "auto":
-        return settings.lr
-    if settings.name == "sgd":
+def default_lr(optimizer: str, batch_size: int, long_run: bool, model_factor: float) -> float:
+    """Return the peak rate, which grows with the batch: linearly for SGD, else by its square root."""
+    if optimizer == "sgd":
         return model_factor * _SGD_LR_AT_120 * batch_size / 120
     return model_factor * _LR_AT_8 * math.sqrt(batch_size / 8) * (_LONG_RUN_FACTOR if long_run else 1)
 

@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import torch
@@ -22,20 +21,18 @@ _MOST_OF_MEMORY = 0.25
 _MOST_OF_SHARED_SPACE = 0.5
 
 
-def share_cache(
-    store: PixelStore, gigabytes: float | Literal["auto"], dist_ctx: DistributedContext
-) -> list[int]:
+def default_cache_gb(dist_ctx: DistributedContext) -> float:
+    _, neighbours = _shared_folder(dist_ctx)
+    return min(_BYTES_PER_RANK * len(neighbours), _MOST_OF_MEMORY * usable_memory()) / 2**30
+
+
+def share_cache(store: PixelStore, gigabytes: float, dist_ctx: DistributedContext) -> list[int]:
     """Give `store` its node's cache. Returns the indices of the images that this rank reads.
 
     The ranks of each node divide the images that the cache holds, and all ranks divide the rest.
     """
-    folder = Path("/dev/shm") if os.access("/dev/shm", os.W_OK) else Path(tempfile.gettempdir())
-    # Containers may have one host name, and a /dev/shm each.
-    neighbours = dist_ctx.neighbours(folder.stat().st_dev)
-    if gigabytes == "auto":
-        limit = min(_BYTES_PER_RANK * len(neighbours), _MOST_OF_MEMORY * usable_memory())
-    else:
-        limit = gigabytes * 2**30
+    folder, neighbours = _shared_folder(dist_ctx)
+    limit = gigabytes * 2**30
     if len(neighbours) > 1:
         limit = min(limit, _MOST_OF_SHARED_SPACE * shutil.disk_usage(folder).free)
     # A tensor, which reaches spawned workers without a copy for each.
@@ -44,6 +41,13 @@ def share_cache(
     )
     own = range(neighbours.index(dist_ctx.rank), cached, len(neighbours))
     return [*own, *dist_ctx.shard(range(cached, len(store.records)))]
+
+
+def _shared_folder(dist_ctx: DistributedContext) -> tuple[Path, list[int]]:
+    """Return the folder for shared memory, and the ranks that see the same one."""
+    folder = Path("/dev/shm") if os.access("/dev/shm", os.W_OK) else Path(tempfile.gettempdir())
+    # Containers may have one host name, and a /dev/shm each.
+    return folder, dist_ctx.neighbours(folder.stat().st_dev)
 
 
 def _allocate(size: int, folder: Path, neighbours: list[int], dist_ctx: DistributedContext) -> torch.Tensor:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from roaddet.config.trainer import resolved
 from roaddet.core.errors import UserError
 from roaddet.data.balance import inverse_frequencies
 from roaddet.data.images.patches import are_patches
@@ -73,7 +74,7 @@ class ClassificationTask(Task):
         from roaddet.models.classification.classifier import Classifier
         from roaddet.models.pretrained import load_pretrained_classifier
 
-        classifier = Classifier(metadata, settings.drop_path, settings.model.label_smoothing)
+        classifier = Classifier(metadata, resolved(settings.model.drop_path), settings.model.label_smoothing)
         classifier.check_input_size()
         load_pretrained_classifier(classifier, pretrained)
         if settings.data.balance == "weights":
@@ -81,17 +82,13 @@ class ClassificationTask(Task):
         return classifier
 
     def augmentation(self, settings: TrainSettings, metadata: ModelMetadata, policy: Policy) -> Transform:
-        from roaddet.augment.patches import PatchAugmentation, directional_classes, evidently_lack_direction
+        from roaddet.augment.patches import PatchAugmentation, directional_classes
 
         augment, classes = settings.augment, metadata.classes
-        turns = (
-            evidently_lack_direction(classes) if augment.quarter_turns == "auto" else augment.quarter_turns
-        )
+        turns, scale = resolved(augment.quarter_turns), resolved(augment.scale)
         if turns and (directional := directional_classes(classes)):
             raise UserError(f"augment.quarter_turns=true would turn {directional[0]}, which has a direction.")
-        return PatchAugmentation(
-            metadata.image_size, policy, augment.flip, turns, settings.scale_range, augment.lighting
-        )
+        return PatchAugmentation(metadata.image_size, policy, augment.flip, turns, scale, augment.lighting)
 
     def predict_records(
         self, runtime: Runtime, records: Sequence[Record], on_image: Callable[[], None] = lambda: None

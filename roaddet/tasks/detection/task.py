@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from roaddet.config.trainer import resolved
 from roaddet.core import challenge
 from roaddet.core.errors import UserError
 from roaddet.inference.predictor import Predictor
@@ -59,14 +60,14 @@ class DetectionTask(Task):
         from roaddet.models.factory import build_detector
         from roaddet.models.pretrained import load_pretrained
 
-        detector = build_detector(metadata, settings.model.loss, settings.drop_path)
+        detector = build_detector(metadata, settings.model.loss, resolved(settings.model.drop_path))
         load_pretrained(detector, pretrained)
         return detector
 
     def augmentation(self, settings: TrainSettings, metadata: ModelMetadata, policy: Policy) -> Transform:
         from roaddet.augment.pipeline import Augmentation
 
-        augment, size, scale = settings.augment, metadata.image_size, settings.scale_range
+        augment, size, scale = settings.augment, metadata.image_size, resolved(settings.augment.scale)
         return Augmentation(
             size, metadata.padding_colour, policy, augment.flip, scale, augment.lighting, augment.mosaic
         )

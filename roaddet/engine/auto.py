@@ -1,0 +1,83 @@
+"""Replacing each `auto` in a run's settings by a value, and listing the values for resolved.yaml."""
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from roaddet.augment.patches import evidently_lack_direction
+from roaddet.config.compose import with_values
+from roaddet.config.stored import defining_values
+from roaddet.config.train import TrainSettings
+from roaddet.core.metadata import ModelMetadata
+from roaddet.data.dataset import Dataset
+from roaddet.data.images.patches import are_patches
+from roaddet.engine.build import Execution
+from roaddet.engine.distributed.context import DistributedContext
+from roaddet.engine.optim.optimizers import default_lr
+from roaddet.engine.performance.pixel_cache import default_cache_gb
+from roaddet.engine.performance.precision import best_precision
+
+_SHORT_RUN_SCALE, _LONG_RUN_SCALE = (0.8, 1.25), (0.5, 1.6)
+_SMALLEST_BATCH, _LARGEST_GPU_BATCH = 8, 32
+_FEWEST_STEPS_PER_EPOCH = 64
+_FEWEST_IMAGES_PER_RANK = 2
+_MOST_WORKERS = 8
+
+
+def resolve_auto(
+    settings: TrainSettings, train: Dataset, dist_ctx: DistributedContext, cores: int, batch_size: int | None
+) -> TrainSettings:
+    """Return `settings` with a value for each `auto`, apart from those that `values_used` adds.
+
+    `batch_size` is that of a resumed run, which keeps it on any hardware.
+    """
+    model, device, is_long = settings.model, dist_ctx.device, settings.is_long_run
+    batch = batch_size or _batch_size(settings, len(train.records), dist_ctx)
+    rules: dict[str, Callable[[], Any]] = {
+        "model.drop_path": lambda: model.family.long_run_drop_path if is_long else 0.0,
+        "model.freeze_stem": lambda: model.pretrained != "none" and not is_long,
+        "data.cache_gb": lambda: default_cache_gb(dist_ctx),
+        "augment.scale": lambda: _LONG_RUN_SCALE if is_long else _SHORT_RUN_SCALE,
+        "augment.quarter_turns": lambda: are_patches(train) and evidently_lack_direction(train.classes),
+        "optim.lr": lambda: default_lr(settings.optim.name, batch, is_long, model.lr_factor),
+        "trainer.batch_size": lambda: batch,
+        "trainer.precision": lambda: best_precision(device),
+        "trainer.device": lambda: device.type,
+        "trainer.devices": lambda: dist_ctx.local_world_size,
+        # On the CPU, the network needs the cores more.
+        "trainer.workers": lambda: min(cores // 8 if device.type == "cpu" else cores - 1, _MOST_WORKERS),
+    }
+    values = {key: rule() for key, rule in rules.items() if attrgetter(key)(settings) == "auto"}
+    return with_values(settings, values)
+
+
+def values_used(
+    given: TrainSettings, resolved: TrainSettings, metadata: ModelMetadata, execution: Execution
+) -> dict[str, Any]:
+    """Return the value of each key that is `auto` in `given`, with those that need the built model."""
+    values = defining_values(resolved) | {
+        "model.anchors.ratios": metadata.anchors and metadata.anchors.ratios,
+        "model.anchors.scale": metadata.anchors and metadata.anchors.scale,
+        "trainer.accumulate": execution.micro_batches,
+        "trainer.gradient_checkpointing": execution.checkpointing,
+        "trainer.sync_bn": execution.sync_bn,
+        "trainer.autotune": execution.autotuned,
+    }
+    return {key: values[key] for key, value in defining_values(given).items() if value == "auto"}
+
+
+def _batch_size(settings: TrainSettings, image_count: int, dist_ctx: DistributedContext) -> int:
+    """Choose the global batch. Without a recipe each GPU keeps the batch of a lone one, and so its speed."""
+    trainer = settings.trainer
+    if trainer.batch_size != "auto":
+        return trainer.batch_size
+    # A small data set needs updates more than it needs large batches.
+    by_data = image_count // _FEWEST_STEPS_PER_EPOCH // _SMALLEST_BATCH * _SMALLEST_BATCH
+    if dist_ctx.device.type == "cpu":
+        batch = int(np.clip(by_data, _SMALLEST_BATCH, trainer.largest_cpu_batch))
+    else:
+        each = int(np.clip(by_data, _SMALLEST_BATCH, _LARGEST_GPU_BATCH))
+        batch = max(each, min(each, image_count // dist_ctx.world_size) * dist_ctx.world_size)
+    return trainer.recipe_batch_size or max(batch, _FEWEST_IMAGES_PER_RANK * dist_ctx.world_size)
