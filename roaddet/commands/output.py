@@ -1,4 +1,4 @@
-"""A command's output folder, and its last words about it."""
+"""A command's output folder, and the closing message about it."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -31,5 +31,5 @@ def as_argument(paths: Path | tuple[Path, ...] | None) -> str:
 
 
 def short_name(path: Path) -> str:
-    """For pages, which get passed around and should not give away a user's folders."""
+    """Return a path's last two parts: pages get passed around, and must not show a user's folders."""
     return "/".join(absolute_path(path).parts[1:][-2:])

@@ -8,6 +8,7 @@ from roaddet.commands.load import load_detector
 from roaddet.commands.output import as_argument, output_folder, print_next_step
 from roaddet.config.commands import SurveySettings
 from roaddet.config.compose import load_settings, to_overrides
+from roaddet.config.keys import Is, keys_with
 from roaddet.config.overrides import key_of
 from roaddet.core import extras
 from roaddet.core.console import log
@@ -15,7 +16,6 @@ from roaddet.data.loading import require_existing
 from roaddet.tasks.loading import weights_files
 
 _RESULTS = ("map.html", "defects.geojson", "segments.geojson", "defects.csv")
-_KEPT_KEYS = ("timezone", "threshold", "spacing", "tta", "tile", "network", "segment_length")
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def _next_step(settings: SurveySettings, given: set[str]) -> tuple[str, dict[str
         keys["source"] = "demo-later"
     else:
         return "export", {}
-    keys |= {key: getattr(settings, key) for key in _KEPT_KEYS if key in given}
+    keys |= {key: getattr(settings, key) for key in keys_with(SurveySettings, Is.REPEATED) if key in given}
     if "camera" in given:
         keys |= {f"camera.{key}": value for key, value in settings.camera if value != "auto"}
     keys |= {f"severity.{name}": points for name, points in settings.severity}

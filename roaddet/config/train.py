@@ -219,13 +219,13 @@ class TrainSettings(CommandSettings):
 
     @property
     def length(self) -> tuple[int | None, float | None]:
-        """Epochs and minutes, of which at least one is set."""
+        """Return the epochs and minutes, of which at least one is set."""
         if self.trainer.epochs or self.trainer.minutes:
             return self.trainer.epochs, self.trainer.minutes
         return self.data.default_epochs, None
 
     @property
     def is_long_run(self) -> bool:
-        """Whether the run lasts long enough to overfit, and so gains from regularisation."""
+        """Return whether the run lasts long enough to overfit, and so gains from regularisation."""
         epochs, minutes = self.length
         return (epochs or _LONG_RUN_EPOCHS) >= _LONG_RUN_EPOCHS and (minutes or 1e9) >= _LONG_RUN_MINUTES

@@ -34,7 +34,7 @@ def _votes_on_files(s: TrainSettings) -> bool:
 
 
 def _classifier_lacks(s: TrainSettings, part: Callable[["Classifier"], object]) -> bool:
-    """Only the network itself can tell, so these rules come last: they wait for torch."""
+    """Return whether the network lacks `part`. That waits for torch, so these rules come last."""
     if not s.model.network:
         return False
     from roaddet.models.classification.classifier import Classifier, classifier_metadata

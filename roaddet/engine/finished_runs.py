@@ -17,7 +17,7 @@ from roaddet.core.console import log
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_json, read_text
 from roaddet.engine.run_folder import CONFIG, DEMO_DATA, METRICS, RESOLVED, VALIDATION_DIGEST, is_run
-from roaddet.metrics.comparison import FIGURES, Run
+from roaddet.metrics.comparison import METRIC_NAMES, Run
 from roaddet.metrics.support import effective_truths, objective
 
 
@@ -75,7 +75,7 @@ def _read_run(folder: Path, name: str, metric: str) -> Run:
     metrics = read_json(folder / METRICS)
     if not isinstance(metrics, dict) or metrics.get(metric) is None or "truths" not in metrics:
         raise UserError(f"its {METRICS} has no {metric}.")
-    scores = [metrics[name] for name in FIGURES if metrics.get(name) is not None]
+    scores = [metrics[name] for name in METRIC_NAMES if metrics.get(name) is not None]
     if not all(isinstance(score, int | float) and math.isfinite(score) for score in scores):
         raise UserError(f"its {METRICS} has scores that are not numbers.")
     try:

@@ -14,7 +14,7 @@ from roaddet.metrics.support import effective_truths, objective
 
 Item = TypeVar("Item")
 
-FIGURES = ("AP50", "AP", "AP75", "accuracy", "F1", "F1_top5", "kappa")
+METRIC_NAMES = ("AP50", "AP", "AP75", "accuracy", "F1", "F1_top5", "kappa")
 OBJECTIVE = "objective"
 OTHER_DATA = "scored on other data"
 
@@ -56,26 +56,26 @@ class Group:
 
     @property
     def folds(self) -> list[list[Run]]:
-        """The runs of each fold, in order. Without cross-validation, all runs are one fold."""
+        """Return the runs of each fold, in order. Without cross-validation, all runs are one fold."""
         return _grouped(sorted(self.runs, key=lambda run: run.fold or 0), lambda run: run.fold)
 
-    def values(self, figure: str) -> list[float]:
-        """The score of each seed or, where there are several folds, the mean of each fold."""
-        folds = [_by_seed(runs, figure) for runs in self.folds]
+    def values(self, metric: str) -> list[float]:
+        """Return the score of each seed or, where there are several folds, the mean of each fold."""
+        folds = [_by_seed(runs, metric) for runs in self.folds]
         return folds[0] if len(folds) == 1 else [float(np.mean(scores)) for scores in folds if scores]
 
-    def mean(self, figure: str) -> float | None:
-        return float(np.mean(values)) if (values := self.values(figure)) else None
+    def mean(self, metric: str) -> float | None:
+        return float(np.mean(values)) if (values := self.values(metric)) else None
 
-    def spread(self, figure: str) -> float | None:
-        """The sample standard deviation, where there are several folds or seeds."""
-        return float(np.std(values, ddof=1)) if len(values := self.values(figure)) > 1 else None
+    def spread(self, metric: str) -> float | None:
+        """Return the sample standard deviation, where there are several folds or seeds."""
+        return float(np.std(values, ddof=1)) if len(values := self.values(metric)) > 1 else None
 
 
 def rank_groups(runs: Sequence[Run], metric: str) -> list[Group]:
     """Rank the groups of each validation set apart, by the objective of `metric`, which every run must have.
 
-    The objective becomes one more figure of each run.
+    The objective becomes one more metric of each run.
     """
     runs = [replace(run, metrics={**run.metrics, OBJECTIVE: objective(run.metrics, metric)}) for run in runs]
     val_sets = _grouped(_groups(runs), lambda group: frozenset(run.validation for run in group.runs))
@@ -89,13 +89,13 @@ def rank_groups(runs: Sequence[Run], metric: str) -> list[Group]:
     return ranked
 
 
-def figures_of(groups: Sequence[Group]) -> list[str]:
-    """Those of detectors, of classifiers, or of both."""
+def metrics_of(groups: Sequence[Group]) -> list[str]:
+    """Return the names of the metrics that these runs have: a detector's, a classifier's, or both."""
     has_kappa = {"kappa" in run.metrics for group in groups for run in group.runs}
-    return [name for name in FIGURES if name == "F1" or (name in ("accuracy", "kappa")) in has_kappa]
+    return [name for name in METRIC_NAMES if name == "F1" or (name in ("accuracy", "kappa")) in has_kappa]
 
 
-def ranking_figure(groups: Sequence[Group], metric: str) -> str:
+def ranking_metric(groups: Sequence[Group], metric: str) -> str:
     """Name what the ranks follow: `metric`, unless rare classes make its objective differ."""
     differs = any(run.metrics[OBJECTIVE] != run.metrics[metric] for group in groups for run in group.runs)
     return OBJECTIVE if differs else metric
@@ -173,8 +173,8 @@ def _critical_value(group_count: int, freedom: float) -> float:
     return float(stats.studentized_range.ppf(_CONFIDENCE, group_count, freedom)) / math.sqrt(2)
 
 
-def _by_seed(runs: Sequence[Run], figure: str) -> list[float]:
+def _by_seed(runs: Sequence[Run], metric: str) -> list[float]:
     """Give one score for each seed: a copy or a repeat of a run is no further evidence."""
-    scored = [run for run in runs if run.metrics.get(figure) is not None]
+    scored = [run for run in runs if run.metrics.get(metric) is not None]
     seeds = _grouped(scored, lambda run: run.settings.get("seed"))
-    return [float(np.mean([run.metrics[figure] for run in same])) for same in seeds]
+    return [float(np.mean([run.metrics[metric] for run in same])) for same in seeds]

@@ -12,7 +12,7 @@ from rich import box
 from rich.table import Column, Table
 
 from roaddet.core.console import console, counted
-from roaddet.metrics.comparison import OBJECTIVE, Group, figures_of, ranking_figure
+from roaddet.metrics.comparison import OBJECTIVE, Group, metrics_of, ranking_metric
 from roaddet.metrics.support import ENOUGH_TRUTHS, rests_on_few
 from roaddet.report.pages import as_image_source, write_page
 from roaddet.report.tables import figure
@@ -31,7 +31,7 @@ def spreadsheet_rows(groups: Sequence[Group]) -> list[dict[str, Any]]:
             **_counts(group, groups),
             **{
                 column: value
-                for name in (*figures_of(groups), OBJECTIVE)
+                for name in (*metrics_of(groups), OBJECTIVE)
                 for column, value in ((name, group.mean(name)), (f"{name}_std", group.spread(name)))
             },
             "behind_best": group.behind,
@@ -52,7 +52,7 @@ def summary(groups: Sequence[Group], metric: str) -> str:
         lines.append(f"There are {len(val_sets)} validation sets, and rows of different ones are not ranked.")
     if any(_rests_on_few(group, metric) for group in groups):
         lines.append(f"* Rests on a class with fewer than {ENOUGH_TRUTHS} validation examples.")
-    if ranking_figure(groups, metric) == OBJECTIVE:
+    if ranking_metric(groups, metric) == OBJECTIVE:
         lines.append(f"Ranks follow the objective: {metric} in which rare classes count for less.")
     return "\n".join(lines)
 
@@ -71,7 +71,7 @@ def _rests_on_few(group: Group, name: str) -> bool:
 
 
 def _counts(group: Group, groups: Sequence[Group]) -> dict[str, int]:
-    """The columns on validation sets and folds appear only where there are several."""
+    """Return the columns of counts. Validation sets and folds get one only where there are several."""
     counts = {"val_set": group.val_set} if groups[-1].val_set > 1 else {}
     if any(len(other.folds) > 1 for other in groups):
         counts["folds"] = len(group.folds)
@@ -111,21 +111,21 @@ def write_comparison_page(
             "comparison.html",
             metric=metric,
             summary=summary(groups, metric),
-            rows=_readable_rows(groups, metric, figures_of(groups)),
+            rows=_readable_rows(groups, metric, metrics_of(groups)),
             groups=list(zip(labels, groups, strict=True)),
             left_out=left_out,
-            scores_plot=as_image_source(_scores_plot(labelled, ranking_figure(groups, metric))),
+            scores_plot=as_image_source(_scores_plot(labelled, ranking_metric(groups, metric))),
             curves_plot=as_image_source(_curves_plot(labelled, metric)),
         )
 
 
-def _readable_rows(groups: Sequence[Group], metric: str, figures: Sequence[str]) -> list[dict[str, str]]:
+def _readable_rows(groups: Sequence[Group], metric: str, metrics: Sequence[str]) -> list[dict[str, str]]:
     def mean_and_spread(group: Group, name: str) -> str:
         spread = group.spread(name)
         flag = "*" if _rests_on_few(group, name) else ""
         return flag + figure(group.mean(name)) + ("" if spread is None else f" ± {spread:.3f}")
 
-    leading = ranking_figure(groups, metric), metric
+    leading = ranking_metric(groups, metric), metric
     return [
         {
             "#": str(group.rank or ""),
@@ -135,7 +135,7 @@ def _readable_rows(groups: Sequence[Group], metric: str, figures: Sequence[str])
             "behind": "" if group.noise is None else figure(group.behind),
             "noise": "" if group.noise is None else figure(group.noise),
             "verdict": group.verdict,
-            **{name: mean_and_spread(group, name) for name in figures if name not in leading},
+            **{name: mean_and_spread(group, name) for name in metrics if name not in leading},
         }
         for group in groups
     ]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from roaddet.config.commands import SurveySettings
+from roaddet.config.keys import Is, keys_with
 from roaddet.core.console import counted, log
 from roaddet.core.errors import UserError, did_you_mean
 from roaddet.core.files import as_tuple, file_digest
@@ -26,8 +27,6 @@ from roaddet.surveying.defects.finding import Finding
 from roaddet.surveying.defects.locating import find_defects, is_confirmed
 from roaddet.surveying.defects.projection import DriveDetections, Footprints
 from roaddet.surveying.drive.frames import Clips, Drive, Photos
-
-_DEFINING_KEYS = {"start", "timezone", "camera", "spacing", "threshold", "tta", "tile"}
 
 
 class DriveImport:
@@ -148,7 +147,9 @@ def _described(settings: SurveySettings) -> dict[str, Any]:
         "weights": list(map(model_digest, as_tuple(settings.weights))),
         "gps": settings.gps and file_digest(settings.gps),
     }
-    return settings.model_dump(mode="json", include=_DEFINING_KEYS) | digests
+    return (
+        settings.model_dump(mode="json", include=set(keys_with(SurveySettings, Is.SURVEY_IDENTITY))) | digests
+    )
 
 
 def _same_drive(
