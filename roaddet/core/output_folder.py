@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import json
 import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator
@@ -15,8 +16,16 @@ from filelock import FileLock, Timeout
 from roaddet.core.console import log
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import file_digest, remove_unfinished_writes, rename, write_text, writing_to
-from roaddet.core.output_record import ANY_CONTENT, RECORD, OutputRecord, read_record, released_files
-from roaddet.core.walking import RUNS
+from roaddet.core.output_record import (
+    ANY_CONTENT,
+    CONVERT,
+    RECORD,
+    RUNS,
+    UNFINISHED_MARK,
+    OutputRecord,
+    read_record,
+    released_files,
+)
 
 _LOCK, _STAGING = ".lock", ".roaddet-staging"
 _DISK_ERRORS = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG})
@@ -142,6 +151,11 @@ class OutputFolder:
                     rename(source, target)
                 undo.callback(rename, target, source)
 
+            mark = self.path / UNFINISHED_MARK
+            if self._command == CONVERT:  # half a data set would read like a whole one
+                if not mark.exists():
+                    undo.callback(mark.unlink, missing_ok=True)
+                write_text(mark, json.dumps(sorted({name.partition("/")[0] for name in (*earlier, *new)})))
             undo.callback(self._remove_empty_folders, new)
             for number, (name, digest) in enumerate(reversed(earlier.items())):
                 if _matches(path := self.path / name, digest, new.get(name)):
@@ -156,6 +170,8 @@ class OutputFolder:
             for name in new:
                 move(staging / name, self.path / name)
             undo.pop_all()
+            if self._command == CONVERT:
+                mark.unlink()
         self._remove_empty_folders(earlier)
         _tell_of_backups(backups)
 

@@ -4,12 +4,15 @@ import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
+RUNS = "runs"  # where outputs go by default
 RECORD = ".roaddet-record.json"
+# While `convert` moves a data set into place, this file lists the folder's entries that are not whole.
+UNFINISHED_MARK = ".roaddet-unfinished"
 TRAIN, DEMO, CONVERT = "train", "demo", "convert"
 RUN_HEADER = "# The settings of this roaddet run."
 
@@ -34,7 +37,7 @@ _RELEASED_OPTIONAL = {
 
 class OutputRecord(BaseModel):
     format_version: Literal[1] = 1
-    was_empty: bool = False  # before roaddet first wrote there, so that the whole folder is an output
+    was_empty: bool = False  # before roaddet first wrote there
     files: dict[str, dict[str, str]] = {}  # for each command, the SHA-256 of each file by its relative path
 
     def to_text(self) -> str:
@@ -58,13 +61,27 @@ def released_files(folder: Path, command: str, names: Iterable[str]) -> dict[str
     if command in _RELEASED_RUN or (command == CONVERT and not (folder / CONVERT_MARK).exists()):
         return {}
     files = dict.fromkeys(_RELEASED_OPTIONAL.get(command, ()), UNKNOWN_CONTENT)
+    if command == CONVERT:
+        files |= dict.fromkeys(_released_data_set(folder), UNKNOWN_CONTENT)
     for name in names:
-        top, _, rest = name.partition("/")
+        top = name.partition("/")[0]
         files[name] = ANY_CONTENT if os.path.lexists(folder / top / DRAWINGS_MARK) else UNKNOWN_CONTENT
-        if command == CONVERT and top == "images" and rest:  # its labels in another format
-            stem = PurePosixPath(rest).with_suffix("")
-            files |= dict.fromkeys([f"annotations/{stem}.xml", f"labels/{stem}.txt"], UNKNOWN_CONTENT)
     return files
+
+
+def _released_data_set(folder: Path) -> list[str]:
+    """Return the label files of an earlier release's conversion, and the images that they are about."""
+    labels, stems = [], set()
+    for top, pattern in (("annotations", "*.xml"), ("labels", "*.txt")):
+        for path in (folder / top).rglob(pattern):
+            labels.append(path)
+            stems.add(path.relative_to(folder / top).with_suffix(""))
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        entries = json.loads((folder / "annotations.json").read_bytes())["images"]
+        stems |= {Path(entry["file_name"]).with_suffix("") for entry in entries}
+    home = folder / "images"
+    images = [path for path in home.rglob("*") if path.relative_to(home).with_suffix("") in stems]
+    return [path.relative_to(folder).as_posix() for path in sorted(images + labels)]
 
 
 def _has_run_header(config: Path) -> bool:

@@ -19,6 +19,9 @@ from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import atomic_write
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif"})
+_VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".3gp"}
+)
 
 _TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -66,6 +69,10 @@ class ImageHeader:
 
 def is_image(path: PurePath) -> bool:
     return path.suffix.lower() in SUFFIXES
+
+
+def is_video(path: PurePath) -> bool:
+    return path.suffix.lower() in _VIDEO_SUFFIXES
 
 
 def read_header(path: Path) -> ImageHeader:

@@ -2,7 +2,7 @@ import pytest
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import atomic_write, read_text
-from roaddet.core.walking import list_files
+from roaddet.data.layout.walking import list_files
 from tests.helpers import write
 
 

@@ -11,7 +11,7 @@ from roaddet.core import output_folder
 from roaddet.core.errors import UserError
 from roaddet.core.output_folder import OutputFolder
 from roaddet.core.output_record import RECORD
-from roaddet.core.walking import list_files
+from roaddet.data.layout.walking import list_files
 from tests.helpers import ROOT, write
 
 OUT = Path("out")
@@ -162,3 +162,74 @@ def test_a_walk_skips_outputs_unless_it_starts_at_them():
     assert list_files(root) == photos
     assert list_files(root / "drawings") == [root / "drawings/a.jpg"]
     assert list_files(root / "sets/train") == list_files(root / "sets") == [root / "sets/train/images/a.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("annotations/day/a.xml", "old"),
+        ("labels/day/a.txt", "old"),
+        ("annotations.json", '{"images": [{"file_name": "day/a.png"}]}'),
+    ],
+)
+def test_nothing_of_an_earlier_releases_conversion_stays_as_data(name, text):
+    mine = {".roaddet-convert": "", "images/day/mine.jpg": "mine"}
+    old = {name: text, "images/day/a.png": "old"}
+    for file, content in (mine | old).items():
+        write(OUT / file, content)
+    new = {"images/test/b.jpg": "new", "labels/test/b.txt": "new"}
+    publish(new, "convert")
+    assert contents() == mine | new | {f"{file}.bak": content for file, content in old.items()}
+
+
+@pytest.mark.parametrize("moves", [1, 3])
+def test_a_convert_that_is_killed_among_its_moves_is_not_read_until_it_is_repeated(moves):
+    files = {"images/a.jpg": "1", "labels/a.txt": "1"}
+    source = write(OUT / "raw/a.jpg", "")
+    publish(files, "convert")
+    script = (
+        "import os; from roaddet.core import output_folder; from pathlib import Path\n"
+        f"steps = iter([os.replace] * {moves} + [lambda *_: os._exit(9)])\n"
+        "output_folder.rename = lambda *paths: next(steps)(*paths)\n"
+        "with output_folder.OutputFolder('convert', Path('out'), True).writing() as staging:\n"
+        "    (staging / 'images').mkdir(); (staging / 'images/b.jpg').touch(); (staging / 'b.txt').touch()"
+    )
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(ROOT)})
+    for folder in (OUT, OUT / "images"):
+        with pytest.raises(UserError, match=r"convert has not finished writing .*out"):
+            list_files(folder)
+    assert list_files(source.parent) == [source]
+    publish(files, "convert")
+    assert list_files(OUT) == [OUT / name for name in (*files, "raw/a.jpg")]
+
+
+@pytest.mark.parametrize(
+    ("mine", "converted", "is_read"),
+    [
+        ("test/b.jpg", "train", True),
+        ("train/b.jpg", "val", True),
+        ("sets/RDDtest/b.jpg", "sets/RDDtrain", True),
+        ("LICENSE", "czech", True),
+        ("raw/a.jpg", "val", False),  # its source
+        ("train/b.jpg", "training", False),
+        ("test/b.jpg", "yolo", False),
+        ("b.jpg", "runs/train", False),
+        ("clip.mp4", "frames", False),
+    ],
+)
+def test_a_converted_folder_is_read_where_it_supplies_what_the_data_lacks(mine, converted, is_read):
+    expected = {write(OUT / mine, "pixels")}
+    publish({"images/a.jpg": "pixels"}, "convert", OUT / converted)
+    if is_read:
+        expected.add(OUT / converted / "images/a.jpg")
+    assert set(list_files(OUT)) == expected
+
+
+def test_what_the_user_adds_to_an_output_folder_is_read_or_named(capsys):
+    publish({"audit.json": ""}, "audit", OUT / "japan")
+    publish({"drawings/a.jpg": ""}, out=OUT / "found")
+    added = write(OUT / "japan/a.jpg", "")
+    assert (list_files(OUT), capsys.readouterr().out) == ([added], "")
+    (OUT / "found/drawings").rename(OUT / "found/kept")
+    assert list_files(OUT) == [added]
+    assert f"{(OUT / 'found/kept/a.jpg').absolute()} and any others" in capsys.readouterr().out

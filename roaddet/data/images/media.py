@@ -11,13 +11,10 @@ from pathlib import Path, PurePath
 from roaddet.core.console import log, shell_quoted
 from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path, read_text
-from roaddet.core.walking import Walk, walk_files
 from roaddet.data.layout.masks import find_masks
-from roaddet.formats.images import is_image
+from roaddet.data.layout.walking import Walk, walk_files
+from roaddet.formats.images import is_image, is_video
 
-_VIDEO_SUFFIXES = frozenset(
-    {".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".3gp"}
-)
 _LIST_SUFFIXES = frozenset({".txt", ".lst", ".list"})
 _MAX_LIST_BYTES = 2**28
 
@@ -29,10 +26,6 @@ class Media:
     root: Path
     images: list[str]
     videos: list[str]
-
-
-def is_video(path: PurePath) -> bool:
-    return path.suffix.lower() in _VIDEO_SUFFIXES
 
 
 def find_media(sources: Sequence[Path], prefer_videos: bool = False) -> Media:

@@ -8,9 +8,9 @@ from pathlib import Path, PurePosixPath
 from typing import Generic, TypeVar
 
 from roaddet.core.files import absolute_path, common_folder
-from roaddet.core.walking import list_files
 from roaddet.data.layout.masks import MASK_WORDS, Mask, find_masks
 from roaddet.data.layout.names import IMAGE_FOLDERS, LABEL_FOLDERS
+from roaddet.data.layout.walking import list_files
 from roaddet.formats.images import is_image
 
 _KIND_FOLDERS = IMAGE_FOLDERS | LABEL_FOLDERS

@@ -9,14 +9,13 @@ import numpy as np
 from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path
 from roaddet.core.labelled import Patch, Record
-from roaddet.core.walking import Walk, list_files
 from roaddet.data.dataset import Dataset, in_order
-from roaddet.data.images.media import is_video
+from roaddet.data.layout.walking import Walk, list_files
 from roaddet.data.load_report import LoadReport
 from roaddet.data.loaders.base import Source
 from roaddet.data.loaders.table import LOADERS, NoLabels, read_folder
 from roaddet.data.splits.named import Splits, choose, passed_over, settle
-from roaddet.formats.images import is_image, read_header
+from roaddet.formats.images import is_image, is_video, read_header
 from roaddet.formats.split_names import TEST, TRAIN, TRAINVAL, split_named, splits_among
 
 _PROBLEMS_SHOWN = 20
