@@ -11,6 +11,7 @@ from roaddet.core.files import write_json
 from roaddet.engine.checkpoint import BEST
 from roaddet.engine.job import Job
 from roaddet.engine.run_folder import METRICS
+from roaddet.engine.task import Evaluation
 from roaddet.models.contract import Model
 from roaddet.models.weights import save_weights
 
@@ -47,5 +48,5 @@ class Baseline(ABC):
         job.folder.write_resolved(job.val, {})
         save_weights(folder / BEST, fitted.model)
         subject = f"{job.settings.model.name} on its validation images"
-        job.task.write_report(folder, subject, fitted.notes, metrics, records, fitted.predictions)
+        job.task.write_report(folder, subject, Evaluation(records, fitted.predictions, metrics, fitted.notes))
         write_json(folder / METRICS, metrics)

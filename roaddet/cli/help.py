@@ -11,6 +11,7 @@ from pathlib import Path
 from string import Template
 from typing import NamedTuple
 
+from roaddet.core.task_table import TASKS
 from roaddet.models.families import FAMILIES
 
 _COLUMNS, _LINES = 80, 24
@@ -151,7 +152,7 @@ def command_help(command: str) -> str:
 
 def _page(command: str, keys: list[_Key]) -> str:
     width = max(len(key.label) for key in keys)
-    models = {"detectors": _model_names("detection"), "classifiers": _model_names("classification")}
+    models = {f"{spec.noun}s": _model_names(spec.name) for spec in TASKS}
     lines = [
         textwrap.fill(
             Template(key.help).safe_substitute(models),

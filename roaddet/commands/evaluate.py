@@ -48,25 +48,16 @@ def evaluate(*arguments: str, **keywords: Any) -> EvaluateResult:
             predictor = load_with(settings)
             task = find_task(predictor.metadata.task)
             scored = task.evaluate_weights(predictor, settings, staging, out.path)
-        metrics, subject = scored.metrics, _subject(settings)
         if settings.report:
-            task.write_report(
-                staging,
-                subject,
-                scored.notes,
-                metrics,
-                scored.records,
-                scored.predictions,
-                weights=_torch_file(settings),
-            )
-        write_json(staging / METRICS, metrics)
-    task.print_scores(metrics)
+            task.write_report(staging, _subject(settings), scored, weights=_torch_file(settings))
+        write_json(staging / METRICS, scored.metrics)
+    task.print_scores(scored.metrics)
     for note in scored.notes:
         log(note)
     fitted = out.path / combination.FILE_NAME if settings.fit_thresholds else None
     weights = fitted or as_argument(settings.weights) or "FILE"
     print_next_step(out.path, written, "predict", weights=weights, source="IMAGES", draw="true")
-    return EvaluateResult(out.path, metrics, fitted)
+    return EvaluateResult(out.path, scored.metrics, fitted)
 
 
 def _torch_file(settings: EvaluateSettings) -> Path | None:

@@ -24,6 +24,7 @@ from roaddet.config.types import (
 )
 from roaddet.core.metadata import AnchorRatios, Combine, GreyLevels, TaskName, TreeLearner
 from roaddet.core.schema import Count, ImageSize, NonNegative, Positive, Schema, Seed, Share
+from roaddet.core.task_table import TaskSpec, task_spec
 from roaddet.models.families import Family, find_family
 
 PRETRAINED_SOURCES = ("coco", "imagenet", "none")
@@ -104,6 +105,10 @@ class ModelSettings(Schema):
         if self.network and not is_network:
             raise ValueError(f"model.network does not apply to {self.name}. Pass model=timm")
         return self
+
+    @property
+    def task_spec(self) -> TaskSpec:
+        return task_spec(self.task)
 
     @property
     def family(self) -> Family:
@@ -206,15 +211,18 @@ class TrainSettings(CommandSettings):
 
     @model_validator(mode="after")
     def _keys_suit_the_task(self) -> Self:
-        is_detector = self.model.task == "detection"
-        foreign = {
-            "data.balance": is_detector and self.data.balance != "none",
-            "data.quality": not is_detector and self.data.quality,
-            f"trainer.monitor={self.trainer.monitor}": self.trainer.monitor != "F1"
-            and self.trainer.monitor.startswith("AP") != is_detector,
-        }
-        for name in filter(foreign.get, foreign):
-            raise ValueError(f"{name} does not apply to a {'detector' if is_detector else 'classifier'}")
+        spec, monitor = self.model.task_spec, self.trainer.monitor
+        for name, is_set in (
+            ("data.balance", self.data.balance != "none"),
+            ("data.quality", self.data.quality),
+        ):
+            if is_set and name in spec.foreign_keys:
+                raise ValueError(f"{name} does not apply to a {spec.noun}")
+        if monitor not in spec.monitors:
+            choices = ", ".join(spec.monitors)
+            raise ValueError(
+                f"trainer.monitor={monitor} does not apply to a {spec.noun}. Choose from {choices}"
+            )
         return self
 
     @property

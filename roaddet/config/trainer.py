@@ -55,9 +55,7 @@ class TrainerSettings(Schema):
     ema_decay: Annotated[float, Field(ge=0, lt=1)] = key(
         0.9998, "the limit that the average's decay warms up to"
     )
-    monitor: Literal["AP50", "AP", "F1", "accuracy", "kappa"] = key(
-        "AP50", "picks best.pt: AP50, AP or F1; for a classifier accuracy, kappa or F1"
-    )
+    monitor: str = key("AP50", "picks best.pt: AP50, AP or F1; for a classifier accuracy, kappa or F1")
     patience: Count | None = key(50, "epochs without a better score before stopping")
     val_every: Count = key(1, "epochs between validations")
     checkpoint_minutes: NonNegative = key(5, "at most, between saves of last.pt", Is.RESOURCE)

@@ -25,6 +25,12 @@ def _is_among(key: str, patterns: str) -> bool:
     return any(fnmatchcase(key, pattern) for pattern in patterns.split())
 
 
+def _task_rule(key: str) -> Rule:
+    return Rule(
+        key, lambda s: key in s.model.task_spec.foreign_keys, "to a {s.model.task_spec.noun}. Leave it out"
+    )
+
+
 def _trains_no_network(s: TrainSettings) -> bool:
     return _votes_on_files(s) if s.model.family.combines_members else s.model.family.is_fitted
 
@@ -60,7 +66,7 @@ _TRAIN = (
     ),
     Rule(
         "trainer.epochs",
-        lambda s: s.model.task == "classification" and _trains_no_network(s) and s.trainer.epochs != 1,
+        lambda s: "members" in s.model.family.keys and _trains_no_network(s) and s.trainer.epochs != 1,
         f"{_TO_MODEL}, which reads each image once. Leave it out",
     ),
     Rule(
@@ -78,8 +84,7 @@ _TRAIN = (
         lambda s: any(member.endswith(".pt") for member in s.model.members),
         "to a vote with trained members, which keep their own. Leave it out",
     ),
-    Rule("augment.quarter_turns", lambda s: s.model.task == "detection", "to a detector. Leave it out"),
-    Rule("augment.mosaic challenge", lambda s: s.model.task != "detection", "to a classifier. Leave it out"),
+    *map(_task_rule, ("augment.quarter_turns", "augment.mosaic", "challenge")),
     Rule(
         "model.anchors.count",
         lambda s: s.model.anchors.ratios != "auto" and len(s.model.anchors.ratios) != s.model.anchors.count,

@@ -41,7 +41,7 @@ class History:
         ]
         self._write_events("ab", *(Event(step=int(row["step"]), summary=Summary(value=[v])) for v in values))
         if self._monitor in row:
-            names = list(dict.fromkeys([self._monitor, "F1"]))
+            names = [name for name in dict.fromkeys([self._monitor, "F1"]) if name in row]
             if row["objective"] != row[self._monitor]:
                 names.append("objective")
             scores = "  ".join(f"{name} {row[name]:.{4 if name == 'accuracy' else 3}f}" for name in names)

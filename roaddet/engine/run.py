@@ -37,6 +37,7 @@ from roaddet.engine.performance.compilation import autotuning
 from roaddet.engine.performance.pixel_cache import share_cache
 from roaddet.engine.performance.precision import choose_precision
 from roaddet.engine.run_folder import BATCH_IMAGE, METRICS
+from roaddet.engine.task import Evaluation
 from roaddet.engine.task_runner import TaskRunner
 from roaddet.engine.train_step import TrainStep
 from roaddet.engine.trainer import Trainer
@@ -168,7 +169,8 @@ def _write_report(job: Job, state: RunState, predictions: list[Any] | None, devi
         predictions = task.predict_records(TorchRuntime(load_model(folder / BEST).place_on(device)), records)
     subject = f"{job.settings.model.name}, epoch {state.best_epoch:g}, on its validation images"
     notes = [f"These images also chose {task.chosen_on_validation}, so the scores are optimistic."]
-    task.write_report(folder, subject, notes, metrics, records, predictions, state.history, folder / BEST)
+    scored = Evaluation(records, predictions, metrics, notes)
+    task.write_report(folder, subject, scored, state.history, folder / BEST)
 
 
 def _read_images(

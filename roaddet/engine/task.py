@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -22,6 +23,18 @@ if TYPE_CHECKING:
 
 # Takes a sample, its random numbers, and other samples to mix in.
 Transform = Callable[["Sample", "np.random.Generator", Iterator["Sample"]], "Sample"]
+
+History = Sequence[dict[str, float]]  # a row for each epoch
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Predictions lined up with labelled records, and their scores."""
+
+    records: Sequence[Record]
+    predictions: Sequence[Any]
+    metrics: Metrics
+    notes: Sequence[str] = ()
 
 
 class TrainingTask(Protocol):
@@ -61,11 +74,8 @@ class TrainingTask(Protocol):
         self,
         folder: Path,
         subject: str,
-        notes: Sequence[str],
-        metrics: Metrics,
-        records: Sequence[Record],
-        predictions: Sequence[Any],
-        history: Sequence[dict[str, float]] = (),
+        scored: Evaluation,
+        history: History = (),
         weights: Path | None = None,
     ) -> None:
         """Write report.html and analysis.json. `weights` is the torch file that predicted, if one did."""

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -17,13 +16,12 @@ from roaddet.core.files import read_text
 from roaddet.core.task_table import DETECTION, TASKS, TaskSpec, task_spec
 from roaddet.data.loading import load_dataset
 from roaddet.data.predictions import kind_of
-from roaddet.engine.task import TrainingTask
+from roaddet.engine.task import Evaluation, TrainingTask
 from roaddet.formats.detections_jsonl import first_fields
 
 if TYPE_CHECKING:
     from roaddet.config.commands import EvaluateSettings, RunningSettings
     from roaddet.config.train import DataSettings
-    from roaddet.core.labelled import Record
     from roaddet.data.dataset import Dataset
     from roaddet.formats.combination import Combination
     from roaddet.inference.parity import Parity
@@ -47,16 +45,6 @@ def task_of_predictions(path: Path) -> Task:
 
 def parity_of(name: str) -> Parity:
     return find_task(name).parity
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """Predictions lined up with labelled records, and their scores."""
-
-    records: Sequence[Record]
-    predictions: Sequence[Any]
-    metrics: Metrics
-    notes: Sequence[str] = ()
 
 
 class Task(TrainingTask):

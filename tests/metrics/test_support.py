@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from roaddet.engine.task import Evaluation
 from roaddet.metrics.classification import score_classes
 from roaddet.metrics.scoring import score
 from roaddet.metrics.support import effective_truths, noise_margin, objective
@@ -67,7 +68,9 @@ def test_a_precision_of_few_found_boxes_and_the_ap_of_a_rare_size_are_flagged(ca
 
 def test_the_report_flags_them_and_one_box_has_a_wide_interval(tmp_path, open_page):
     records, detections = images(20, 1)
-    find_task("detection").write_report(tmp_path, "", [], score(records, detections), records, detections)
+    find_task("detection").write_report(
+        tmp_path, "", Evaluation(records, detections, score(records, detections))
+    )
     overall = json.loads((tmp_path / "analysis.json").read_text())["intervals"]
     assert overall["AP50"][0] == pytest.approx(0.752 - np.hypot(0.149, 0.793) / 2, abs=0.001)
     intervals = overall["per_class"]
@@ -82,7 +85,7 @@ def test_a_classifier_without_errors_is_not_certain(tmp_path):
     picture, answers = write_image(tmp_path / "a.jpg", (600, 600)), np.tile(np.eye(2), (15, 1))
     patches = [replace(record((name, BOX), classes="ab"), path=picture) for name in "ab" * 15]
     find_task("classification").write_report(
-        tmp_path, "", [], score_classes(np.arange(30) % 2, answers, "ab"), patches, answers
+        tmp_path, "", Evaluation(patches, answers, score_classes(np.arange(30) % 2, answers, "ab"))
     )
     intervals = json.loads((tmp_path / "analysis.json").read_text())["intervals"]
     assert intervals["accuracy"] == pytest.approx(binomtest(30, 30).proportion_ci(method="wilson"), abs=1e-6)

@@ -15,9 +15,9 @@ from roaddet.data.dataset import Dataset
 from roaddet.data.images.patches import CROP_MARK, as_patches
 from roaddet.data.loading import load_classification_dataset, require_boxes
 from roaddet.data.splits.named import FOR_SCORING
+from roaddet.engine.task import Evaluation
 from roaddet.inference.class_predictor import ClassPredictor
 from roaddet.metrics.scoring import Metrics
-from roaddet.tasks.contract import Evaluation
 
 
 def score_patches(

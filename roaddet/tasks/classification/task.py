@@ -13,6 +13,7 @@ from roaddet.core.errors import UserError
 from roaddet.data.balance import inverse_frequencies
 from roaddet.data.images.patches import are_patches
 from roaddet.data.loading import load_classification_dataset
+from roaddet.engine.task import Evaluation, History, Transform
 from roaddet.inference.class_predictor import ClassPredictor, classifier_input
 from roaddet.report.tables import print_classification_scores
 from roaddet.tasks.classification import evaluation
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from roaddet.core.labelled import Record
     from roaddet.core.metadata import ModelMetadata
     from roaddet.data.dataset import Dataset
-    from roaddet.engine.task import Transform
     from roaddet.inference.runtimes.base import Runtime
     from roaddet.metrics.scoring import Metrics
     from roaddet.models.contract import Model, Trainable
@@ -104,17 +104,15 @@ class ClassificationTask(Task):
         self,
         folder: Path,
         subject: str,
-        notes: Sequence[str],
-        metrics: Metrics,
-        records: Sequence[Record],
-        predictions: Sequence[Any],
-        history: Sequence[dict[str, float]] = (),
+        scored: Evaluation,
+        history: History = (),
         weights: Path | None = None,
     ) -> None:
         from roaddet.report.classification import write_classification_report
 
+        probabilities, explain = np.stack(scored.predictions), _grad_cam(weights)
         write_classification_report(
-            folder, subject, notes, metrics, records, np.stack(predictions), history, _grad_cam(weights)
+            folder, subject, scored.notes, scored.metrics, scored.records, probabilities, history, explain
         )
 
 

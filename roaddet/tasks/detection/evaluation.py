@@ -12,12 +12,12 @@ from roaddet.data import predictions
 from roaddet.data.dataset import Dataset
 from roaddet.data.loading import load_dataset
 from roaddet.data.splits.named import FOR_SCORING
+from roaddet.engine.task import Evaluation
 from roaddet.formats import combination
 from roaddet.inference.predictor import Predictor
 from roaddet.metrics.matching import match_all
 from roaddet.metrics.scoring import score
 from roaddet.metrics.thresholds import fit_thresholds
-from roaddet.tasks.contract import Evaluation
 from roaddet.tasks.loading import weights_files
 
 

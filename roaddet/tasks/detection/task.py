@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from roaddet.config.trainer import resolved
 from roaddet.core import challenge
 from roaddet.core.errors import UserError
+from roaddet.engine.task import Evaluation, History, Transform
 from roaddet.inference.predictor import Predictor
 from roaddet.metrics.matching import match_all
 from roaddet.metrics.scoring import score
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from roaddet.core.labelled import Record
     from roaddet.core.metadata import ModelMetadata
     from roaddet.data.dataset import Dataset
-    from roaddet.engine.task import Transform
     from roaddet.inference.runtimes.base import Runtime
     from roaddet.metrics.scoring import Metrics
     from roaddet.models.contract import Model, Trainable
@@ -88,16 +88,14 @@ class DetectionTask(Task):
         self,
         folder: Path,
         subject: str,
-        notes: Sequence[str],
-        metrics: Metrics,
-        records: Sequence[Record],
-        predictions: Sequence[Any],
-        history: Sequence[dict[str, float]] = (),
+        scored: Evaluation,
+        history: History = (),
         weights: Path | None = None,
     ) -> None:
         from roaddet.metrics.analysis import analyse
         from roaddet.report.detection import write_detection_report
 
+        metrics = scored.metrics
         is_ranked = metrics["AP"] is not None or not metrics["truths"]
-        analysis = analyse(records, predictions, metrics.get("thresholds"), is_ranked)
-        write_detection_report(folder, subject, notes, metrics, analysis, history)
+        analysis = analyse(scored.records, scored.predictions, metrics.get("thresholds"), is_ranked)
+        write_detection_report(folder, subject, scored.notes, metrics, analysis, history)
