@@ -24,6 +24,7 @@ from roaddet.config.types import (
 )
 from roaddet.core.files import as_tuple
 from roaddet.core.schema import DeviceName, ImageSize, NonNegative, Positive, Schema, Seed, Tile, Tta
+from roaddet.core.task_table import compared_metrics
 from roaddet.core.times import parse_time, parse_zone
 
 
@@ -43,6 +44,12 @@ def _convert_format(name: str) -> str:
 
     if name not in (names := [*writers(), "crops", "frames"]):
         raise ValueError(f"should be {', '.join(names[:-1])} or {names[-1]}")
+    return name
+
+
+def _compared_metric(name: str) -> str:
+    if name not in compared_metrics():
+        raise ValueError(f"should be one of {', '.join(compared_metrics())}")
     return name
 
 
@@ -196,7 +203,7 @@ class AnchorsSettings(CommandSettings):
 
 class CompareSettings(CommandSettings):
     runs: UserPath = key(REQUIRED, "a sweep's folder, or any folder with runs at any depth", Is.PATH)
-    metric: Literal["AP50", "AP", "AP75", "F1", "F1_top5", "accuracy", "kappa"] | None = key(
+    metric: Annotated[str, AfterValidator(_compared_metric)] | None = key(
         None,
         "to rank by: AP50 (the default), AP, AP75, F1 or F1_top5; "
         "for classifiers accuracy (the default), kappa or F1",

@@ -3,7 +3,7 @@
 That happens long before a task's code is needed, so a row names its class instead of importing it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ class TaskSpec:
     class_path: str  # of its `Task`
     noun: str  # what messages call one of its models
     monitors: tuple[str, ...]  # the choices of `trainer.monitor`; no other task reports the first
+    compared: tuple[str, ...]  # the columns of `compare`, and the choices of its `metric`
     own_keys: tuple[str, ...] = ()  # the keys of commands that other tasks refuse
     finds_boxes: bool = False  # so it has thresholds, and can serve `survey` and `audit`
     prediction_field: str | None = None  # by which its lines in detections.jsonl differ from a detector's
@@ -32,6 +33,7 @@ DETECTION = TaskSpec(
     "roaddet.tasks.detection.task:DetectionTask",
     noun="detector",
     monitors=("AP50", "AP", "F1"),
+    compared=("AP50", "AP", "AP75", "F1", "F1_top5"),
     own_keys=("tile", "challenge", "augment.mosaic", "data.quality"),
     finds_boxes=True,
     class_means=("AP", "AP50", "AP75", "APs", "APm", "APl"),
@@ -45,6 +47,7 @@ TASKS = [
         "roaddet.tasks.classification.task:ClassificationTask",
         noun="classifier",
         monitors=("accuracy", "F1", "kappa"),
+        compared=("accuracy", "F1", "kappa"),
         own_keys=("combine", "augment.quarter_turns", "data.balance"),
         prediction_field="label",
         class_means=("F1", "precision", "recall", "AUC"),
@@ -57,6 +60,10 @@ def task_spec(name: str) -> TaskSpec:
         if spec.name == name:
             return spec
     raise ValueError(f"should be {' or '.join(repr(spec.name) for spec in TASKS)}")
+
+
+def compared_metrics(specs: Container[TaskSpec] = TASKS) -> list[str]:
+    return list(dict.fromkeys(name for spec in TASKS if spec in specs for name in spec.compared))
 
 
 def spec_of_metrics(metrics: Mapping[str, Any]) -> TaskSpec:

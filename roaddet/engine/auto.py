@@ -12,7 +12,6 @@ from roaddet.config.stored import defining_values
 from roaddet.config.train import TrainSettings
 from roaddet.core.metadata import ModelMetadata
 from roaddet.data.dataset import Dataset
-from roaddet.data.images.patches import are_patches
 from roaddet.engine.build import Execution
 from roaddet.engine.distributed.context import DistributedContext
 from roaddet.engine.optim.optimizers import default_lr
@@ -35,12 +34,13 @@ def resolve_auto(
     """
     model, device, is_long = settings.model, dist_ctx.device, settings.is_long_run
     batch = batch_size or _batch_size(settings, len(train.records), dist_ctx)
+    can_turn = "augment.quarter_turns" in model.task_spec.own_keys
     rules: dict[str, Callable[[], Any]] = {
         "model.drop_path": lambda: model.family.long_run_drop_path if is_long else 0.0,
         "model.freeze_stem": lambda: model.pretrained != "none" and not is_long,
         "data.cache_gb": lambda: default_cache_gb(dist_ctx),
         "augment.scale": lambda: _LONG_RUN_SCALE if is_long else _SHORT_RUN_SCALE,
-        "augment.quarter_turns": lambda: are_patches(train) and evidently_lack_direction(train.classes),
+        "augment.quarter_turns": lambda: can_turn and evidently_lack_direction(train.classes),
         "optim.lr": lambda: default_lr(settings.optim.name, batch, is_long, model.lr_factor),
         "trainer.batch_size": lambda: batch,
         "trainer.precision": lambda: best_precision(device),

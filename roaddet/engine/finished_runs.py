@@ -16,8 +16,9 @@ from roaddet.config.stored import defining_values, read_config, split_values
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_json, read_text
+from roaddet.core.task_table import TASKS, compared_metrics
 from roaddet.engine.run_folder import CONFIG, DEMO_DATA, METRICS, RESOLVED, VALIDATION_DIGEST, is_run
-from roaddet.metrics.comparison import METRIC_NAMES, Run
+from roaddet.metrics.comparison import Run
 from roaddet.metrics.support import effective_truths, objective
 
 
@@ -36,12 +37,12 @@ def find_runs(root: Path) -> Iterator[Path]:
 
 
 def usual_metric(folders: list[Path]) -> str:
-    """Return the metric to rank by: accuracy if most runs are classifiers, else AP50."""
+    """Return the metric to rank by: the first monitor of the task that most runs have."""
     tasks = []
     for folder in folders:
         with suppress(UserError):  # `read_runs` leaves it out, with its reason
             tasks.append(read_config(folder / CONFIG).settings.model.task)
-    return "accuracy" if 2 * tasks.count("classification") > len(tasks) else "AP50"
+    return max(TASKS, key=lambda spec: tasks.count(spec.name)).monitors[0]
 
 
 def read_runs(root: Path, folders: list[Path], metric: str) -> tuple[list[Run], dict[str, str]]:
@@ -75,7 +76,7 @@ def _read_run(folder: Path, name: str, metric: str) -> Run:
     metrics = read_json(folder / METRICS)
     if not isinstance(metrics, dict) or metrics.get(metric) is None or "truths" not in metrics:
         raise UserError(f"its {METRICS} has no {metric}.")
-    scores = [metrics[name] for name in METRIC_NAMES if metrics.get(name) is not None]
+    scores = [metrics[name] for name in compared_metrics() if metrics.get(name) is not None]
     if not all(isinstance(score, int | float) and math.isfinite(score) for score in scores):
         raise UserError(f"its {METRICS} has scores that are not numbers.")
     try:

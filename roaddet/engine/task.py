@@ -66,7 +66,7 @@ class TrainingTask(Protocol):
     ) -> Metrics:
         """Score a model in training, and store in its metadata whatever is fitted on the validation set.
 
-        The metrics hold the row's monitors, `truths` (the count of targets), and the same in `per_class`.
+        The metrics hold the `monitors` of the task's row, `truths` (the count of targets) and `per_class`.
         """
 
     @abstractmethod

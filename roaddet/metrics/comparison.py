@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import stats
 
+from roaddet.core.task_table import compared_metrics, spec_of_metrics
 from roaddet.metrics.support import effective_truths, objective
 
 Item = TypeVar("Item")
 
-METRIC_NAMES = ("AP50", "AP", "AP75", "accuracy", "F1", "F1_top5", "kappa")
 OBJECTIVE = "objective"
 OTHER_DATA = "scored on other data"
 
@@ -39,7 +39,7 @@ class Run:
         """Return text that is equal for runs that were scored on the same images and classes."""
         # The counts show files that changed between two runs.
         truths = {name: each["truths"] for name, each in sorted(self.metrics["per_class"].items())}
-        return repr([self.split, "kappa" in self.metrics, self.metrics.get("images"), truths])
+        return repr([self.split, spec_of_metrics(self.metrics).name, self.metrics.get("images"), truths])
 
 
 @dataclass(frozen=True)
@@ -90,9 +90,8 @@ def rank_groups(runs: Sequence[Run], metric: str) -> list[Group]:
 
 
 def metrics_of(groups: Sequence[Group]) -> list[str]:
-    """Return the names of the metrics that these runs have: a detector's, a classifier's, or both."""
-    has_kappa = {"kappa" in run.metrics for group in groups for run in group.runs}
-    return [name for name in METRIC_NAMES if name == "F1" or (name in ("accuracy", "kappa")) in has_kappa]
+    """Return the metrics of each task that has a run here."""
+    return compared_metrics({spec_of_metrics(run.metrics) for group in groups for run in group.runs})
 
 
 def ranking_metric(groups: Sequence[Group], metric: str) -> str:

@@ -28,7 +28,10 @@ Found = TypeVar("Found")
 
 
 class PredictOutput(ABC, Generic[Found]):
-    """A task's share of `predict`: what its lines hold, how it draws, and any file of its own."""
+    """A task's share of `predict`: what its lines hold, how it draws, and any submission.
+
+    A `Found` is the predictor's result for one image. Its `names` are the classes that the summary counts.
+    """
 
     nothing: Found  # for an image that cannot be read
     submission: str | None = None  # the name of its file for a challenge, if it writes one
@@ -46,7 +49,7 @@ class PredictOutput(ABC, Generic[Found]):
 
     @abstractmethod
     def headline(self, total: int) -> str:
-        """Return the words before "3 images" in the summary. `total` counts the `names` of all results."""
+        """Return the words before "3 images" in the summary."""
 
     def options(self) -> dict[str, Any]:
         """Return the options that shaped the predictions, for predict.json."""

@@ -23,6 +23,7 @@ def toy(conf, scenes):
             "tests.extending.toy_task:CountingTask",
             noun="counter",
             monitors=("closeness",),
+            compared=("closeness",),
             prediction_field="counts",
         )
     )

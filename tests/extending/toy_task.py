@@ -47,10 +47,10 @@ class Counter(Trainable):
         return (self.log_counts(self.features(self.normalise(images)).mean((2, 3))),)
 
     def decode(self, outputs):
-        return (outputs[0].exp(),)
+        return (outputs[0].float().exp(),)
 
     def loss(self, outputs, targets):
-        (log_counts,) = outputs
+        log_counts = outputs[0].float()
         counts = torch.zeros_like(log_counts)
         counts.index_put_((targets.images, targets.labels), torch.tensor(1.0), accumulate=True)
         loss = nn.functional.poisson_nll_loss(log_counts, counts, reduction="sum")

@@ -22,10 +22,10 @@ from roaddet.tasks.loading import weights_files
 
 
 def _read_truth(
-    settings: EvaluateSettings, need_pictures: bool, default: tuple[str, ...] | None = None
+    settings: EvaluateSettings, need_images: bool, default: tuple[str, ...] | None = None
 ) -> Dataset:
     truth = load_dataset(
-        settings.truth, settings.classes, "truth", need_pictures, default, settings.rename, FOR_SCORING
+        settings.truth, settings.classes, "truth", need_images, default, settings.rename, FOR_SCORING
     )
     if not truth.box_counts():
         raise UserError(
@@ -39,7 +39,7 @@ def evaluate_weights(
     predictor: Predictor, settings: EvaluateSettings, staging: Path, out: Path
 ) -> Evaluation:
     files, stored = weights_files(settings)
-    truth = _read_truth(settings, need_pictures=True, default=predictor.classes)
+    truth = _read_truth(settings, need_images=True, default=predictor.classes)
     if unknown := [name for name in truth.classes if name not in predictor.classes]:
         log(f"The model does not know {', '.join(unknown)}, so those boxes count as missed.")
     log(f"Scoring {truth.summary()}")
@@ -66,7 +66,7 @@ def evaluate_weights(
 
 def evaluate_file(path: Path, settings: EvaluateSettings) -> Evaluation:
     kind = predictions.kind_of(path)
-    truth = _read_truth(settings, need_pictures=False)
+    truth = _read_truth(settings, need_images=False)
     year = settings.challenge or challenge.infer_year(truth.classes)
     if kind == "submission":
         return _evaluate_submission(settings, path, truth, year)
