@@ -4,7 +4,9 @@ Keypoints may follow a box. A confidence, a track id or both may follow any of t
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +22,34 @@ _MAX_BYTES = 2**24
 # Boxes may overhang the image, but beyond this the numbers are pixels or percentages.
 _LARGEST_FRACTION = 2.0
 _ROUNDING = 0.01
+_SURE_KEYPOINT = 0.5  # the least confidence of a keypoint that counts as a sign of keypoints
 _ROW = re.compile(r"(\s*#.*\n)*\s*\S+([ \t,;]+[-+.\deE]+){4}")
+
+
+@dataclass(frozen=True)
+class RowStyle:
+    """What the clear rows in a folder show about those that could be read in two ways."""
+
+    has_one_length: bool  # among the long rows, give or take a track id; polygons differ in length
+    has_keypoints: bool
+    has_track_ids: bool | None  # None if no row tells, or the rows disagree
+
+
+def style_of(folder: Path) -> RowStyle:
+    """Return the style of the label files in `folder`. A tool ends all its rows in the same way."""
+    lengths, has_keypoints, extended = set(), False, set()
+    for path in (path for path in folder.iterdir() if path.suffix.lower() == ".txt"):
+        with suppress(UserError, ValueError):  # notes, or a broken file that is reported in its turn
+            for _, fields in _rows(path):
+                if len(numbers := [finite(field) for field in fields[1:]]) < 4:
+                    break
+                if len(numbers) > 6:
+                    lengths.add(len(numbers))
+                has_keypoints = has_keypoints or _shows_keypoints(numbers)
+                if not _may_end_in_track_id(numbers):
+                    extended.add(_count_extras(numbers) > 0)
+    has_one_length = max(lengths, default=0) - min(lengths, default=0) <= 1
+    return RowStyle(has_one_length, has_keypoints, extended.pop() if len(extended) == 1 else None)
 
 
 def read(
@@ -30,15 +59,16 @@ def read(
     height: int,
     names_file: Path | None = None,
     keypoint_numbers: int = 0,
+    styles: Callable[[Path], RowStyle] = style_of,
 ) -> Annotation:
-    """Read one file. An id that `names` does not cover is named by its number, unless a file gave them."""
+    """Read one file. An id that `names` does not cover is named by its number, unless a file gave them.
+
+    To read many files, pass a cached `style_of` as `styles`.
+    """
     boxes, box_names = [], []
-    for line_number, line in enumerate(read_text(path, _MAX_BYTES).splitlines(), start=1):
-        fields = line.partition("#")[0].split()
-        if not fields:
-            continue
+    for line_number, fields in _rows(path):
         try:
-            left, top, right, bottom = _box(fields[1:], keypoint_numbers)
+            left, top, right, bottom = _box(fields[1:], keypoint_numbers, lambda: styles(path.parent))
             class_id = whole(fields[0])
         except ValueError as error:
             raise UserError(f"The label file {path} is broken: line {line_number}: {error}.") from None
@@ -72,46 +102,112 @@ def read_names(path: Path) -> list[str]:
     raise UserError(f"{path} is empty. It should name the classes, one a line.")
 
 
-def _box(fields: list[str], keypoint_numbers: int) -> Sequence[float]:
+def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    for line_number, line in enumerate(read_text(path, _MAX_BYTES).splitlines(), start=1):
+        if fields := line.partition("#")[0].split():
+            yield line_number, fields
+
+
+def _box(fields: list[str], keypoint_numbers: int, style: Callable[[], RowStyle]) -> Sequence[float]:
     numbers = [finite(field) for field in fields]
     if len(numbers) < 4:
         raise ValueError(
             f"expected `class cx cy w h` or a polygon, separated by spaces; found {len(numbers) + 1} fields"
         )
-    x, y, width, height = coordinates = numbers[:4]
-    box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-    if len(numbers) > 5 and not _starts_with_box(fields, numbers, box, keypoint_numbers):
-        extras = len(numbers) % 2 or (2 if _is_track_id(fields[-1], least=2) else 0)
-        box = hull(coordinates := numbers[: len(numbers) - extras])
+    if keypoint_numbers and len(numbers) - 4 not in (0, 1, 2, *range(keypoint_numbers, keypoint_numbers + 3)):
+        raise ValueError(f"kpt_shape asks for {5 + keypoint_numbers} fields; found {len(numbers) + 1}")
+    if keypoint_numbers or (len(numbers) > 6 and _has_keypoints(numbers, style)):
+        coordinates = numbers[:4]
+    elif _may_end_in_track_id(numbers):
+        coordinates = numbers[:-2] if _ends_in_track_id(fields, numbers, style) else numbers
+    else:
+        coordinates = numbers[: len(numbers) - _count_extras(numbers)]
     if any(abs(number) > _LARGEST_FRACTION for number in coordinates):
         raise ValueError("coordinates must be fractions of the image from 0 to 1, not pixels")
-    return box
+    return _corners(coordinates)
 
 
-def _starts_with_box(
-    fields: list[str], numbers: list[float], box: list[float], keypoint_numbers: int
-) -> bool:
-    """Tell a box with more numbers after it from a polygon."""
-    rest = numbers[4:]
-    if keypoint_numbers:
-        if len(rest) in (2, *range(keypoint_numbers, keypoint_numbers + 3)):
-            return True
-        raise ValueError(f"kpt_shape asks for {5 + keypoint_numbers} fields; found {len(numbers) + 1}")
-    is_in_image = min(box) >= -_ROUNDING and max(box) <= 1 + _ROUNDING
-    if len(rest) == 2:  # a confidence and a track id, unless that 1 is the lower edge of a triangle
-        return _is_track_id(fields[-1], least=1 if is_in_image else 2)
-    keypoints = list(zip(rest[::3], rest[1::3], rest[2::3], strict=False))
-    if len(rest) % 3 > 1 or any(visibility not in (0, 1, 2) for _, _, visibility in keypoints):
+def _corners(coordinates: list[float]) -> list[float]:
+    """Return the corners of a box `cx cy w h`, or of a polygon's hull."""
+    if len(coordinates) > 4:
+        return hull(coordinates)
+    x, y, width, height = coordinates
+    return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+
+
+def _count_extras(numbers: list[float]) -> int:
+    """Return how many numbers clearly follow a box or a polygon: a confidence, a track id or both."""
+    if len(numbers) % 2:
+        return 1
+    has_track_id = len(numbers) > 4 and any(n.is_integer() and not 0 <= n <= 1 for n in numbers[-2:])
+    return 2 if has_track_id and min(numbers[-2:]) <= 1 else 0
+
+
+def _may_end_in_track_id(numbers: list[float]) -> bool:
+    """Whether the last pair is a confidence and the track id 0 or 1, or else a corner on the image's edge."""
+    if len(numbers) == 6:
+        low, high = sorted(numbers[-2:])
+        return _is_box_in_image(numbers) and (low == 0 < high < 1 or 0 < low < high == 1)
+    return len(numbers) > 6 and len(numbers) % 2 == 0 and 0 < numbers[-2] < 1 and numbers[-1] in (0, 1)
+
+
+def _ends_in_track_id(fields: list[str], numbers: list[float], style: Callable[[], RowStyle]) -> bool:
+    """Settle a row that `_may_end_in_track_id`."""
+    if _corners(numbers[:-2]) == _corners(numbers):
         return False
-    if len(rest) % 3 and not fields[-1].isdecimal():
+    if (has_track_ids := style().has_track_ids) is None and any(map(str.isdecimal, fields[-2:])):
+        raise ValueError(
+            f"`{' '.join(fields[-2:])}` could be a polygon's last corner, or a confidence and a track id. "
+            "No other row in the folder tells. Write a corner with decimals, as in 1.0, or delete the id"
+        )
+    return bool(has_track_ids)
+
+
+def _has_keypoints(numbers: list[float], style: Callable[[], RowStyle]) -> bool:
+    has_flags = _has_visibility_flags(numbers)
+    if has_flags and 2 in numbers[6::3]:
+        return True
+    # Flags of 0 and 1 could be corners on the image's edge.
+    return style().has_one_length and (has_flags or style().has_keypoints)
+
+
+def _has_visibility_flags(numbers: list[float]) -> bool:
+    """Whether the row alone is a box and keypoints `x y flag`."""
+    flags, extras = numbers[6::3], (len(numbers) - 4) % 3
+    if not set(flags) <= {0, 1, 2}:
         return False
-    left, top, right, bottom = np.add(box, [-_ROUNDING, -_ROUNDING, _ROUNDING, _ROUNDING])
-    are_inside = all(
-        left <= x <= right and top <= y <= bottom for x, y, visibility in keypoints if visibility
+    if (
+        2 in numbers[6:-1:3]
+    ):  # no polygon has a 2 among its fractions, though a last one could be its track id
+        return True
+    if extras > 1 or (extras and numbers[-1] <= 1) or not _is_box_in_image(numbers):
+        return False
+    keypoints = zip(numbers[4::3], numbers[5::3], flags, strict=False)
+    return flags[-1] == 2 or all(_is_in_box(numbers, x, y) for x, y, flag in keypoints if flag)
+
+
+def _shows_keypoints(numbers: list[float]) -> bool:
+    """Whether the row is a clear sign of keypoints, with flags or with confidences."""
+    keypoints = list(zip(numbers[4::3], numbers[5::3], numbers[6::3], strict=False))
+    if 2 in numbers[6:-1:3]:
+        return _has_visibility_flags(numbers)
+    # As a polygon, it would leave the box with every third number and with no other.
+    return (
+        len(keypoints) > 1
+        and _is_box_in_image(numbers)
+        and all(
+            _is_in_box(numbers, x, y)
+            and _SURE_KEYPOINT <= confidence < 1
+            and not _is_in_box(numbers, *((x, confidence) if index % 2 else (confidence, y)))
+            for index, (x, y, confidence) in enumerate(keypoints)
+        )
     )
-    # No polygon has a 2 among its fractions, though a lone one could be its track id.
-    return 2 in rest[2:-1:3] or (is_in_image and are_inside)
 
 
-def _is_track_id(field: str, least: int) -> bool:
-    return field.isdecimal() and float(field) >= least
+def _is_box_in_image(numbers: list[float]) -> bool:
+    return all(-_ROUNDING <= edge <= 1 + _ROUNDING for edge in _corners(numbers[:4]))
+
+
+def _is_in_box(numbers: list[float], x: float, y: float) -> bool:
+    centre_x, centre_y, width, height = numbers[:4]
+    return abs(x - centre_x) <= width / 2 + _ROUNDING and abs(y - centre_y) <= height / 2 + _ROUNDING

@@ -105,9 +105,16 @@ def test_the_naming_of_ids_is_shown_and_an_id_beyond_the_names_file_is_refused(t
     [
         ("7", ""),
         ("0.83", ""),
-        ("0.83 1", ""),
+        ("7 0.83", ""),
+        ("0.83 3.0", ""),
+        ("0.83 -1", ""),
         ("0.83 412", ""),
         ("0.45 0.2 2", ""),
+        ("0.45 0.2 2 0.55 0.3 2 0.91", ""),
+        ("0.45 0.2 2 0.55 0.3 1 0.91 4", ""),
+        ("0.45 0.2 1 0.7 0.3 2", ""),
+        ("0.45 0.2 0.98 0.55 0.3 0.91", ""),
+        ("0.45 0.2 0.98 0.55 0.3 0.91 0.8", ""),
         ("0.45 0.2 2 0 0 0", ""),
         ("0.45 0.2 1 0.5 0.3 1 9", ""),
         ("0.45 0.2 0.5 0.3", "kpt_shape: [2, 2]"),
@@ -124,6 +131,45 @@ def test_what_follows_a_box_is_ignored(tmp_path, rest, manifest):
 def test_what_follows_a_polygon_is_ignored(tmp_path, rest):
     write_yolo(tmp_path, f"1 0.4 0.125 0.6 0.125 0.6 0.375 0.4 0.375 {rest}")
     assert objects_of(read_dataset(tmp_path).records[0]) == [("1", BOX)]
+
+
+POLYGON = "0.4 0.125 0.6 0.125 0.6 0.375 0.4 0.375"
+
+
+@pytest.mark.parametrize(
+    ("row", "other_row", "box"),
+    [
+        ("0.5 0.25 0.2 0.25 0.83 1", "0.5 0.5 0.1 0.1 0.9 2", BOX),
+        ("0.5 0.25 0.2 0.25 0.83 0", "0.5 0.5 0.1 0.1 0.9", BOX),
+        ("0.5 0.25 0.2 0.25 1 0.83", "0.5 0.5 0.1 0.1 7 0.9", BOX),
+        ("0.5 0.25 0.2 0.25 0.83 1.0", "0.5 0.5 0.1 0.1 0.9 2.0", BOX),
+        (f"{POLYGON} 0.9 1", f"{POLYGON} 0.9 2", BOX),
+        (f"{POLYGON} 0.9 1", POLYGON, [40, 10, 90, 80]),
+        ("0.4 0.6 0.6 0.6 0.5 1", POLYGON, [40, 48, 60, 80]),
+        ("0.4 0.6 0.6 0.6 0.5 1", "0.5 0.5 0.1 0.1", [40, 48, 60, 80]),
+        ("0.3 0.3 0.4 0.2 0.2 0.3 0 0.25 0.1 0", POLYGON, [0, 0, 40, 24]),
+        ("0.3 0.3 0.4 0.2 0.2 0.3 0.0 0.0", None, [0, 0, 40, 24]),
+        ("0.4 0.6 0.6 0.6 0.5 1.0", None, [40, 48, 60, 80]),
+        ("0.4 0.5 0.6 0.5 0.6 1 0.4 1", None, [40, 40, 60, 80]),
+        ("0.5 0.25 0.2 0.25 0.1 0.2 1 0.5 0.3 1", "0.5 0.5 0.1 0.1 0.5 0.5 2 0.5 0.5 2", BOX),
+        ("0.5 0.25 0.2 0.25 0 0 0.1 0.7 0.3 0.6", "0.5 0.5 0.1 0.1 0.5 0.5 0.9 0.5 0.5 0.8", BOX),
+        ("0.5 0.25 0.2 0.25 0.45 0.2 0.9 0.5 0.3 0.75", POLYGON, [20, 16, 90, 60]),
+    ],
+)
+def test_the_folders_other_rows_settle_one_that_has_two_readings(tmp_path, row, other_row, box):
+    write_yolo(tmp_path, f"1 {row}")
+    write(tmp_path / "labels/classes.txt", "a\nlong crack")
+    if other_row:
+        write_yolo(tmp_path, f"0 {other_row}", "b")
+    assert objects_of(read_dataset(tmp_path).records[0]) == [("long crack", box)]
+
+
+@pytest.mark.parametrize("row", ["0.4 0.6 0.6 0.6 0.5 1", "0.5 0.25 0.2 0.25 0.83 0", f"{POLYGON} 0.9 1"])
+@pytest.mark.parametrize("count", [1, 20])
+def test_a_row_that_nothing_settles_is_refused(tmp_path, row, count):
+    write_yolo(tmp_path, f"1 {row}\n" * count)
+    with pytest.raises(UserError, match=r"line 1: .* could be a polygon's last corner, or a confidence"):
+        read_dataset(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """YOLO: a text file for each image, and perhaps a manifest that names the classes and splits."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property, partial
 from pathlib import Path, PurePosixPath
 
 from roaddet.core.errors import UserError
@@ -123,11 +123,20 @@ class YoloLoader(PerImageLoader):
             )
         return [Candidate(image, True, partial(self._image, image, path, meaning)) for image, path in pairs]
 
+    @cached_property
+    def _styles(self) -> Callable[[Path], yolo.RowStyle]:
+        return cache(yolo.style_of)
+
     def _image(self, image: Path, path: Path | None, meaning: RowMeaning) -> Labelled:
         header = read_header(image)
         if path:
             annotation = yolo.read(
-                path, meaning.names, *header.upright_size, meaning.names_file, meaning.keypoint_numbers
+                path,
+                meaning.names,
+                *header.upright_size,
+                meaning.names_file,
+                meaning.keypoint_numbers,
+                self._styles,
             )
         else:
             annotation = Annotation.from_names([], [], source=image)
