@@ -93,7 +93,7 @@ def _read(settings: AuditSettings) -> tuple[Dataset, dict[Record, frozenset[str]
 def _predictor_for(dataset: Dataset, settings: AuditSettings) -> Predictor | None:
     if settings.weights is None:
         return None
-    predictor = load_detector(running(settings.weights, settings.device), "the audit")
+    predictor = load_detector(running(settings.weights, settings.device), "the audit", len(dataset.records))
     if set(predictor.classes).isdisjoint(dataset.classes):
         raise UserError(
             f"{settings.weights} knows {', '.join(predictor.classes)}, and the data has "

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from roaddet.commands.load import load_with
 from roaddet.commands.output import as_argument, output_folder, print_next_step, short_name
 from roaddet.config.commands import EvaluateSettings
 from roaddet.config.compose import load_settings, to_overrides
@@ -15,7 +14,8 @@ from roaddet.data.loading import require_existing
 from roaddet.engine.run_folder import METRICS, is_run
 from roaddet.formats import combination
 from roaddet.report.pages import ANALYSIS, REPORT
-from roaddet.tasks.contract import find_task, task_of_predictions
+from roaddet.tasks.contract import task_of_predictions
+from roaddet.tasks.loading import Weights
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ def evaluate(*arguments: str, **keywords: Any) -> EvaluateResult:
             task = task_of_predictions(settings.predictions)
             scored = task.evaluate_file(settings.predictions, settings)
         else:
-            predictor = load_with(settings)
-            task = find_task(predictor.metadata.task)
-            scored = task.evaluate_weights(predictor, settings, staging, out.path)
+            models = Weights(settings)
+            task = models.task
+            scored = task.evaluate_weights(models, settings, staging, out.path)
         if settings.report:
             task.write_report(staging, _subject(settings), scored, weights=_torch_file(settings))
         write_json(staging / METRICS, scored.metrics)

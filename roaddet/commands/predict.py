@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from roaddet.commands.load import load_with
 from roaddet.commands.output import as_argument, output_folder, print_next_step
 from roaddet.config.commands import PredictSettings
 from roaddet.config.compose import load_settings, to_overrides
@@ -14,6 +13,7 @@ from roaddet.data.images.media import find_media
 from roaddet.formats.detections_jsonl import ORIGIN_FILE
 from roaddet.report.drawings_folder import DRAWINGS, drawing_names
 from roaddet.tasks.contract import find_task
+from roaddet.tasks.loading import Weights
 from roaddet.tasks.predicting import PredictJob
 
 _DETECTIONS, _UNFINISHED = "detections.jsonl", "detections-unfinished.jsonl"
@@ -37,7 +37,7 @@ def predict(*arguments: str, **keywords: Any) -> PredictResult:
     media = find_media(as_tuple(settings.source))
     if settings.fps and not media.videos:
         raise UserError("fps= applies to videos, and source= gives only images. Leave it out.")
-    predictor = load_with(settings)
+    predictor = Weights(settings).predictor_for_command(None if media.videos else len(media.images))
     predictor.stream([], settings.threshold)  # which refuses a threshold that does not apply
     task = find_task(predictor.metadata.task)
     output = task.output(predictor, settings, media)

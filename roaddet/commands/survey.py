@@ -46,7 +46,8 @@ def survey(*arguments: str, **keywords: Any) -> SurveyResult:
 
     with out.writing() as staging:
         job = DriveImport(with_demo_drive(settings, staging))
-        state = job.state_if_known() or job.run(load_detector(settings, "a survey"), staging)
+        if not (state := job.state_if_known()):
+            state = job.run(load_detector(settings, "a survey", job.drive.expected_samples), staging)
         defects, segments = write_outputs(staging, state, settings)
     if settings.database and job.was_added:
         log(f"This drive is survey {state.number} in {settings.database}.")

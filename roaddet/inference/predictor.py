@@ -21,8 +21,6 @@ from roaddet.inference.runtimes.base import Outputs, Runtime
 from roaddet.inference.streaming import Prediction, Streaming, job_length, stream
 from roaddet.inference.views import TileGrid, View, ViewOptions
 
-_TYPICAL_TILES = 12
-
 
 @dataclass(frozen=True)
 class _Input:
@@ -82,7 +80,7 @@ class Predictor(Streaming[Detections]):
         self, images: Iterable[ImageSource], threshold: float | None = None, count: int | None = None
     ) -> Iterator[Prediction[Detections] | UserError]:
         thresholds = self.thresholds(threshold)
-        passes_each = len(self.view_options.variants) * (_TYPICAL_TILES if self.view_options.tile else 1)
+        passes_each = self.view_options.passes_per_image
         count = job_length(images) if count is None else count
         runtimes = [runtime.suited_to(count * passes_each) for runtime in self.runtimes]
         batch_size = max(1, max(runtime.batch_size for runtime in runtimes) // passes_each)

@@ -21,6 +21,7 @@ _VARIANTS: dict[Tta, tuple[tuple[float, bool], ...]] = {
     "flip": ((1.0, False), (1.0, True)),
     True: ((1.0, False), (1.0, True), (0.85, False), (0.85, True)),
 }
+_TYPICAL_TILES = 12
 _LEAST_OVERLAP = 0.2
 _OWN_TILE_SCALES = 0.5, 1.0
 _LEAST_GAIN_OF_OWN_TILES = 1.5
@@ -60,6 +61,11 @@ class ViewOptions:
     @property
     def variants(self) -> tuple[tuple[float, bool], ...]:
         return _VARIANTS[self.tta]
+
+    @property
+    def passes_per_image(self) -> int:
+        """An estimate of how many inputs the model gets for one image."""
+        return len(self.variants) * (_TYPICAL_TILES if self.tile else 1)
 
     def largest_scale(self, width: int, height: int, metadata: ModelMetadata) -> float:
         return self._tile_scale(width, height, metadata) or fit_scale(width, height, metadata.image_size)

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from roaddet.inference.runtimes.base import Runtime
     from roaddet.inference.streaming import Streaming
     from roaddet.metrics.scoring import Metrics
+    from roaddet.tasks.loading import Weights
     from roaddet.tasks.predicting import PredictOutput
 
 
@@ -81,9 +82,9 @@ class Task(TrainingTask):
 
     @abstractmethod
     def evaluate_weights(
-        self, predictor: Any, settings: EvaluateSettings, staging: Path, out: Path
+        self, weights: Weights, settings: EvaluateSettings, staging: Path, out: Path
     ) -> Evaluation:
-        """Score this task's predictor. Any file that it fits goes into `staging`, and ends up in `out`."""
+        """Score weights of this task. Any file that it fits goes into `staging`, and ends up in `out`."""
 
     @abstractmethod
     def evaluate_file(self, path: Path, settings: EvaluateSettings) -> Evaluation:

@@ -1,52 +1,62 @@
 """From the files that `weights=` names to a predictor of their task."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from roaddet.config.commands import RunningSettings
-from roaddet.core import extras
+from roaddet.core.allocator import keep_freed_memory
 from roaddet.core.errors import UserError
 from roaddet.core.files import as_tuple
 from roaddet.core.task_table import task_spec
 from roaddet.formats import combination
 from roaddet.tasks.contract import find_task, parity_of
 
-if TYPE_CHECKING:
-    from roaddet.inference.runtimes.base import Runtime
-    from roaddet.inference.streaming import Streaming
 
+class Weights:
+    """The models that `weights=` names. Their task and classes are known before their runtime is chosen."""
 
-def load_predictor(settings: RunningSettings) -> "Streaming[Any]":
-    files, stored = weights_files(settings)
-    # Only now, so that mistakes do not wait for the runtimes to load.
-    from roaddet.inference.runtimes.choice import Choice, open_runtime
+    def __init__(self, settings: RunningSettings) -> None:
+        files, self.combination = weights_files(settings)
+        # Only now, so that mistakes do not wait for the runtimes to load.
+        from roaddet.inference.runtimes.choice import ModelFile, RuntimeOptions
 
-    choice = Choice(settings.runtime, settings.device, settings.half)
-    runtimes = [open_runtime(file, choice, parity_of) for file in files]
-    task = find_task(runtimes[0].metadata.task)
-    for file, runtime in zip(files, runtimes, strict=True):
-        if (other := task_spec(runtime.metadata.task)) != task.spec:
-            raise UserError(f"{files[0]} is a {task.spec.noun} and {file} a {other.noun}.")
-    # The keys that these weights give no use. `unused_keys` has those that settings alone decide.
-    for key, owner in task.spec.foreign_keys.items():
-        if getattr(settings, key, None):
-            raise UserError(f"{key}= applies to {owner.noun}s, and these weights are a {task.spec.noun}'s.")
-    if settings.half and not any(map(_can_run_in_half, runtimes)):
-        raise UserError(
-            "half= applies to torch on a GPU and to runtime=openvino, and these weights run on neither. "
-            "Leave it out."
-        )
-    return task.predictor(runtimes, settings, stored)
+        options = RuntimeOptions(settings.runtime, settings.device, settings.half)
+        self._settings, self.files = settings, files
+        self._models = [ModelFile(file, options, parity_of) for file in files]
+        self.classes = tuple(dict.fromkeys(name for each in self._models for name in each.metadata.classes))
+        self.task = find_task(self._models[0].metadata.task)
+        spec = self.task.spec
+        for file, model in zip(files, self._models, strict=True):
+            if (other := task_spec(model.metadata.task)) != spec:
+                raise UserError(f"{files[0]} is a {spec.noun} and {file} a {other.noun}.")
+        # The keys that these weights give no use. `unused_keys` has those that settings alone decide.
+        for key, owner in spec.foreign_keys.items():
+            if getattr(settings, key, None):
+                raise UserError(f"{key}= applies to {owner.noun}s, and these weights are a {spec.noun}'s.")
 
+    def predictor(self, images: int | None = None) -> Any:
+        """Build the task's predictor, in the runtime that suits so many images. None stands for many."""
+        from roaddet.inference.views import ViewOptions
 
-def _can_run_in_half(runtime: "Runtime") -> bool:
-    converts_later = runtime.name == "torch" and not hasattr(runtime, "model")
-    in_openvino = runtime.name == "openvino" or (converts_later and extras.is_installed("openvino"))
-    return in_openvino or is_torch_on_a_gpu(runtime)
+        settings, defaults = self._settings, self.combination or ViewOptions()
+        views = ViewOptions(settings.tta or defaults.tta, settings.tile or defaults.tile)
+        passes = None if images is None else images * views.passes_per_image
+        runtimes = [model.runtime(passes) for model in self._models]
+        if settings.half and not any(
+            each.name == "openvino" or (each.name == "torch" and each.is_on_gpu) for each in runtimes
+        ):
+            raise UserError(
+                "half= applies to torch on a GPU and to runtime=openvino, and these weights run on neither. "
+                "Leave it out."
+            )
+        return self.task.predictor(runtimes, settings, self.combination)
 
-
-def is_torch_on_a_gpu(runtime: "Runtime") -> bool:
-    return hasattr(runtime, "model") and runtime.model.device.type != "cpu"
+    def predictor_for_command(self, images: int | None) -> Any:
+        """Build the predictor, and tune the process's allocator if it runs torch on the CPU."""
+        predictor = self.predictor(images)
+        if any(each.name == "torch" and not each.is_on_gpu for each in predictor.runtimes):
+            keep_freed_memory()
+        return predictor
 
 
 def weights_files(settings: RunningSettings) -> tuple[list[Path], combination.Combination | None]:

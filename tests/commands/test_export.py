@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -19,9 +20,9 @@ from roaddet.formats import combination
 from roaddet.inference.predictor import detector_input
 from roaddet.inference.runtimes import choice as runtime_choice
 from roaddet.inference.runtimes import conversion
-from roaddet.inference.runtimes.choice import Choice
 from roaddet.inference.runtimes.onnx_runtime import open_session
 from roaddet.inference.runtimes.openvino_runtime import save_as_openvino
+from roaddet.inference.runtimes.torch_runtime import TorchRuntime
 from roaddet.models.factory import build_detector
 from roaddet.models.weights import save_weights
 from roaddet.tasks.detection.parity import DetectionParity
@@ -92,7 +93,7 @@ def test_both_files_take_any_batch_size_in_their_own_library(weights, exports, i
     import onnxruntime
     import openvino
 
-    source = Choice(device="cpu").torch(weights)
+    source = TorchRuntime.load(weights, "cpu")
     batch = np.stack([detector_input(image, source.metadata) for image in images[:count]])
     compiled = openvino.Core().compile_model(
         exports["openvino"].weights, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
@@ -329,26 +330,43 @@ def test_foreign_damaged_and_newer_files_are_named(exports, tmp_path):
         roaddet.load(tmp_path / "model.xml")
 
 
-def test_auto_converts_when_that_pays_and_remembers_it_for_the_same_weights(
-    weights, images, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(cache, "user_cache_path", lambda _: tmp_path / "cache")
-    monkeypatch.setattr(runtime_choice, "_PIXELS_TO_REPAY", 10 * 128 * 256)
-    predictor = roaddet.load(shutil.copy(weights, "a.pt"), "cpu")
-    expected = predictor.predict(images[0], 0.001)
-    assert predictor.runtimes[0].name == "torch"
-    with ThreadPoolExecutor(4) as pool:
-        for actual in pool.map(lambda image: predictor.predict(image, 0.001), [images[0]] * 16):
-            assert_same(actual, expected)
-    assert predictor.runtimes[0].name == roaddet.load("a.pt", "cpu").runtimes[0].name == "openvino"
+def test_auto_chooses_by_the_size_of_the_job_whatever_the_cache_holds(weights, images, tmp_path, monkeypatch):
+    def predict(count):
+        result = roaddet.predict(weights=weights, source=images[:count], threshold=0.001, device="cpu")
+        runtimes = json.loads((result.out / "predict.json").read_text())["runtimes"]
+        return runtimes, read_lines(result.detections_file)
 
-    write(next(tmp_path.glob("cache/graphs/*.onnx")), "damaged")
-    assert roaddet.load("a.pt", "cpu").runtimes[0].name == "torch"
+    monkeypatch.setattr(cache, "user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr(runtime_choice, "_PIXELS_TO_REPAY", 3 * 128 * 256)
+    short, long = predict(2), predict(3)
+    assert (short[0], long[0]) == (["torch"], ["openvino"])
+    assert len(list(tmp_path.glob("cache/graphs/*.onnx"))) == 1
+    assert (predict(2), predict(3)) == (short, long)
+
+
+def test_load_converts_at_once_and_reuses_that_for_the_same_weights(weights, images, tmp_path, monkeypatch):
+    def library():
+        return roaddet.load("a.pt", "cpu").runtimes[0].name
+
+    monkeypatch.setattr(cache, "user_cache_path", lambda _: tmp_path / "cache")
+    predictor = roaddet.load(shutil.copy(weights, "a.pt"), "cpu")
+    assert predictor.runtimes[0].name == "openvino"
+    expected = roaddet.load(weights, runtime="torch").predict(images[0], 0.001)
+    with ThreadPoolExecutor(4) as pool:
+        for actual in pool.map(lambda image: predictor.predict(image, 0.001), [images[0]] * 8):
+            assert_same(actual, expected)
+
+    with monkeypatch.context() as patch:  # so that only a cached conversion can run
+        patch.setattr(conversion, "to_onnx", mock.Mock(side_effect=roaddet.UserError("no conversion")))
+        assert library() == "openvino"
+        torch.save(torch.load(weights) | {"changed": True}, "a.pt")
+        assert library() == "torch"
+        shutil.copy(weights, "a.pt")
+        write(next(tmp_path.glob("cache/graphs/*.onnx")), "damaged")
+        assert library() == "torch"
+
     monkeypatch.setattr(extras, "is_installed", lambda *modules: "openvino" not in modules)
-    assert_same(next(roaddet.load("a.pt", "cpu").predict_many(images, 0.001)), expected)
-    assert roaddet.load("a.pt", "cpu").runtimes[0].name == "onnx"
-    torch.save(torch.load("a.pt") | {"changed": True}, "a.pt")
-    assert roaddet.load("a.pt", "cpu").runtimes[0].name == "torch"
+    assert library() == "onnx"
     with pytest.raises(roaddet.UserError, match=r'needs openvino.*pip install ".\[export\]"'):
         roaddet.load("a.pt", runtime="openvino")
 

@@ -9,10 +9,11 @@ import pytest
 import torch
 
 import roaddet
-from roaddet.commands.load import load_with, running
+from roaddet.commands.load import running
 from roaddet.models.classification.classifier import Classifier, classifier_metadata
 from roaddet.models.factory import build_detector
 from roaddet.models.weights import save_weights
+from roaddet.tasks.loading import Weights
 from tests.helpers import metadata, write_image
 
 
@@ -26,9 +27,9 @@ def test_only_a_command_tunes_the_allocator(cnn, tmp_path, monkeypatch):
     libc = mock.Mock()
     monkeypatch.setattr(platform, "libc_ver", lambda: ("glibc", "2.36"))
     monkeypatch.setattr("roaddet.core.allocator.ctypes", mock.Mock(ctypes, CDLL=lambda _: libc))
-    roaddet.load(cnn, device="cpu").predict(write_image(tmp_path / "a.jpg"))
+    roaddet.load(cnn, device="cpu", runtime="torch").predict(write_image(tmp_path / "a.jpg"))
     assert not libc.mallopt.called
-    load_with(running(cnn, "cpu"))
+    Weights(running(cnn, "cpu")).predictor_for_command(1)
     assert libc.mallopt.call_count == 2
 
 
@@ -53,8 +54,8 @@ def test_a_key_that_these_weights_cannot_use_is_refused(cnn, tmp_path, keys, mes
         roaddet.predict(*keys, weights=cnn, source=write_image(tmp_path / "a.jpg"))
 
 
-def test_half_is_taken_where_a_long_job_would_move_to_openvino(cnn):
-    assert roaddet.load(cnn, device="cpu", half=True).classes == ("a", "b")
+def test_half_is_taken_by_openvino_however_short_the_job(cnn):
+    assert Weights(running(cnn, "cpu", half=True)).predictor(images=1).runtimes[0].name == "openvino"
 
 
 def test_no_subpackage_hides_a_public_function():

@@ -53,6 +53,7 @@ def test_a_run_folder(tiny_run, scenes):
 
 
 def test_evaluate_repeats_the_runs_own_scores(tiny_run, scenes):
+    roaddet.load(tiny_run.weights, "cpu")  # caches a conversion, which a short job must not take
     metrics = roaddet.evaluate(weights=tiny_run.weights, truth=scenes / "val", device="cpu").metrics
     assert metrics | {"epoch": tiny_run.metrics["epoch"]} == tiny_run.metrics
 
@@ -127,7 +128,7 @@ def test_a_preset_is_split_and_trained_on_with_the_papers_recipe(scenes, tmp_pat
     ]
     run = roaddet.train("experiment=paper_d0", *small, "trainer.accumulate=2", "data.val_fraction=0.25")
     assert (run.out.parent, run.metrics["images"]) == (Path("runs"), 3)
-    assert roaddet.load(run.weights).metadata.anchors.ratios[-1] == (2.5, 0.4)
+    assert roaddet.load(run.weights, runtime="torch").metadata.anchors.ratios[-1] == (2.5, 0.4)
     assert "batch 6 in 2 micro-batches, sgd at 0.0075" in capsys.readouterr().out
     assert contents(tmp_path / "datasets") == before
 
@@ -163,7 +164,10 @@ def test_fine_tuning_keeps_the_anchors_that_the_prediction_layers_know(tiny, tin
         "data.fraction=0.5",  # which alone would give other anchors
         model={"pretrained": tiny_run.weights},
     )
-    assert roaddet.load(run.weights).metadata.anchors == roaddet.load(tiny_run.weights).metadata.anchors
+    assert (
+        roaddet.load(run.weights, runtime="torch").metadata.anchors
+        == roaddet.load(tiny_run.weights).metadata.anchors
+    )
 
 
 @pytest.mark.slow

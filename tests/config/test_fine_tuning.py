@@ -46,7 +46,7 @@ def test_another_anchor_count_is_fitted_and_the_run_outlives_its_file(wide_d0, t
     keys += ["model.pretrained=a.pt", "model.anchors.count=2", "trainer.epochs=1", "data.fraction=0.4"]
     run = roaddet.train(*keys, out="run")
     assert "the prediction layers start afresh" in capsys.readouterr().out
-    trained = roaddet.load(run.weights).metadata
+    trained = roaddet.load(run.weights, runtime="torch").metadata
     assert (trained.image_size, len(trained.anchors.ratios)) == ((128, 256), 2)
     assert yaml.safe_load(Path("run/config.yaml").read_text())["model"]["image_size"] == [128, 256]
 

@@ -154,9 +154,9 @@ class CountingTask(Task):
     def score_and_fit(self, model, val, predictions, year):
         return score_counts(val, predictions)
 
-    def evaluate_weights(self, predictor, settings, staging, out):
+    def evaluate_weights(self, weights, settings, staging, out):
         records = load_dataset(settings.truth, settings.classes, "truth", True).records
-        predictions = self.predict_records(predictor.runtimes[0], records)
+        predictions = self.predict_records(weights.predictor(len(records)).runtimes[0], records)
         return Evaluation(records, predictions, score_counts(records, predictions))
 
     def evaluate_file(self, path, settings):

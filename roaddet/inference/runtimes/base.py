@@ -23,6 +23,7 @@ _PIXELS_IN_ALL_STREAMS = 8 * 512**2
 class Runtime(ABC):
     name: str  # as the key `runtime` spells it
     metadata: ModelMetadata
+    is_on_gpu = False
     batch_size = 1  # how many images to give it at once
     streams = 1  # how many threads should call it at once
 

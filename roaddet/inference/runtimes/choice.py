@@ -3,11 +3,10 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from roaddet.core import extras
 from roaddet.core.cache import cache_file, keep_newest
@@ -17,7 +16,7 @@ from roaddet.core.files import atomic_write, file_digest, read_bytes
 from roaddet.core.gpus import may_have_gpus
 from roaddet.core.metadata import MAX_GRAPH_BYTES
 from roaddet.inference.parity import Parity
-from roaddet.inference.runtimes.base import SETTING_UP, GraphRuntime, Outputs, Runtime
+from roaddet.inference.runtimes.base import SETTING_UP, Runtime
 from roaddet.inference.runtimes.onnx_runtime import OnnxRuntime
 from roaddet.inference.runtimes.openvino_runtime import OpenVinoRuntime
 from roaddet.models.families import family_of
@@ -26,116 +25,111 @@ if TYPE_CHECKING:
     from roaddet.inference.runtimes.torch_runtime import TorchRuntime
 
 _OWN_RUNTIMES = {".onnx": "onnx", ".xml": "openvino"}
-_LIBRARIES = {"openvino": "openvino", "onnx": "onnxruntime"}  # the fastest first
+_MODULES = {"openvino": "openvino", "onnx": "onnxruntime"}  # the fastest first
 # About where the time saved equals that of converting, for small and large models alike.
 _PIXELS_TO_REPAY = 200 * 384**2
 _CONVERSIONS_KEPT = 8
 
 
 @dataclass(frozen=True)
-class Choice:
+class RuntimeOptions:
     """How a user wants a model to run."""
 
     runtime: str = "auto"  # torch, onnx or openvino
     device: str = "auto"
     half: bool = False  # 16-bit arithmetic, in which scores depend on the processor
 
-    def torch(self, path: Path) -> "TorchRuntime":
+
+class ModelFile:
+    """A weights file or an export. Its metadata is known before its runtime is chosen."""
+
+    def __init__(self, path: Path, options: RuntimeOptions, parity_of: Callable[[str], Parity]) -> None:
+        """`parity_of` gives a task's check, which a conversion must pass."""
+        self._path, self._options, self._parity_of = path, options, parity_of
+        self._library = _choose_library(path, options)
+        is_export = path.suffix.lower() in _OWN_RUNTIMES
+        self._may_stay_in_torch = options.runtime == "auto" and not is_export
+        self._graph: Runtime | None = None
+        if is_export:
+            self._graph = self._open_graph(read_bytes(path, MAX_GRAPH_BYTES), path, options.half)
+        elif self._library != "torch":
+            self._cache_file = _cache_file(path, self._library)
+            with suppress(UserError):  # with a cached conversion, nothing waits for torch to load
+                self._graph = self._open_graph(
+                    read_bytes(self._cache_file, MAX_GRAPH_BYTES), self._cache_file, options.half
+                )
+        self.metadata = (self._graph or self._torch).metadata
+
+    def runtime(self, passes: int | None) -> Runtime:
+        """Return the runtime for a job of so many inputs. None stands for a long one.
+
+        Libraries round differently, so the choice never depends on what is in the cache.
+        """
+        if self._library == "torch":
+            return self._torch
+        if not self._may_stay_in_torch:
+            return self._graph or self._convert()
+        is_short = passes is not None and passes * self.metadata.pixels < _PIXELS_TO_REPAY
+        if family_of(self.metadata).is_fitted or (is_short and not self._options.half):
+            return self._torch
+        try:
+            return self._graph or self._convert()
+        except (UserError, RuntimeError) as error:
+            log(f"Staying with torch: {first_line(error)}.")
+            return self._torch
+
+    @cached_property
+    def _torch(self) -> "TorchRuntime":
         from roaddet.inference.runtimes.torch_runtime import TorchRuntime
 
-        return TorchRuntime.load(path, self.device, self.half)
+        device = self._options.device if self._library == "torch" else "cpu"
+        return TorchRuntime.load(self._path, device, self._options.half)
 
-    def graph(self, content: bytes, path: Path) -> GraphRuntime:
-        if self.runtime == "openvino":
-            return OpenVinoRuntime(content, path, self.half)
-        return OnnxRuntime(content, path, self.device)
+    def _open_graph(self, content: bytes, path: Path, half: bool) -> Runtime:
+        if self._library == "openvino":
+            return OpenVinoRuntime(content, path, half)
+        return OnnxRuntime(content, path, "cpu" if self._may_stay_in_torch else self._options.device)
 
-
-def open_runtime(path: Path, choice: Choice, parity_of: Callable[[str], Parity]) -> Runtime:
-    """Open a weights file or an export. `parity_of` gives a task's check of a conversion."""
-    own = _OWN_RUNTIMES.get(path.suffix.lower())
-    name = own if own and choice.runtime == "auto" else choice.runtime
-    if name == "openvino" and choice.device.startswith("cuda"):
-        raise UserError(f"OpenVINO does not run on device={choice.device}. Use auto or cpu.")
-    if name in _LIBRARIES and choice.device == "mps":
-        raise UserError(f"runtime={name} does not run on device=mps. Use auto or cpu.")
-    if own:
-        if name not in (own, "openvino"):
-            raise UserError(f"runtime={name} cannot run {path}. Leave the key out, or give a best.pt.")
-        return replace(choice, runtime=name).graph(read_bytes(path, MAX_GRAPH_BYTES), path)
-    on_cpu = Choice(device="cpu")
-    if name in _LIBRARIES:
-        extras.require("export", f"runtime={name}", "onnx", _LIBRARIES[name])
-        conversion = _Conversion(path, choice, parity_of)
-        return conversion.cached() or conversion.make(on_cpu.torch(path))
-
-    installed = [each for each, library in _LIBRARIES.items() if extras.is_installed("onnx", library)]
-    if name == "torch" or not installed or _uses_gpu(choice.device):
-        return choice.torch(path)
-    conversion = _Conversion(path, Choice(installed[0], "cpu", choice.half), parity_of)
-    if cached := conversion.cached():
-        return cached
-    source = on_cpu.torch(path)
-    return source if family_of(source.metadata).is_fitted else _TorchUntilItPays(source, conversion)
-
-
-class _Conversion:
-    """The ONNX graph of a torch file. With a cached one, nothing waits for torch to load."""
-
-    def __init__(self, path: Path, choice: Choice, parity_of: Callable[[str], Parity]) -> None:
-        self._path, self._choice, self._parity_of = path, choice, parity_of
-        self._file = self._cache_file()
-
-    def cached(self) -> Runtime | None:
-        with suppress(UserError):
-            return self._choice.graph(read_bytes(self._file, MAX_GRAPH_BYTES), self._file)
-        return None
-
-    def make(self, source: "TorchRuntime") -> Runtime:
+    def _convert(self) -> Runtime:
+        """Convert the torch model, check the graph against it, and keep the graph in the cache."""
         from roaddet.inference.runtimes.conversion import to_onnx
 
-        graph, name = to_onnx(source.model).SerializeToString(), self._path.with_suffix(".onnx")
-        runtime = replace(self._choice, half=False).graph(graph, name)
-        self._parity_of(source.metadata.task).check_float(
-            source, runtime.suited_to(sys.maxsize), synthetic_count=1
-        )
+        with SETTING_UP:  # torch's exporter has global state
+            graph = to_onnx(self._torch.model).SerializeToString()
+        name = self._path.with_suffix(".onnx")
+        runtime, parity = self._open_graph(graph, name, half=False), self._parity_of(self.metadata.task)
+        parity.check_float(self._torch, runtime.suited_to(sys.maxsize), synthetic_count=1)
         with suppress(OSError, UserError):
-            if self._cache_file() == self._file:  # a run in training replaces its weights
-                with atomic_write(self._file, binary=True) as file:
+            if _cache_file(self._path, self._library) == self._cache_file:  # training replaces its weights
+                with atomic_write(self._cache_file, binary=True) as file:
                     file.write(graph)
-                keep_newest(self._file, _CONVERSIONS_KEPT)
-        return self._choice.graph(graph, name) if self._choice.half else runtime
-
-    def _cache_file(self) -> Path:
-        package = Path(__file__).parents[2]
-        code = [*sorted(package.glob("models/**/*.py")), package / "inference/runtimes/conversion.py"]
-        key = [file_digest(self._path), self._choice.runtime, *map(file_digest, code)]
-        return cache_file("graphs", " ".join(key), ".onnx")
+                keep_newest(self._cache_file, _CONVERSIONS_KEPT)
+        return self._open_graph(graph, name, half=True) if self._options.half else runtime
 
 
-class _TorchUntilItPays(Runtime):
-    """Converts once the work done and announced is enough to repay that."""
+def _choose_library(path: Path, options: RuntimeOptions) -> str:
+    """Return the library for a long job, and refuse one that does not suit the file or the device."""
+    own = _OWN_RUNTIMES.get(path.suffix.lower())
+    name = own if own and options.runtime == "auto" else options.runtime
+    if name == "auto":
+        installed = [each for each, module in _MODULES.items() if extras.is_installed("onnx", module)]
+        return installed[0] if installed and not _uses_gpu(options.device) else "torch"
+    if name == "openvino" and options.device.startswith("cuda"):
+        raise UserError(f"OpenVINO does not run on device={options.device}. Use auto or cpu.")
+    if name != "torch" and options.device == "mps":
+        raise UserError(f"runtime={name} does not run on device=mps. Use auto or cpu.")
+    if own and name not in (own, "openvino"):
+        raise UserError(f"runtime={name} cannot run {path}. Leave the key out, or give a best.pt.")
+    if not own and name != "torch":
+        extras.require("export", f"runtime={name}", "onnx", _MODULES[name])
+    return name
 
-    def __init__(self, source: "TorchRuntime", conversion: _Conversion) -> None:
-        self.name, self.metadata = source.name, source.metadata
-        self._source, self._conversion = source, conversion
-        self._final: Runtime | None = None
-        self._passes = 0
 
-    def __call__(self, images: np.ndarray) -> Outputs:
-        return self.suited_to(len(images))(images)
-
-    def suited_to(self, passes: int, streams: int | None = None) -> Runtime:
-        with SETTING_UP:
-            self._passes += passes
-            if self._final is None and self._passes * self.metadata.pixels >= _PIXELS_TO_REPAY:
-                try:
-                    self._final = self._conversion.make(self._source)
-                except (UserError, RuntimeError) as error:
-                    log(f"Staying with torch: {first_line(error)}.")
-                    self._final = self._source
-                self.name = self._final.name
-        return (self._final or self._source).suited_to(passes, streams)
+def _cache_file(weights: Path, library: str) -> Path:
+    """Name a conversion after the weights, the library that checked it, and the code that traced it."""
+    package = Path(__file__).parents[2]
+    code = [*sorted(package.glob("models/**/*.py")), package / "inference/runtimes/conversion.py"]
+    return cache_file("graphs", " ".join([file_digest(weights), library, *map(file_digest, code)]), ".onnx")
 
 
 def _uses_gpu(device: str) -> bool:

@@ -28,11 +28,13 @@ class OnnxRuntime(GraphRuntime):
         has_gpu = _GPU in onnxruntime.get_available_providers()
         if device.startswith("cuda") and not has_gpu:
             raise UserError(f"device={device} needs onnxruntime-gpu to run ONNX. Use auto or cpu.")
-        on_gpu = has_gpu and device != "cpu"
-        self._providers = [(_GPU, {"device_id": device.partition(":")[2] or 0})] if on_gpu else []
+        self.is_on_gpu = has_gpu and device != "cpu"
+        self._providers = [(_GPU, {"device_id": device.partition(":")[2] or 0})] if self.is_on_gpu else []
         self._first_session = self._session(usable_cores())
         description = self._first_session.get_modelmeta().custom_metadata_map.get(graph_description.KEY)
-        super().__init__(graph_description.parse(description, path), max_streams=1 if on_gpu else None)
+        super().__init__(
+            graph_description.parse(description, path), max_streams=1 if self.is_on_gpu else None
+        )
 
     def _compile(self, streams: int) -> Callable[[np.ndarray], Outputs]:
         # A calling thread works too, beside those of the pool.

@@ -28,10 +28,10 @@ class TorchRuntime(Runtime):
 
     def __init__(self, model: Model, dtype: torch.dtype = torch.float32, batch_size: int = 0) -> None:
         self.model, self.metadata = model, model.metadata
-        self._dtype = dtype
-        pixels = _CPU_PIXELS_PER_BATCH if model.device.type == "cpu" else _GPU_PIXELS_PER_BATCH
-        if model.device.type != "cpu":
-            pixels = min(pixels, int(memory_limit(model.device) / _GPU_BYTES_PER_PIXEL))
+        self._dtype, self.is_on_gpu = dtype, model.device.type != "cpu"
+        pixels = _CPU_PIXELS_PER_BATCH
+        if self.is_on_gpu:
+            pixels = min(_GPU_PIXELS_PER_BATCH, int(memory_limit(model.device) / _GPU_BYTES_PER_PIXEL))
         self.batch_size = batch_size or max(1, pixels // self.metadata.pixels)
 
     @staticmethod

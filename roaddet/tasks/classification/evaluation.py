@@ -18,6 +18,7 @@ from roaddet.data.splits.named import FOR_SCORING
 from roaddet.engine.task import Evaluation
 from roaddet.inference.class_predictor import ClassPredictor
 from roaddet.metrics.scoring import Metrics
+from roaddet.tasks.loading import Weights
 
 
 def score_patches(
@@ -30,10 +31,9 @@ def score_patches(
     )
 
 
-def evaluate_weights(
-    predictor: ClassPredictor, settings: EvaluateSettings, staging: Path, out: Path
-) -> Evaluation:
-    truth = _patches_to_score(settings, predictor.classes)
+def evaluate_weights(weights: Weights, settings: EvaluateSettings, staging: Path, out: Path) -> Evaluation:
+    truth = _patches_to_score(settings, weights.classes)
+    predictor: ClassPredictor = weights.predictor_for_command(len(truth.records))
     with ProgressBar("Predicting", len(truth.records)) as bar:
         rows = predictor.predict_records(truth.records, bar.advance)
     return _score_by_class_name(truth, [Classification(predictor.classes, row) for row in rows])

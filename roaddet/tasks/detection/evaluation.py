@@ -18,7 +18,7 @@ from roaddet.inference.predictor import Predictor
 from roaddet.metrics.matching import match_all
 from roaddet.metrics.scoring import score
 from roaddet.metrics.thresholds import fit_thresholds
-from roaddet.tasks.loading import weights_files
+from roaddet.tasks.loading import Weights
 
 
 def _read_truth(
@@ -35,14 +35,12 @@ def _read_truth(
     return truth
 
 
-def evaluate_weights(
-    predictor: Predictor, settings: EvaluateSettings, staging: Path, out: Path
-) -> Evaluation:
-    files, stored = weights_files(settings)
-    truth = _read_truth(settings, need_images=True, default=predictor.classes)
-    if unknown := [name for name in truth.classes if name not in predictor.classes]:
+def evaluate_weights(weights: Weights, settings: EvaluateSettings, staging: Path, out: Path) -> Evaluation:
+    truth = _read_truth(settings, need_images=True, default=weights.classes)
+    if unknown := [name for name in truth.classes if name not in weights.classes]:
         log(f"The model does not know {', '.join(unknown)}, so those boxes count as missed.")
     log(f"Scoring {truth.summary()}")
+    predictor: Predictor = weights.predictor_for_command(len(truth.records))
     with ProgressBar("Predicting", len(truth.records)) as bar:
         detections = predictor.predict_records(truth.records, bar.advance)
     thresholds = dict(predictor.thresholds(settings.threshold))
@@ -53,12 +51,17 @@ def evaluate_weights(
         thresholds |= {name: fitted[name] for name in truth.box_counts() if name in thresholds}
         view_options = predictor.view_options
         combination.write(
-            staging / combination.FILE_NAME, out, files, view_options.tta, view_options.tile, thresholds
+            staging / combination.FILE_NAME,
+            out,
+            weights.files,
+            view_options.tta,
+            view_options.tile,
+            thresholds,
         )
         notes = ["F1 is optimistic here: the thresholds were fitted on these same images."]
     elif settings.threshold:
         notes = []
-    elif not predictor.is_plain and not stored:
+    elif not predictor.is_plain and not weights.combination:
         notes = ["F1 uses each model's own thresholds. fit_thresholds=true fits them for this combination."]
     year = settings.challenge or challenge.infer_year(truth.classes)
     return Evaluation(truth.records, detections, score(truth.records, detections, thresholds, year), notes)

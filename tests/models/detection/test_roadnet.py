@@ -53,4 +53,4 @@ def test_a_pretrained_stem_stays_as_it_is_in_a_short_run_and_the_rest_learns(tin
     )
     for name in ("conv.weight", "bn1.running_mean"):
         assert not torch.equal(*(state[f"network.backbone.blocks.1.0.{name}"] for state in (first, learnt)))
-    assert roaddet.load(run.weights).metadata.anchors is None
+    assert roaddet.load(run.weights, runtime="torch").metadata.anchors is None
