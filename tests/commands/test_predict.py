@@ -110,7 +110,7 @@ def test_drawings_never_collide_and_are_not_taken_for_input(tiny_run, tmp_path):
         (lambda w: roaddet.predict(weights=w, source="~no-such-user"), "does not exist"),
         (lambda w: roaddet.predict(weights=w, source="x" * 300), "name too long"),
         (lambda w: roaddet.predict(w), "Expected a key=value"),
-        (lambda w: list(roaddet.load(w).predict_many("folder")), "not the one path"),
+        (lambda w: list(roaddet.load(w).predict_many("folder")), "not one path"),
         (lambda w: roaddet.predict(weights=w, source=np.zeros((8, 8, 3), np.uint8)), "use roaddet.load"),
         (lambda w: roaddet.load(w, tile=3), "tile=3: should be true, false, or a tile's side from 64"),
         (lambda w: roaddet.load(w, tta="yes"), "tta=yes: should be true"),
