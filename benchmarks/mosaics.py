@@ -9,7 +9,7 @@ from roaddet.core.labelled import Record
 from roaddet.data.reading import read_dataset
 from roaddet.formats import voc
 from roaddet.formats.images import read_image, write_jpeg
-from roaddet.report.drawing import contact_sheet
+from roaddet.report.drawing import image_grid
 
 COLUMNS, ROWS = 8, 4
 
@@ -19,7 +19,7 @@ def main(source: Path, out: Path) -> None:
     records, count = read_dataset(source).records, COLUMNS * ROWS
     for start in range(0, len(records) - count + 1, count):
         parts, path = records[start : start + count], out / f"{start // count}.jpg"
-        pixels = contact_sheet([read_image(part.path) for part in parts], COLUMNS, gap=0)
+        pixels = image_grid([read_image(part.path) for part in parts], COLUMNS, gap=0)
         corners = [(n % COLUMNS * part.width, n // COLUMNS * part.height) for n, part in enumerate(parts)]
         boxes = np.concatenate([part.boxes + corner * 2 for part, corner in zip(parts, corners, strict=True)])
         labels = np.concatenate([part.labels for part in parts])

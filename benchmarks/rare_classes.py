@@ -82,9 +82,9 @@ def chosen_epochs(ap50: np.ndarray, truths: np.ndarray) -> list[int]:
 
 
 def on_images(matches: Matches, chosen: np.ndarray) -> Matches:
-    boxes, truths = chosen[matches.images], chosen[matches.truth_images]
-    columns = (column[boxes] for column in (matches.scores, matches.labels, matches.images, matches.hits))
-    return Matches(CLASSES, *columns, matches.truth_labels[truths], matches.truth_images[truths])
+    boxes, truths = chosen[matches.images], chosen[matches.target_images]
+    columns = (column[boxes] for column in (matches.scores, matches.labels, matches.images, matches.is_tp))
+    return Matches(CLASSES, *columns, matches.target_labels[truths], matches.target_images[truths])
 
 
 def f1_scores(matches: Matches, thresholds: dict[str, float]) -> list[float]:
@@ -92,7 +92,7 @@ def f1_scores(matches: Matches, thresholds: dict[str, float]) -> list[float]:
     kept = matches.scores >= np.array([thresholds[name] for name in CLASSES])[matches.labels]
     hits, found, truths = (
         np.bincount(labels, minlength=len(CLASSES))
-        for labels in (matches.labels[kept & matches.hits], matches.labels[kept], matches.truth_labels)
+        for labels in (matches.labels[kept & matches.is_tp], matches.labels[kept], matches.target_labels)
     )
     return [2 * hits.sum() / (found + truths).sum(), np.mean(2 * hits / (found + truths))]
 

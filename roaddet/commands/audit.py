@@ -21,7 +21,7 @@ from roaddet.data.loading import load_dataset
 from roaddet.data.merging import merge
 from roaddet.inference.predictor import Predictor
 from roaddet.metrics.label_errors import rank_suspects
-from roaddet.metrics.support import ENOUGH_TRUTHS
+from roaddet.metrics.support import ENOUGH_TARGETS
 
 _RESULTS = ("audit.json", "report.html")
 
@@ -44,7 +44,7 @@ def audit(*arguments: str, **keywords: Any) -> AuditResult:
             inspection = inspect(pictured, bar.advance)
         verdicts = judge_all(inspection)
         findings = describe(dataset) | describe_pictures(inspection, verdicts, parts)
-        findings |= compare_splits(dataset, parts, ENOUGH_TRUTHS)
+        findings |= compare_splits(dataset, parts, ENOUGH_TARGETS)
         findings["unreadable"] = [*(dataset.load_report.broken or []), *inspection.unreadable]
         findings["suspect_labels"] = _suspects(predictor, inspection.records) if predictor else None
 

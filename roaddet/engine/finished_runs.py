@@ -19,7 +19,7 @@ from roaddet.core.files import read_json, read_text
 from roaddet.core.task_table import TASKS, compared_metrics
 from roaddet.engine.run_folder import CONFIG, DEMO_DATA, METRICS, RESOLVED, VALIDATION_DIGEST, is_run
 from roaddet.metrics.comparison import Run
-from roaddet.metrics.support import effective_truths, objective
+from roaddet.metrics.support import effective_targets, objective
 
 
 def find_runs(root: Path) -> Iterator[Path]:
@@ -81,7 +81,7 @@ def _read_run(folder: Path, name: str, metric: str) -> Run:
         raise UserError(f"its {METRICS} has scores that are not numbers.")
     try:
         objective(metrics, metric)
-        effective_truths(metrics, metric)
+        effective_targets(metrics, metric)
     except (KeyError, TypeError, AttributeError):
         raise UserError(f"its {METRICS} lacks the scores of each class.") from None
     settings = read_config(folder / CONFIG).settings

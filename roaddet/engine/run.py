@@ -45,7 +45,7 @@ from roaddet.formats.images import write_jpeg
 from roaddet.inference.runtimes.torch_runtime import TorchRuntime
 from roaddet.models.devices import choose_device
 from roaddet.models.weights import load_model
-from roaddet.report.drawing import contact_sheet, draw_boxes
+from roaddet.report.drawing import draw_boxes, image_grid
 
 _SAMPLES_DRAWN = 8
 
@@ -217,7 +217,7 @@ def _own_cores(dist_ctx: DistributedContext) -> int:
 def _save_batch_image(path: Path, images: TrainingImages, classes: tuple[str, ...]) -> None:
     samples = [images.sample(number) for number in range(_SAMPLES_DRAWN)]
     drawings = [draw_boxes(s.image, LabelledBoxes(s.boxes, s.labels, classes)) for s in samples]
-    write_jpeg(path, contact_sheet(drawings))
+    write_jpeg(path, image_grid(drawings))
 
 
 def _announce(

@@ -22,7 +22,7 @@ class Analysis:
     kept: list[Detections]  # those that F1 counts
     ranked: Matches | None  # of all boxes; None where they have no scores
     mistakes: list[Mistake]
-    figures: dict[str, Any]  # as in analysis.json
+    summary: dict[str, Any]  # as in analysis.json
 
 
 def analyse(
@@ -31,7 +31,7 @@ def analyse(
     thresholds: Mapping[str, float] | None = None,
     ranked: bool = True,
 ) -> Analysis:
-    """Takes what `scoring.score` takes."""
+    """Analyse the detections of each record. The arguments are those of `scoring.score`."""
     classes = records[0].classes
     detections = [
         without_crowd_matches(record, found.with_classes(classes))
@@ -45,7 +45,7 @@ def analyse(
     countries = challenge.by_country([record.name for record in records])
     mistakes = find_mistakes(records, kept)
     is_right = (counts[..., 1] > 0) == (counts[..., 2] > 0)
-    figures = {
+    summary = {
         "intervals": {
             **overall,
             "per_class": dict(zip(classes, per_class, strict=True)),
@@ -56,33 +56,35 @@ def analyse(
         },
         "image_accuracy": dict(zip(classes, is_right.mean(axis=0).tolist(), strict=True)),
         "confusion": {"classes": classes, "counts": confusion(records, kept).tolist()},
-        "errors": _worth_of(mistakes, *counts.sum(axis=(0, 1)).tolist()),
+        "errors": _gains_by_kind(mistakes, *counts.sum(axis=(0, 1)).tolist()),
     }
-    return Analysis(records, kept, scored, mistakes, figures)
+    return Analysis(records, kept, scored, mistakes, summary)
 
 
 def confusion(records: Sequence[Record], detections: Sequence[Detections]) -> np.ndarray:
-    """Rows are the true classes and columns those found, each with background last. Hits are the diagonal."""
+    """Return the confusion matrix: a row for each true class, a column for each found, background last."""
     background = len(records[0].classes)
     counts = np.zeros((background + 1,) * 2, np.int64)
-    for truth, found in zip(records, detections, strict=True):
-        claims = match(truth, found)
+    for record, found in zip(records, detections, strict=True):
+        matched = match(record, found)
         # What is left over is matched once more, now regardless of class.
-        rows, columns = np.flatnonzero(claims < 0), np.setdiff1d(np.arange(len(truth)), claims)
-        missed = replace(truth, labels=truth.labels * 0).select(columns)
-        claims[rows] = np.r_[columns, -1][match(missed, replace(found, labels=found.labels * 0).select(rows))]
-        np.add.at(counts, (np.r_[truth.labels, background][claims], found.labels), 1)
-        np.add.at(counts[:, background], np.delete(truth.labels, claims[claims >= 0]), 1)
+        rows, columns = np.flatnonzero(matched < 0), np.setdiff1d(np.arange(len(record)), matched)
+        missed = replace(record, labels=record.labels * 0).select(columns)
+        matched[rows] = np.r_[columns, -1][
+            match(missed, replace(found, labels=found.labels * 0).select(rows))
+        ]
+        np.add.at(counts, (np.r_[record.labels, background][matched], found.labels), 1)
+        np.add.at(counts[:, background], np.delete(record.labels, matched[matched >= 0]), 1)
     return counts
 
 
 def precision_recall_curve(matches: Matches, label: int) -> np.ndarray:
-    """(N, 2) recall, and the best precision at that recall or a higher one."""
+    """Return (N, 2) points of recall and the best precision at that recall or a higher one."""
     own = matches.labels == label
-    ranks = 1 + np.flatnonzero(matches.hits[own][np.argsort(-matches.scores[own], kind="stable")])
-    hits = np.arange(1, len(ranks) + 1)
-    precision = np.maximum.accumulate((hits / ranks)[::-1])[::-1]
-    points = np.column_stack([hits / max(1, (matches.truth_labels == label).sum()), precision])
+    ranks = 1 + np.flatnonzero(matches.is_tp[own][np.argsort(-matches.scores[own], kind="stable")])
+    tp = np.arange(1, len(ranks) + 1)
+    precision = np.maximum.accumulate((tp / ranks)[::-1])[::-1]
+    points = np.column_stack([tp / max(1, (matches.target_labels == label).sum()), precision])
     if not len(points):
         return np.zeros((1, 2))
     chosen = np.unique(np.linspace(0, len(points) - 1, _CURVE_POINTS).round().astype(int))
@@ -90,17 +92,19 @@ def precision_recall_curve(matches: Matches, label: int) -> np.ndarray:
 
 
 def f1_curve(matches: Matches, label: int | None = None) -> np.ndarray:
-    """(N, 2) a threshold, and the F1 with it of one class or of all."""
+    """Return (N, 2) points of a threshold and the F1 with it, for one class or for all."""
     own = np.full(len(matches.labels), True) if label is None else matches.labels == label
-    truths = len(matches.truth_labels) if label is None else (matches.truth_labels == label).sum()
-    found, hits = (
+    targets = len(matches.target_labels) if label is None else (matches.target_labels == label).sum()
+    found, tp = (
         len(scores) - np.sort(scores).searchsorted(_THRESHOLDS)
-        for scores in (matches.scores[own], matches.scores[own & matches.hits])
+        for scores in (matches.scores[own], matches.scores[own & matches.is_tp])
     )
-    return np.column_stack([_THRESHOLDS, 2 * hits / (found + truths).clip(min=1)])
+    return np.column_stack([_THRESHOLDS, 2 * tp / (found + targets).clip(min=1)])
 
 
-def _worth_of(mistakes: Sequence[Mistake], hits: int, found: int, truths: int) -> dict[str, dict[str, Any]]:
+def _gains_by_kind(
+    mistakes: Sequence[Mistake], tp: int, found: int, targets: int
+) -> dict[str, dict[str, Any]]:
     totals = {kind: {"count": 0, "false": 0, "missed": 0} for kind in KINDS}
     for mistake in mistakes:
         total = totals[mistake.kind]
@@ -109,8 +113,8 @@ def _worth_of(mistakes: Sequence[Mistake], hits: int, found: int, truths: int) -
         total["missed"] += len(mistake.missed)
 
     def gain(false: int, missed: int) -> float | None:
-        mended = 2 * (hits + missed) / (found - false + missed + truths) if truths else None
-        return None if mended is None else mended - 2 * hits / (found + truths)
+        mended = 2 * (tp + missed) / (found - false + missed + targets) if targets else None
+        return None if mended is None else mended - 2 * tp / (found + targets)
 
     return {
         kind: {**total, "F1_gain": gain(total["false"], total["missed"])} for kind, total in totals.items()

@@ -9,7 +9,7 @@ from hotcoco import COCO, COCOeval
 from roaddet.core.labelled import Detections, Record
 from roaddet.formats.coco import labels_document, to_xywh
 
-Figures = dict[str, Any]
+Scores = dict[str, Any]
 
 # Positions along COCOeval's axes of IoU thresholds and of areas.
 _AXES: dict[str, tuple[int | slice, int]] = {
@@ -21,19 +21,19 @@ _AXES: dict[str, tuple[int | slice, int]] = {
     "APl": (slice(None), 3),
 }
 _AREAS = {"APs": (0, 32**2), "APm": (32**2, 96**2), "APl": (96**2, np.inf)}  # COCO's, with both ends
-UNSCORED: Figures = dict.fromkeys(_AXES)
+UNSCORED: Scores = dict.fromkeys(_AXES)
 
 
 def average_precision(
     records: Sequence[Record], detections: Sequence[Detections]
-) -> tuple[Figures, list[Figures]]:
-    """The figures over all classes, and those of each. A figure without ground truth is None."""
+) -> tuple[Scores, list[Scores]]:
+    """Return the AP scores over all classes, and those of each. A score without ground truth is None."""
     classes = records[0].classes
     if not classes:
         return UNSCORED, []
     document = labels_document(records, classes)
-    sizes = _truths_by_size(document["annotations"], len(classes))
-    truth = COCO(document)
+    sizes = _targets_by_size(document["annotations"], len(classes))
+    ground_truth = COCO(document)
     results = np.column_stack(
         [
             np.repeat(np.arange(1, len(records) + 1), [len(found) for found in detections]),
@@ -42,17 +42,18 @@ def average_precision(
             np.concatenate([found.labels for found in detections]) + 1,
         ]
     )
-    evaluation = COCOeval(truth, truth.load_res(results), "bbox")
+    evaluation = COCOeval(ground_truth, ground_truth.load_res(results), "bbox")
     evaluation.evaluate()
     evaluation.accumulate()
     assert evaluation.eval is not None
     precision = np.asarray(evaluation.eval["precision"])[..., -1]  # IoU, recall, class, area
-    return _figures(precision), [
-        _figures(precision[:, :, [label]]) | {"truths_by_size": counts} for label, counts in enumerate(sizes)
+    return _mean_precisions(precision), [
+        _mean_precisions(precision[:, :, [label]]) | {"truths_by_size": counts}
+        for label, counts in enumerate(sizes)
     ]
 
 
-def _truths_by_size(annotations: Sequence[dict[str, Any]], class_count: int) -> list[dict[str, int]]:
+def _targets_by_size(annotations: Sequence[dict[str, Any]], class_count: int) -> list[dict[str, int]]:
     counts = [dict.fromkeys(_AREAS, 0) for _ in range(class_count)]
     for each in annotations:
         for name, (least, most) in _AREAS.items():
@@ -62,7 +63,7 @@ def _truths_by_size(annotations: Sequence[dict[str, Any]], class_count: int) -> 
     return counts
 
 
-def _figures(precision: np.ndarray) -> Figures:
+def _mean_precisions(precision: np.ndarray) -> Scores:
     def mean(values: np.ndarray) -> float | None:
         return float(values[values >= 0].mean()) if (values >= 0).any() else None
 

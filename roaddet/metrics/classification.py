@@ -1,4 +1,4 @@
-"""A classifier's scores. `truths` is (N,) labels and `probabilities` is (N, classes)."""
+"""A classifier's scores. `targets` is (N,) labels and `probabilities` is (N, classes)."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,35 +11,37 @@ from roaddet.metrics.intervals import central_95, resample_counts
 _ROC_POINTS = 200
 
 
-def score_classes(truths: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
-    """F1, precision, recall and AUC are means over the classes that have images."""
-    counts = confusion(truths, probabilities)
+def score_classes(targets: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
+    """Score a classifier. F1, precision, recall and AUC are means over the classes that have images."""
+    counts = confusion(targets, probabilities)
     per_class = _per_class(counts) | {
-        "AUC": np.array([_area_under_roc(truths == n, probabilities[:, n]) for n in range(len(classes))])
+        "AUC": np.array([_area_under_roc(targets == n, probabilities[:, n]) for n in range(len(classes))])
     }
-    hits, errors = counts.diagonal(), int(len(truths) - counts.trace())
+    tp, errors = counts.diagonal(), int(len(targets) - counts.trace())
     return {
         **{name: _or_none(value) for name, value in _overall(counts).items()},
         "AUC": _or_none(_mean(per_class["AUC"])),
-        "images": len(truths),
-        "truths": len(truths),
+        "images": len(targets),
+        "truths": len(targets),
         "errors": errors,
         "per_class": {
             name: {key: _or_none(values[n]) for key, values in per_class.items()}
-            | {"truths": int(counts[n].sum()), "found": int(counts[:, n].sum()), "hits": int(hits[n])}
+            | {"truths": int(counts[n].sum()), "found": int(counts[:, n].sum()), "hits": int(tp[n])}
             for n, name in enumerate(classes)
         },
     }
 
 
-def confusion(truths: np.ndarray, probabilities: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """Rows are the true classes, and columns those chosen."""
+def confusion(
+    targets: np.ndarray, probabilities: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Return the confusion matrix: a row for each true class, and a column for each predicted one."""
     size = probabilities.shape[1]
-    return np.bincount(truths * size + probabilities.argmax(axis=1), weights, size**2).reshape(size, size)
+    return np.bincount(targets * size + probabilities.argmax(axis=1), weights, size**2).reshape(size, size)
 
 
-def class_intervals(truths: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
-    draws = [confusion(truths, probabilities, w) for part in resample_counts(len(truths)) for w in part.T]
+def class_intervals(targets: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
+    draws = [confusion(targets, probabilities, w) for chunk in resample_counts(len(targets)) for w in chunk.T]
     overall, per_class = list(map(_overall, draws)), list(map(_per_class, draws))
     return {
         **{key: central_95(np.array([each[key] for each in overall])) for key in overall[0]},
@@ -61,14 +63,14 @@ def _area_under_roc(is_positive: np.ndarray, scores: np.ndarray) -> float:
 
 
 def _per_class(counts: np.ndarray) -> dict[str, np.ndarray]:
-    hits, found, truths = counts.diagonal(), counts.sum(axis=0), counts.sum(axis=1)
-    truths = np.where(truths > 0, truths, np.nan)
-    precision = np.where(truths > 0, hits / found.clip(min=1), np.nan)
-    return {"F1": 2 * hits / (found + truths), "precision": precision, "recall": hits / truths}
+    tp, found, targets = counts.diagonal(), counts.sum(axis=0), counts.sum(axis=1)
+    targets = np.where(targets > 0, targets, np.nan)
+    precision = np.where(targets > 0, tp / found.clip(min=1), np.nan)
+    return {"F1": 2 * tp / (found + targets), "precision": precision, "recall": tp / targets}
 
 
 def _overall(counts: np.ndarray) -> dict[str, float]:
-    """Work from the counts: for each of a bootstrap's draws, scikit-learn's kappa takes 14 times as long."""
+    """Score a confusion matrix. For each bootstrap draw, scikit-learn's kappa takes 14 times as long."""
     accuracy, by_chance = (
         counts.trace() / counts.sum(),
         counts.sum(axis=0) @ counts.sum(axis=1) / counts.sum() ** 2,

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import stats
 
 from roaddet.core.task_table import compared_metrics, spec_of_metrics
-from roaddet.metrics.support import effective_truths, objective
+from roaddet.metrics.support import effective_targets, objective
 
 Item = TypeVar("Item")
 
@@ -162,7 +162,7 @@ def _standard_error(group: Group, best: Group, groups: Sequence[Group], metric: 
     else:
         # With no repeats, take the score as a share of the validation boxes, which has a binomial error.
         level = abs(np.mean(pair))  # kappa can be negative
-        variance = level * (1 - level) / effective_truths(best.runs[0].metrics, metric)
+        variance = level * (1 - level) / effective_targets(best.runs[0].metrics, metric)
     return math.sqrt(variance * sum(1 / len(values) for values in pair)), freedom
 
 

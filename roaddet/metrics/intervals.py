@@ -1,4 +1,4 @@
-"""Confidence intervals, from drawing the images again with replacement."""
+"""Confidence intervals, from a bootstrap over the images."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -18,7 +18,7 @@ _Z_95 = 1.959964
 
 
 def resample_counts(size: int) -> Iterator[np.ndarray]:
-    """(size, resamples) how often each of `size` things is drawn, for a part of the resamples at a time."""
+    """Yield (size, resamples) counts of how often each item is drawn, a chunk of the resamples at a time."""
     rng = np.random.default_rng(0)
     for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
         draws = rng.integers(size, size=(_RESAMPLES_AT_ONCE, size))
@@ -26,13 +26,13 @@ def resample_counts(size: int) -> Iterator[np.ndarray]:
 
 
 def central_95(values: np.ndarray) -> Interval:
-    """Of the values that are defined."""
+    """Return the central 95% of the finite values."""
     defined = values[np.isfinite(values)]
     return (float(np.quantile(defined, 0.025)), float(np.quantile(defined, 0.975))) if len(defined) else None
 
 
-def widened(intervals: Mapping[str, Interval], figures: Mapping[str, Any]) -> dict[str, Interval]:
-    """Widen the intervals of the scores in `figures` to at least Wilson's for a share of their truths.
+def widened(intervals: Mapping[str, Interval], scores: Mapping[str, Any]) -> dict[str, Interval]:
+    """Widen the intervals of the scores in `scores` to at least Wilson's for a share of their targets.
 
     Resampling cannot invent an error: one box that was found would have a recall from 1 to 1.
     Kappa is no share, and is left without an interval where that has no width.
@@ -42,7 +42,7 @@ def widened(intervals: Mapping[str, Interval], figures: Mapping[str, Any]) -> di
         if interval is None or name == "kappa":
             result[name] = interval if interval and interval[0] < interval[1] else None
         else:
-            low, high = _wilson_of_mean(averaged_rows(figures, name), name)
+            low, high = _wilson_of_mean(averaged_rows(scores, name), name)
             result[name] = min(low, interval[0]), max(high, interval[1])
     return result
 
@@ -56,7 +56,7 @@ def _wilson_of_mean(rows: Sequence[Mapping[str, Any]], name: str) -> tuple[float
 
 
 def _wilson(share: float, count: int) -> tuple[float, float]:
-    """Written out, as scipy.stats is slow to import and takes whole numbers of successes only."""
+    """Return Wilson's interval. scipy.stats is slow to import, and takes only whole numbers of successes."""
     middle = count * share + _Z_95**2 / 2
     reach = _Z_95 * (count * share * (1 - share) + _Z_95**2 / 4) ** 0.5
     return max(0.0, (middle - reach) / (count + _Z_95**2)), min(1.0, (middle + reach) / (count + _Z_95**2))
@@ -75,50 +75,50 @@ def all_widened(intervals: Mapping[str, Any], metrics: Mapping[str, Any]) -> dic
 def detection_intervals(
     ranked: Matches | None, counts: np.ndarray, images: Sequence[int]
 ) -> list[dict[str, Interval]]:
-    """For each class and, last, for all. `counts` is (images, classes, 3): hits, boxes found and truths."""
-    parts: list[dict[str, np.ndarray]] = []
+    """Return the intervals of each class and, last, of all. `counts` is from `Matches.counts`."""
+    chunks: list[dict[str, np.ndarray]] = []
     curves = [_RankedClass(ranked, label, images) for label in range(counts.shape[1])] if ranked else []
     for weights in resample_counts(len(images)):
         per_class = np.tensordot(counts[images], weights, (0, 0))
-        hits, found, truths = np.concatenate([per_class, per_class.sum(axis=0)[None]]).swapaxes(0, 1)
-        truths = np.where(truths > 0, truths, np.nan)
-        figures = {"F1": 2 * hits / (found + truths), "recall": hits / truths}
-        figures["precision"] = np.where(truths > 0, hits / found.clip(min=1), np.nan)
+        tp, found, targets = np.concatenate([per_class, per_class.sum(axis=0)[None]]).swapaxes(0, 1)
+        targets = np.where(targets > 0, targets, np.nan)
+        scores = {"F1": 2 * tp / (found + targets), "recall": tp / targets}
+        scores["precision"] = np.where(targets > 0, tp / found.clip(min=1), np.nan)
         if curves:
             each = np.stack(
-                [curve.ap50(weights, total) for curve, total in zip(curves, truths, strict=False)]
+                [curve.ap50(weights, total) for curve, total in zip(curves, targets, strict=False)]
             )
             scored = np.isfinite(each).sum(axis=0)
-            figures["AP50"] = np.vstack([each, np.nansum(each, axis=0) / np.where(scored, scored, np.nan)])
-        parts.append(figures)
-    values = {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
+            scores["AP50"] = np.vstack([each, np.nansum(each, axis=0) / np.where(scored, scored, np.nan)])
+        chunks.append(scores)
+    values = {name: np.hstack([chunk[name] for chunk in chunks]) for name in chunks[0]}
     return [
         {name: central_95(rows[row]) for name, rows in values.items()} for row in range(counts.shape[1] + 1)
     ]
 
 
 class _RankedClass:
-    """Precision matters only at hits, so the boxes between two hits are just counted, image by image."""
+    """One class's ranked boxes. Only those that are true positives are kept apart; the rest are counted."""
 
     def __init__(self, matches: Matches, label: int, images: Sequence[int]) -> None:
         rows = np.flatnonzero((matches.labels == label) & np.isin(matches.images, images))
         rows = rows[np.argsort(-matches.scores[rows], kind="stable")]
-        hits, positions = matches.hits[rows], np.searchsorted(images, matches.images[rows])
-        self._hit_images = positions[hits]
-        stretches = hits.cumsum() - hits
-        shape = hits.sum() + 1, len(images)
-        self._boxes_up_to_hit = csr_array((np.ones(len(rows)), (stretches, positions)), shape)[:-1]
+        is_tp, positions = matches.is_tp[rows], np.searchsorted(images, matches.images[rows])
+        self._tp_images = positions[is_tp]
+        stretches = is_tp.cumsum() - is_tp
+        shape = is_tp.sum() + 1, len(images)
+        self._boxes_up_to_tp = csr_array((np.ones(len(rows)), (stretches, positions)), shape)[:-1]
 
-    def ap50(self, weights: np.ndarray, truths: np.ndarray) -> np.ndarray:
-        hits, boxes = (
-            weights[self._hit_images].cumsum(axis=0),
-            (self._boxes_up_to_hit @ weights).cumsum(axis=0),
+    def ap50(self, weights: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        tp, boxes = (
+            weights[self._tp_images].cumsum(axis=0),
+            (self._boxes_up_to_tp @ weights).cumsum(axis=0),
         )
-        precision = np.vstack([hits / boxes.clip(min=1), np.zeros(len(truths))])
+        precision = np.vstack([tp / boxes.clip(min=1), np.zeros(len(targets))])
         best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
         return np.array(
             [
                 best[(column / total).searchsorted(_RECALL_LEVELS)].mean() if total > 0 else np.nan
-                for best, column, total in zip(best_from_here.T, hits.T, truths, strict=True)
+                for best, column, total in zip(best_from_here.T, tp.T, targets, strict=True)
             ]
         )

@@ -27,7 +27,7 @@ class Suspect:
 
 
 def rank_suspects(records: Sequence[Record], detections: Sequence[Detections]) -> list[Suspect]:
-    """Only the classes that both the data and the model know are judged."""
+    """Rank the suspect labels, in the classes that both the data and the model know."""
     suspects = [suspect for pair in zip(records, detections, strict=True) for suspect in _suspects_in(*pair)]
     return sorted((s for s in suspects if s.score >= _LOWEST_SCORE), key=lambda suspect: -suspect.score)
 
@@ -38,11 +38,11 @@ def _suspects_in(record: Record, found: Detections) -> Iterator[Suspect]:
     overlaps = pairwise_iou(found.boxes, record.boxes)
     # A box that a label of its own class explains is no evidence against another label.
     is_explained = ((overlaps >= _SAME_OBJECT_IOU) & (found.labels[:, None] == record.labels)).any(axis=1)
-    for truth, (box, name) in enumerate(zip(record.boxes.tolist(), record.names, strict=True)):
+    for target, (box, name) in enumerate(zip(record.boxes.tolist(), record.names, strict=True)):
         if name not in known:
             continue
-        is_here = overlaps[:, truth] >= _SAME_OBJECT_IOU
-        agrees = found.labels == record.labels[truth]
+        is_here = overlaps[:, target] >= _SAME_OBJECT_IOU
+        agrees = found.labels == record.labels[target]
         support = found.scores[is_here & agrees].max(initial=0)
         rivals = found.scores * (is_here & ~agrees & ~is_explained)
         unseen = _UNSEEN_WEIGHT * max(0, 1 - support / _UNSEEN_WEIGHT)

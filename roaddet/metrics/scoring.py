@@ -1,4 +1,4 @@
-"""All the figures of metrics.json."""
+"""A detector's scores, as metrics.json holds them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -28,7 +28,7 @@ def score(
     kept = [found.above(thresholds) for found in detections] if thresholds else detections
     counts = match_all(records, kept).counts(len(records))
 
-    def figures(images: Sequence[int]) -> Metrics:
+    def score_images(images: Sequence[int]) -> Metrics:
         overall, per_class = UNSCORED, [UNSCORED] * len(classes)
         if ranked:
             overall, per_class = average_precision(
@@ -44,26 +44,28 @@ def score(
             },
         }
 
-    metrics = figures(range(len(records)))
+    metrics = score_images(range(len(records)))
     metrics["per_country"] = {
-        country: dict(metrics) if len(images) == len(records) else figures(images)
+        country: dict(metrics) if len(images) == len(records) else score_images(images)
         for country, images in challenge.by_country(record.name for record in records).items()
     }
     if year is not None:
-        truths = [record.with_classes(challenge.CLASSES[year]) for record in records]
+        challenge_records = [record.with_classes(challenge.CLASSES[year]) for record in records]
         submitted = [challenge.as_submitted(found, year) for found in kept]
-        metrics["F1_top5"] = _f1(*match_all(truths, submitted).counts(len(records)).sum(axis=(0, 1)))["F1"]
+        metrics["F1_top5"] = _f1(
+            *match_all(challenge_records, submitted).counts(len(records)).sum(axis=(0, 1))
+        )["F1"]
     if thresholds:
         metrics["thresholds"] = {name: thresholds[name] for name in classes if name in thresholds}
     return metrics
 
 
-def _f1(hits: int, found: int, truths: int) -> Metrics:
+def _f1(tp: int, found: int, targets: int) -> Metrics:
     return {
-        "F1": float(2 * hits / (found + truths)) if truths else None,
-        "precision": float(hits / max(found, 1)) if truths else None,
-        "recall": float(hits / truths) if truths else None,
-        "truths": int(truths),
+        "F1": float(2 * tp / (found + targets)) if targets else None,
+        "precision": float(tp / max(found, 1)) if targets else None,
+        "recall": float(tp / targets) if targets else None,
+        "truths": int(targets),
         "found": int(found),
-        "hits": int(hits),
+        "hits": int(tp),
     }

@@ -1,4 +1,4 @@
-"""How many truths a score rests on, and the objective in which a rare class counts for little."""
+"""How many targets a score rests on, and the objective in which a rare class counts for little."""
 
 import math
 from collections.abc import Mapping
@@ -6,17 +6,17 @@ from typing import Any
 
 from roaddet.core.task_table import spec_of_metrics
 
-ENOUGH_TRUTHS = 20  # boxes, or a classifier's images; a class with fewer is rare
+ENOUGH_TARGETS = 20  # boxes, or a classifier's images; a class with fewer is rare
 
 
-def support_weight(truths: int) -> float:
-    """Return how far a class is trusted: from 0 without truths to 1 with enough."""
-    return min(1.0, truths / ENOUGH_TRUTHS)
+def support_weight(targets: int) -> float:
+    """Return how far a class is trusted: from 0 without targets to 1 with enough."""
+    return min(1.0, targets / ENOUGH_TARGETS)
 
 
-def is_rare(figures: Mapping[str, Any]) -> bool:
-    """Tell whether the scores of a class, a country or a whole set rest on a handful of truths."""
-    return 0 < figures["truths"] < ENOUGH_TRUTHS
+def is_rare(scores: Mapping[str, Any]) -> bool:
+    """Tell whether the scores of a class, a country or a whole set rest on a handful of targets."""
+    return 0 < scores["truths"] < ENOUGH_TARGETS
 
 
 def rare_classes(metrics: Mapping[str, Any]) -> dict[str, int]:
@@ -29,25 +29,25 @@ def is_class_mean(metrics: Mapping[str, Any], name: str) -> bool:
 
 
 def rests_on_few(metrics: Mapping[str, Any], name: str) -> bool:
-    """Tell whether a handful of truths can sway a score: it has few, or is a mean with a rare class in it."""
+    """Tell whether a handful of targets can sway a score: it has few, or is a mean over a rare class."""
     if metrics.get(name) is None:
         return False
     rows = averaged_rows(metrics, name)
-    return any(is_rare(each) or 0 < count_behind(each, name) < ENOUGH_TRUTHS for each in rows)
+    return any(is_rare(each) or 0 < count_behind(each, name) < ENOUGH_TARGETS for each in rows)
 
 
 def averaged_rows(metrics: Mapping[str, Any], name: str) -> list[Mapping[str, Any]]:
-    """Return the figures of each class that a score is the mean of or, if it is no mean, `metrics` alone."""
+    """Return the scores of each class that a score is the mean of or, if it is no mean, `metrics` alone."""
     if "per_class" in metrics and is_class_mean(metrics, name):
         return [each for each in metrics["per_class"].values() if each["truths"]]
     return [metrics]
 
 
-def count_behind(figures: Mapping[str, Any], name: str) -> int:
+def count_behind(scores: Mapping[str, Any], name: str) -> int:
     """Return the number of boxes or images that a score is a share of."""
     if name == "precision":
-        return figures["found"] or figures["truths"]
-    return figures.get("truths_by_size", {}).get(name, figures["truths"])
+        return scores["found"] or scores["truths"]
+    return scores.get("truths_by_size", {}).get(name, scores["truths"])
 
 
 def objective(metrics: Mapping[str, Any], monitor: str) -> float:
@@ -62,13 +62,13 @@ def objective(metrics: Mapping[str, Any], monitor: str) -> float:
 
 
 def noise_margin(metrics: Mapping[str, Any], monitor: str) -> float:
-    """Estimate the objective's standard error, taking each score as a share of its truths."""
+    """Estimate the objective's standard error, taking each score as a share of its targets."""
     level = abs(objective(metrics, monitor))  # kappa can be negative
-    return math.sqrt(max(0.0, level * (1 - level)) / effective_truths(metrics, monitor))
+    return math.sqrt(max(0.0, level * (1 - level)) / effective_targets(metrics, monitor))
 
 
-def effective_truths(metrics: Mapping[str, Any], monitor: str) -> float:
-    """Return how many pooled truths would be as noisy as the objective."""
+def effective_targets(metrics: Mapping[str, Any], monitor: str) -> float:
+    """Return how many pooled targets would be as noisy as the objective."""
     counts = [each["truths"] for each in averaged_rows(metrics, monitor)]
     weights = [support_weight(count) for count in counts]
     return sum(weights) ** 2 / sum(weight**2 / count for weight, count in zip(weights, counts, strict=True))

@@ -12,7 +12,7 @@ _MOST_POINTS = 6000
 
 
 def save_anchor_plot(path: Path, box_sides: np.ndarray, fitted: AnchorShapes, stock: AnchorShapes) -> None:
-    """Every box as a point; on logarithmic axes, the anchors of one ratio lie on a diagonal."""
+    """Plot every box as a point. On logarithmic axes, the anchors of one ratio lie on a diagonal."""
     figure = Figure(figsize=(6.4, 6), layout="constrained")
     axes = figure.subplots()
     shown = box_sides[:: len(box_sides) // _MOST_POINTS + 1]

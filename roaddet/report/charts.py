@@ -25,7 +25,7 @@ class Curve(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
-    """Both axes start at zero. templates/parts.html draws it."""
+    """A line chart whose axes start at zero. templates/macros.html draws it."""
 
     title: str
     x_title: str
@@ -39,9 +39,9 @@ class Chart:
 
 
 def commonest(metrics: Mapping[str, Any], count: int) -> list[int]:
-    """The labels of the `count` classes with the most truths, in their own order."""
-    truths = [each["truths"] for each in metrics["per_class"].values()]
-    return sorted(np.argsort(np.negative(truths), kind="stable")[:count].tolist())
+    """Return the labels of the `count` classes with the most targets, in their own order."""
+    targets = [each["truths"] for each in metrics["per_class"].values()]
+    return sorted(np.argsort(np.negative(targets), kind="stable")[:count].tolist())
 
 
 def training_charts(history: Sequence[dict[str, float]], scores: Sequence[str]) -> list[Chart]:

@@ -13,9 +13,9 @@ from rich.table import Column, Table
 
 from roaddet.core.console import console, counted
 from roaddet.metrics.comparison import OBJECTIVE, Group, metrics_of, ranking_metric
-from roaddet.metrics.support import ENOUGH_TRUTHS, rests_on_few
+from roaddet.metrics.support import ENOUGH_TARGETS, rests_on_few
 from roaddet.report.pages import as_image_source, write_page
-from roaddet.report.tables import figure
+from roaddet.report.tables import format_score
 
 _MOST_PLOTTED = 10
 _MOST_SETTINGS_PRINTED = 3
@@ -51,7 +51,7 @@ def summary(groups: Sequence[Group], metric: str) -> str:
     if len(val_sets) > 1:
         lines.append(f"There are {len(val_sets)} validation sets, and rows of different ones are not ranked.")
     if any(_rests_on_few(group, metric) for group in groups):
-        lines.append(f"* Rests on a class with fewer than {ENOUGH_TRUTHS} validation examples.")
+        lines.append(f"* Rests on a class with fewer than {ENOUGH_TARGETS} validation examples.")
     if ranking_metric(groups, metric) == OBJECTIVE:
         lines.append(f"Ranks follow the objective: {metric} in which rare classes count for less.")
     return "\n".join(lines)
@@ -123,7 +123,7 @@ def _readable_rows(groups: Sequence[Group], metric: str, metrics: Sequence[str])
     def mean_and_spread(group: Group, name: str) -> str:
         spread = group.spread(name)
         flag = "*" if _rests_on_few(group, name) else ""
-        return flag + figure(group.mean(name)) + ("" if spread is None else f" ± {spread:.3f}")
+        return flag + format_score(group.mean(name)) + ("" if spread is None else f" ± {spread:.3f}")
 
     leading = ranking_metric(groups, metric), metric
     return [
@@ -132,8 +132,8 @@ def _readable_rows(groups: Sequence[Group], metric: str, metrics: Sequence[str])
             **_readable_settings(group, groups),
             **{heading: str(count) for heading, count in _counts(group, groups).items()},
             **{name: mean_and_spread(group, name) for name in leading},
-            "behind": "" if group.noise is None else figure(group.behind),
-            "noise": "" if group.noise is None else figure(group.noise),
+            "behind": "" if group.noise is None else format_score(group.behind),
+            "noise": "" if group.noise is None else format_score(group.noise),
             "verdict": group.verdict,
             **{name: mean_and_spread(group, name) for name in metrics if name not in leading},
         }

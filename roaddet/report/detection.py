@@ -26,11 +26,11 @@ from roaddet.report.tables import support_note
 # A title, and what tends to help.
 KINDS = {
     "merged": (
-        "One box over several truths",
-        "The damage was found, but the labels part it. Label neighbouring damage by one rule throughout.",
+        "One box over several true boxes",
+        "The damage was found, but the labels divide it. Label neighbouring damage by one rule throughout.",
     ),
     "split": (
-        "One truth in pieces",
+        "One true box in pieces",
         "The damage was found, but in parts. Label long damage by one rule, or use a larger model.",
     ),
     "loose": (
@@ -45,7 +45,7 @@ KINDS = {
     "diagonal_swap": (
         "D00 and D10 swapped on a diagonal",
         "A slanting crack is neither along nor across the road. Fix an angle for the labels, and do not "
-        "rotate pictures in training.",
+        "rotate images in training.",
     ),
     "wrong_class": (
         "Other wrong class",
@@ -59,13 +59,13 @@ KINDS = {
     "background": (
         "False alarm on background",
         "Some may be damage without a label, which roaddet audit weights=FILE ranks. For the rest, add "
-        "undamaged pictures of such roads.",
+        "undamaged images of such roads.",
     ),
     "missed_small": (
         "Missed small damage",
-        "Under a sixteenth of the picture across. Raise model.image_size, or use tile=true on large frames.",
+        "Under a sixteenth of the image across. Raise model.image_size, or use tile=true on large frames.",
     ),
-    "missed": ("Other miss", "Add pictures like these, train for longer, or use a larger model."),
+    "missed": ("Other miss", "Add images like these, train for longer, or use a larger model."),
 }
 
 
@@ -77,11 +77,11 @@ def write_detection_report(
     analysis: Analysis,
     history: Sequence[dict[str, float]] = (),
 ) -> None:
-    """`subject` names what was scored on what, and `notes` say what limits the scores."""
+    """Write report.html and analysis.json. `subject` names what was scored, and `notes` its caveats."""
     classes = list(metrics["per_class"])
-    figures = analysis.figures | {"intervals": all_widened(analysis.figures["intervals"], metrics)}
+    summary = analysis.summary | {"intervals": all_widened(analysis.summary["intervals"], metrics)}
     shown = [*commonest(metrics, CLASSES_IN_MATRIX), len(classes)]
-    write_json(folder / ANALYSIS, figures)
+    write_json(folder / ANALYSIS, summary)
     write_page(
         folder / REPORT,
         "detection.html",
@@ -89,11 +89,11 @@ def write_detection_report(
         notes=notes,
         support_note=support_note(metrics),
         metrics=metrics,
-        intervals=figures["intervals"],
+        intervals=summary["intervals"],
         resamples=RESAMPLES,
-        image_accuracy=figures["image_accuracy"],
+        image_accuracy=summary["image_accuracy"],
         errors=dict(
-            sorted(figures["errors"].items(), key=lambda e: (-(e[1]["F1_gain"] or 0), -e[1]["count"]))
+            sorted(summary["errors"].items(), key=lambda e: (-(e[1]["F1_gain"] or 0), -e[1]["count"]))
         ),
         kinds=KINDS,
         galleries=galleries(analysis),
@@ -102,7 +102,7 @@ def write_detection_report(
             *training_charts(history, ("AP50", "AP", "F1")),
         ],
         matrix_names=[[*classes, "background"][index] for index in shown],
-        matrix=np.array(figures["confusion"]["counts"])[np.ix_(shown, shown)].tolist(),
+        matrix=np.array(summary["confusion"]["counts"])[np.ix_(shown, shown)].tolist(),
     )
 
 

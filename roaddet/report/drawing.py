@@ -1,4 +1,4 @@
-"""Boxes drawn on pictures."""
+"""Boxes drawn on images."""
 
 import math
 import unicodedata
@@ -24,42 +24,40 @@ def colour_of(label: int, on_white: bool = False) -> str:
 
 
 def draw_boxes(pixels: np.ndarray, labelled: LabelledBoxes) -> np.ndarray:
-    """A copy of the picture with each box, its class and, for detections, its score."""
-    picture = Image.fromarray(pixels)
-    draw = ImageDraw.Draw(picture)
-    longer_side = max(picture.size)
+    """Return a copy of the image with each box, its class and, for detections, its score."""
+    image = Image.fromarray(pixels)
+    draw = ImageDraw.Draw(image)
+    longer_side = max(image.size)
     font = _font(max(11, longer_side // 40))
     # Names of folders on macOS hold each accent apart from its letter.
     captions = [unicodedata.normalize("NFC", name) for name in labelled.names]
     if isinstance(labelled, Detections):
         captions = [f"{name} {score:.2f}" for name, score in zip(captions, labelled.scores, strict=True)]
-    # The surest come first, and are drawn last to stay on top.
+    # The highest scores come first, and are drawn last to stay on top.
     for box, label, caption in reversed(
         list(zip(labelled.boxes.tolist(), labelled.labels, captions, strict=True))
     ):
         colour = colour_of(label)
         draw.rectangle(box, outline=colour, width=max(1, round(longer_side / 300)))
         _, _, width, height = draw.textbbox((0, 0), caption, font)
-        left, top = max(0, min(box[0], picture.width - width - 4)), max(0, box[1] - height - 3)
+        left, top = max(0, min(box[0], image.width - width - 4)), max(0, box[1] - height - 3)
         draw.rectangle((left, top, left + width + 3, top + height + 2), fill=colour)
         draw.text((left + 2, top), caption, "black", font)
-    return np.asarray(picture)
+    return np.asarray(image)
 
 
-def contact_sheet(pictures: Sequence[np.ndarray], columns: int = 4, gap: int = 4) -> np.ndarray:
-    """Pictures of one size in a grid."""
-    height, width = np.add(pictures[0].shape[:2], gap)
-    columns = min(columns, len(pictures))
-    sheet = np.full(
-        (math.ceil(len(pictures) / columns) * height - gap, columns * width - gap, 3), 255, np.uint8
-    )
-    for index, picture in enumerate(pictures):
+def image_grid(images: Sequence[np.ndarray], columns: int = 4, gap: int = 4) -> np.ndarray:
+    """Arrange images of one size in a grid."""
+    height, width = np.add(images[0].shape[:2], gap)
+    columns = min(columns, len(images))
+    grid = np.full((math.ceil(len(images) / columns) * height - gap, columns * width - gap, 3), 255, np.uint8)
+    for index, image in enumerate(images):
         top, left = index // columns * height, index % columns * width
-        sheet[top : top + height - gap, left : left + width - gap] = picture
-    return sheet
+        grid[top : top + height - gap, left : left + width - gap] = image
+    return grid
 
 
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Finds the file without importing matplotlib, which is slow and writes to the home folder."""
+    """Load the font without importing matplotlib, which is slow and writes to the home folder."""
     return ImageFont.truetype(str(distribution("matplotlib").locate_file(_FONT_FILE)), size)

@@ -1,4 +1,4 @@
-"""The names of the pictures and videos that `predict draw=true` writes."""
+"""The names of the images and videos that `predict draw=true` writes."""
 
 import hashlib
 import os
@@ -18,7 +18,7 @@ def drawing_names(media: Media) -> dict[str, str]:
 
 
 def _drawing_names(names: Sequence[str], suffix: str, *also: str) -> Iterator[tuple[str, str]]:
-    """The source's name with this suffix, kept apart from all others, also where case does not count."""
+    """Give each source's name this suffix, and keep the names distinct even where case does not count."""
     taken = set()
     for name in sorted(names, key=lambda name: not name.endswith(suffix)):
         drawing = name if name.lower().endswith((suffix, *also)) else name + suffix

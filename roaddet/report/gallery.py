@@ -19,20 +19,21 @@ from roaddet.report.pages import as_jpeg_source
 _EXAMPLES = 8
 _SIDE = 320
 _MARGIN = 1.4
-_NARROWEST_VIEW = 0.2  # of the picture's longer side
+_NARROWEST_VIEW = 0.2  # of the image's longer side
 _MOST_OTHER_BOXES = 4
+_TOUCHING_IOU = 0.02
 
 
 @dataclass(frozen=True)
 class Example:
     name: str
     view: list[float]  # left, top, width and height in the image's pixels
-    picture: str | None  # of `view`, for an <image> tag
+    close_up: str | None  # of `view`, for an <image> tag
     boxes: list[tuple[str, str, list[float]]]  # CSS classes, caption and corners
 
 
 def galleries(analysis: Analysis) -> dict[str, list[Example]]:
-    """For each kind, the surest false boxes or the largest misses, no two from one image."""
+    """Choose the best-scoring false boxes or largest misses of each kind, no two from one image."""
 
     def weight(mistake: Mistake) -> float:
         if mistake.false:
@@ -56,30 +57,23 @@ def _example(analysis: Analysis, mistake: Mistake) -> Example:
 
     def involved(boxes: np.ndarray, first: Sequence[int] = ()) -> list[int]:
         overlaps = pairwise_iou(boxes, own).max(axis=1)
-        nearest = np.argsort(-overlaps, kind="stable")[: min(_MOST_OTHER_BOXES, (overlaps > 0.02).sum())]
+        nearest = np.argsort(-overlaps, kind="stable")[
+            : min(_MOST_OTHER_BOXES, (overlaps > _TOUCHING_IOU).sum())
+        ]
         return list(dict.fromkeys([*first, *nearest.tolist()]))
+
+    def css_classes(name: str, index: int, in_error: Sequence[int]) -> str:
+        return f"{name} aside" if in_error and index not in in_error else name
 
     left_out = np.reshape([box for _, box in record.left_out], (-1, 4))
     boxes = [
-        *(
-            (
-                "truth" + " aside" * (bool(mistake.missed) and i not in mistake.missed),
-                record.names[i],
-                record.boxes[i].tolist(),
-            )
-            for i in involved(record.boxes, mistake.missed)
-        ),
-        *(("left-out", record.left_out[i][0], left_out[i].tolist()) for i in involved(left_out)),
+        (css_classes("truth", i, mistake.missed), record.names[i], record.boxes[i].tolist())
+        for i in involved(record.boxes, mistake.missed)
     ]
+    boxes += [("left-out", record.left_out[i][0], left_out[i].tolist()) for i in involved(left_out)]
     for i in involved(found.boxes, mistake.false):
-        score = f" {found.scores[i]:.2f}" if analysis.ranked else ""
-        boxes.append(
-            (
-                "found" + " aside" * (bool(mistake.false) and i not in mistake.false),
-                found.names[i] + score,
-                found.boxes[i].tolist(),
-            )
-        )
+        caption = f"{found.names[i]} {found.scores[i]:.2f}" if analysis.ranked else found.names[i]
+        boxes.append((css_classes("found", i, mistake.false), caption, found.boxes[i].tolist()))
     view = _view_around(np.array([box for *_, box in boxes]), record)
     return Example(record.name, view, _close_up(record, view), boxes)
 

@@ -26,12 +26,12 @@ def write_page(path: Path, template: str, **values: Any) -> None:
 
 
 def as_image_source(figure: "Figure") -> str:
-    """The figure for an <img> tag's `src`."""
+    """Encode the figure for an <img> tag's `src`."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def as_jpeg_source(picture: np.ndarray | bytes) -> str:
-    content = picture if isinstance(picture, bytes) else jpeg_bytes(picture)
+def as_jpeg_source(image: np.ndarray | bytes) -> str:
+    content = image if isinstance(image, bytes) else jpeg_bytes(image)
     return f"data:image/jpeg;base64,{base64.b64encode(content).decode()}"

@@ -10,17 +10,12 @@ from roaddet.formats.spreadsheet import write_rows
 from roaddet.report.drawing import colour_of
 from roaddet.report.pages import as_jpeg_source, write_page
 
-DEFECTS, SEGMENTS, TABLE, MAP, PICTURES = (
-    "defects.geojson",
-    "segments.geojson",
-    "defects.csv",
-    "map.html",
-    "pictures",
-)
+DEFECTS, SEGMENTS, TABLE, MAP = "defects.geojson", "segments.geojson", "defects.csv", "map.html"
+CROPS = "pictures"
 
 Feature = tuple[Mapping[str, Any] | None, Mapping[str, Any]]  # a GeoJSON geometry, and properties
 
-# Beyond this the page loads each picture from its file, when it is clicked.
+# Beyond this the page loads each crop from its file, when it is clicked.
 _MOST_EMBEDDED_BYTES = 16 * 2**20
 _COLUMNS = (
     "id,class,status,confidence,estimated_length_m,estimated_area_m2,placement,first_seen,last_seen,"
@@ -39,7 +34,7 @@ def as_rows(points: Sequence[Feature]) -> list[dict[str, Any]]:
 def write_survey(
     folder: Path, defects: Sequence[Feature], segments: Sequence[Feature], about: Mapping[str, Any]
 ) -> None:
-    """The defects' pictures are in `folder` already. `about` has a title, summary, classes and basemap."""
+    """Write the files beside the crops in `folder`. `about` has a title, summary, classes and basemap."""
     for name, features in ((DEFECTS, defects), (SEGMENTS, segments)):
         lines = (
             json.dumps(

@@ -8,9 +8,9 @@ from rich.table import Column, Table
 
 from roaddet.core.console import console, counted, log
 from roaddet.core.task_table import spec_of_metrics
-from roaddet.metrics.support import ENOUGH_TRUTHS, rare_classes, rests_on_few
+from roaddet.metrics.support import ENOUGH_TARGETS, rare_classes, rests_on_few
 
-_FIGURES = ("AP", "AP50", "AP75", "F1", "precision", "recall", "AUC")
+_SCORES = ("AP", "AP50", "AP75", "F1", "precision", "recall", "AUC")
 _SIZES = {"AP small": "APs", "medium": "APm", "large": "APl"}
 _RARE_CLASSES_NAMED = 5
 
@@ -18,26 +18,26 @@ _RARE_CLASSES_NAMED = 5
 def print_detection_scores(metrics: Mapping[str, Any]) -> None:
     console.print(_table("class", metrics["per_class"], metrics, metrics.get("thresholds", {})))
     _print_countries_and_sizes(metrics)
-    if note := support_note(metrics, [*_FIGURES, *_SIZES.values()]):
+    if note := support_note(metrics, [*_SCORES, *_SIZES.values()]):
         log(note)
 
 
 def print_classification_scores(metrics: Mapping[str, Any]) -> None:
     console.print(_table("class", metrics["per_class"], metrics, {}))
     errors = f"{counted(metrics['errors'], 'error')} in {counted(metrics['images'], 'image')}"
-    log(f"Accuracy {metrics['accuracy']:.4f} ({errors}), kappa {figure(metrics['kappa'])}")
+    log(f"Accuracy {metrics['accuracy']:.4f} ({errors}), kappa {format_score(metrics['kappa'])}")
     if note := support_note(metrics):
         log(note)
 
 
-def support_note(metrics: Mapping[str, Any], shown: Sequence[str] = _FIGURES) -> str:
-    """Explain the asterisks on those `shown` scores that rest on a handful of truths. Empty without any."""
+def support_note(metrics: Mapping[str, Any], shown: Sequence[str] = _SCORES) -> str:
+    """Explain the asterisks on those `shown` scores that rest on a handful of targets. Empty without any."""
     rare = rare_classes(metrics)
     rows = metrics, *metrics["per_class"].values(), *metrics.get("per_country", {}).values()
     if not any(rests_on_few(row, name) for row in rows for name in shown):
         return ""
     unit = spec_of_metrics(metrics).target_unit
-    note = f"* Rests on fewer than {ENOUGH_TRUTHS} {unit}, or is a mean with such a class in it."
+    note = f"* Rests on fewer than {ENOUGH_TARGETS} {unit}, or is a mean with such a class in it."
     return f"{note} Too few {unit}: {listed_counts(rare)}." if rare else note
 
 
@@ -54,29 +54,29 @@ def _print_countries_and_sizes(metrics: Mapping[str, Any]) -> None:
     if "F1_top5" in metrics:
         extras["F1 as a submission"] = "F1_top5"
     if extras:
-        log(", ".join(f"{title} {_flagged(metrics, key)}" for title, key in extras.items()))
+        log(", ".join(f"{title} {_flagged_score(metrics, key)}" for title, key in extras.items()))
 
 
-def figure(value: float | None) -> str:
+def format_score(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
-def _flagged(figures: Mapping[str, Any], name: str) -> str:
-    return ("*" if rests_on_few(figures, name) else "") + figure(figures[name])
+def _flagged_score(row: Mapping[str, Any], name: str) -> str:
+    return ("*" if rests_on_few(row, name) else "") + format_score(row[name])
 
 
 def _table(
     title: str, rows: Mapping[str, Any], total: Mapping[str, Any], thresholds: Mapping[str, float]
 ) -> Table:
-    names = [name for name in _FIGURES if name in total]
+    names = [name for name in _SCORES if name in total]
 
-    def cells(figures: Mapping[str, Any]) -> list[str]:
-        return [f"{figures['truths']:,}", *(_flagged(figures, name) for name in names)]
+    def cells(row: Mapping[str, Any]) -> list[str]:
+        return [f"{row['truths']:,}", *(_flagged_score(row, name) for name in names)]
 
     headings = [spec_of_metrics(total).target_unit, *names, *(["threshold"] if thresholds else [])]
     columns = [Column(heading, justify="right", no_wrap=True) for heading in headings]
     table = Table(Column(title, overflow="fold"), *columns, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
-    for name, figures in rows.items():
-        table.add_row(name, *cells(figures), *([figure(thresholds.get(name))] if thresholds else []))
+    for name, row in rows.items():
+        table.add_row(name, *cells(row), *([format_score(thresholds.get(name))] if thresholds else []))
     table.add_row("all", *cells(total), style="bold")
     return table

@@ -7,7 +7,7 @@ from typing import Any
 from roaddet.config.commands import SurveySettings
 from roaddet.core.console import counted, log
 from roaddet.core.files import writing_to
-from roaddet.report.survey_map import PICTURES, Feature, as_rows, write_survey
+from roaddet.report.survey_map import CROPS, Feature, as_rows, write_survey
 from roaddet.surveying.condition.state import RoadState
 
 _STATUSES = ("new", "grown", "still_there", "gone")
@@ -19,12 +19,12 @@ def write_outputs(
     """Write the map, tables and crops. Returns the defects' and the segments' properties."""
     defects: list[Feature] = []
     with writing_to(folder):
-        (folder / PICTURES).mkdir()
+        (folder / CROPS).mkdir()
         for defect, crop in zip(state.defects, state.crops, strict=True):
             position, index = defect.finding.position, state.segment_of.get(defect.id, -1)
             # Nothing can be said later of a defect without a place.
             if position or defect.with_finding[-1].survey == state.number:
-                name = f"{PICTURES}/{defect.id}.jpg"
+                name = f"{CROPS}/{defect.id}.jpg"
                 (folder / name).write_bytes(crop)
                 geometry = {"type": "Point", "coordinates": position} if position else None
                 defects.append(

@@ -17,7 +17,7 @@ SQUARE, ELSEWHERE = [200, 200, 400, 400], [400, 450, 500, 550]
 
 
 @pytest.mark.parametrize(
-    ("truths", "boxes", "expected"),
+    ("targets", "boxes", "expected"),
     [
         ([("D00", LONG)], [("D00", LONG)], []),
         ([("D00", TOP), ("D00", BOTTOM)], [("D00", LONG)], [("merged", (0,), (0, 1))]),
@@ -42,8 +42,8 @@ SQUARE, ELSEWHERE = [200, 200, 400, 400], [400, 450, 500, 550]
         ),
     ],
 )
-def test_each_kind_of_error(truths, boxes, expected):
-    truth = replace(record(*truths), left_out=(("Repair", ELSEWHERE),))
+def test_each_kind_of_error(targets, boxes, expected):
+    truth = replace(record(*targets), left_out=(("Repair", ELSEWHERE),))
     mistakes = find_mistakes([truth], [found(*((*box, 0.9 - n / 10) for n, box in enumerate(boxes)))])
     assert [(mistake.kind, mistake.false, mistake.missed) for mistake in mistakes] == expected
 
@@ -80,14 +80,14 @@ def test_gains_accuracy_confusion_and_curves_by_hand():
         found(("D00", TOP, 0.7)),
     ]
     analysis = analyse(records, detections, dict.fromkeys(CLASSES, 0.5))
-    gains = {kind: each["F1_gain"] for kind, each in analysis.figures["errors"].items() if each["count"]}
+    gains = {kind: each["F1_gain"] for kind, each in analysis.summary["errors"].items() if each["count"]}
     assert gains == pytest.approx(
         {"diagonal_swap": 4 / 6 - 1 / 3, "background": 2 / 5 - 1 / 3, "missed": 4 / 7 - 1 / 3}
     )
-    assert analysis.figures["image_accuracy"] == pytest.approx(
+    assert analysis.summary["image_accuracy"] == pytest.approx(
         {"D00": 1 / 3, "D10": 2 / 3, "D20": 1, "D40": 1}
     )
-    counts = analysis.figures["confusion"]["counts"]
+    counts = analysis.summary["confusion"]["counts"]
     assert (counts[0], counts[-1]) == ([1, 1, 0, 0, 1], [1, 0, 0, 0, 0])
     np.testing.assert_allclose(
         precision_recall_curve(analysis.ranked, 0), [[0, 1], [1 / 3, 1], [2 / 3, 2 / 3], [2 / 3, 0]]
@@ -115,5 +115,5 @@ def test_a_resample_scores_as_those_images_do(seed, monkeypatch):
 
 def test_the_interval_of_a_recall_is_the_binomials():
     detections = [found(("D00", LONG, 0.9)) if n % 2 else found() for n in range(400)]
-    recall = analyse([record(("D00", LONG))] * 400, detections).figures["intervals"]["recall"]
+    recall = analyse([record(("D00", LONG))] * 400, detections).summary["intervals"]["recall"]
     assert recall == pytest.approx((0.5 - 1.96 * 0.025, 0.5 + 1.96 * 0.025), abs=0.008)

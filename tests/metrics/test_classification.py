@@ -11,20 +11,20 @@ from roaddet.metrics.classification import class_intervals, score_classes
 @given(st.integers(0, 2**32), st.integers(2, 5))
 def test_scores_equal_scikit_learns(seed, count):
     rng = np.random.default_rng(seed)
-    truths, probabilities = (
+    targets, probabilities = (
         np.r_[:count, rng.integers(count, size=30)],
         rng.random((30 + count, count)).round(1),
     )
-    chosen, actual = probabilities.argmax(axis=1), score_classes(truths, probabilities, "abcde"[:count])
-    areas = [reference.roc_auc_score(truths == n, probabilities[:, n]) for n in range(count)]
-    per_class = reference.precision_recall_fscore_support(truths, chosen, zero_division=0)
+    chosen, actual = probabilities.argmax(axis=1), score_classes(targets, probabilities, "abcde"[:count])
+    areas = [reference.roc_auc_score(targets == n, probabilities[:, n]) for n in range(count)]
+    per_class = reference.precision_recall_fscore_support(targets, chosen, zero_division=0)
     for key, expected in zip(
         ("precision", "recall", "F1", "truths", "AUC"), (*per_class, areas), strict=True
     ):
         assert [row[key] for row in actual["per_class"].values()] == pytest.approx(expected)
-    assert actual["accuracy"] == pytest.approx(reference.accuracy_score(truths, chosen))
-    assert actual["kappa"] == pytest.approx(reference.cohen_kappa_score(truths, chosen))
-    assert actual["F1"] == pytest.approx(reference.f1_score(truths, chosen, average="macro"))
+    assert actual["accuracy"] == pytest.approx(reference.accuracy_score(targets, chosen))
+    assert actual["kappa"] == pytest.approx(reference.cohen_kappa_score(targets, chosen))
+    assert actual["F1"] == pytest.approx(reference.f1_score(targets, chosen, average="macro"))
 
 
 def test_figures_without_truth_are_null():
@@ -58,15 +58,15 @@ def test_a_tied_vote_goes_to_the_surer_side():
 
 @pytest.mark.parametrize("seen", [[0, 2], [0, 1, 2]])
 def test_a_stacker_learns_whom_to_trust(seen):
-    truths = np.resize(seen, 60)
-    right, noise = np.eye(3)[truths] * 0.7 + 0.1, np.random.default_rng(0).dirichlet([0.3] * 3, (2, 60))
+    targets = np.resize(seen, 60)
+    right, noise = np.eye(3)[targets] * 0.7 + 0.1, np.random.default_rng(0).dirichlet([0.3] * 3, (2, 60))
     member_probabilities = np.stack([right, *noise])
-    assert (combine(member_probabilities, "majority").argmax(axis=1) != truths).any()
+    assert (combine(member_probabilities, "majority").argmax(axis=1) != targets).any()
     assert (
-        combine(member_probabilities, "stacker", fit_stacker(member_probabilities, truths))
+        combine(member_probabilities, "stacker", fit_stacker(member_probabilities, targets))
         .argmax(axis=1)
         .tolist()
-        == truths.tolist()
+        == targets.tolist()
     )
 
 

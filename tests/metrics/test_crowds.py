@@ -33,19 +33,19 @@ def evaluated(folder, truth, results, **keys):
 
 
 def random_case(rng):
-    truths, results = [], []
+    targets, results = [], []
     for _ in range(40):
         where = {"image_id": int(rng.integers(1, 5)), "category_id": int(rng.integers(1, 3))}
         is_crowd = int(rng.random() < 0.25)
         bbox = np.r_[rng.uniform(0, 250, 2), rng.uniform(15, 130, 2) * (1 + is_crowd)]
         area = float(rng.choice([bbox[2:].prod() * rng.random(), 32**2, 96**2], p=[0.8, 0.1, 0.1]))
         flags = {"iscrowd": is_crowd, "ignore": int(rng.random() < 0.2)}
-        truths.append(where | flags | {"bbox": bbox.tolist(), "area": area})
+        targets.append(where | flags | {"bbox": bbox.tolist(), "area": area})
         for _ in range(3):
             guess = bbox + rng.normal(0, 0.1, 4) * np.tile(bbox[2:], 2)
             guess[2:] *= rng.choice([1, 0.4], p=[0.7, 0.3])
             results.append(where | {"bbox": guess.tolist(), "score": rng.random()})
-    return labels(truths, images=4), results
+    return labels(targets, images=4), results
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -65,13 +65,13 @@ def test_ap_f1_and_the_errors_count_as_pycocotools_does(seed, tmp_path):
     is_ignored, is_matched = (
         np.concatenate([e[key][0] for e in images]) > 0 for key in ("dtIgnore", "dtMatches")
     )
-    counted, truths = is_sure & ~is_ignored, sum((each["gtIgnore"] == 0).sum() for each in images)
-    hits = (counted & is_matched).sum()
+    counted, targets = is_sure & ~is_ignored, sum((each["gtIgnore"] == 0).sum() for each in images)
+    tp = (counted & is_matched).sum()
     assert (is_sure & is_ignored).any()
-    assert [run.metrics[name] for name in ("hits", "found", "truths")] == [hits, counted.sum(), truths]
+    assert [run.metrics[name] for name in ("hits", "found", "truths")] == [tp, counted.sum(), targets]
     if seed == 0:
         analysis = json.loads((run.out / "analysis.json").read_text())
-        assert sum(kind["false"] for kind in analysis["errors"].values()) == counted.sum() - hits
+        assert sum(kind["false"] for kind in analysis["errors"].values()) == counted.sum() - tp
         assert np.array(analysis["confusion"]["counts"])[:, :-1].sum() == counted.sum()
 
 

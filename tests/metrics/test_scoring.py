@@ -89,7 +89,7 @@ _objects = st.tuples(
 @given(
     st.lists(_objects, max_size=8), st.lists(st.tuples(_objects, st.integers(1, 4)), min_size=1, max_size=14)
 )
-def test_ap_equals_pycocotools(truths, guesses):
+def test_ap_equals_pycocotools(targets, guesses):
     def fields(image, label, box):
         return {"image_id": image, "category_id": label, "bbox": list(box)}
 
@@ -100,11 +100,11 @@ def test_ap_equals_pycocotools(truths, guesses):
         "images": [{"id": n} for n in (1, 2, 3)],
         "categories": [{"id": n} for n in (1, 2, 3, 4)],
         "annotations": [
-            fields(*t) | {"id": n, "area": t[2][2] * t[2][3], "iscrowd": 0} for n, t in enumerate(truths, 1)
+            fields(*t) | {"id": n, "area": t[2][2] * t[2][3], "iscrowd": 0} for n, t in enumerate(targets, 1)
         ],
     }
     metrics = score(
-        [record(*(ours(*t) for t in truths if t[0] == n)) for n in (1, 2, 3)],
+        [record(*(ours(*t) for t in targets if t[0] == n)) for n in (1, 2, 3)],
         [found(*((*ours(*g), s / 4) for g, s in guesses if g[0] == n)) for n in (1, 2, 3)],
     )
     results = [fields(*guess) | {"score": s / 4} for guess, s in guesses]

@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 from roaddet.engine.task import Evaluation
 from roaddet.metrics.classification import score_classes
 from roaddet.metrics.scoring import score
-from roaddet.metrics.support import effective_truths, noise_margin, objective
+from roaddet.metrics.support import effective_targets, noise_margin, objective
 from roaddet.report.tables import print_detection_scores
 from roaddet.tasks.contract import find_task
 from tests.helpers import found, record, write_image
@@ -16,10 +16,10 @@ from tests.helpers import found, record, write_image
 BOX = [0, 0, 100, 100]
 
 
-def images(common_hits, rare_hits, rare_truths=1):
+def images(common_tp, rare_tp, rare_targets=1):
     """Of 40 boxes of D00 and a few of D40, these many are found."""
-    names = ["D00"] * 40 + ["D40"] * rare_truths
-    is_found = [n < common_hits for n in range(40)] + [n < rare_hits for n in range(rare_truths)]
+    names = ["D00"] * 40 + ["D40"] * rare_targets
+    is_found = [n < common_tp for n in range(40)] + [n < rare_tp for n in range(rare_targets)]
     detections = [found(*[(name, BOX, 0.9)] * hit) for name, hit in zip(names, is_found, strict=True)]
     return [record((name, BOX)) for name in names], detections
 
@@ -30,12 +30,12 @@ def test_one_lucky_box_sways_ap_but_not_the_objective():
     assert objective(lucky, "AP50") == pytest.approx((51 / 101 + 0.05) / 1.05)
     assert objective(better, "AP") == pytest.approx(61 / 101 / 1.05)
     assert objective(lucky, "F1") == lucky["F1"]
-    assert effective_truths(lucky, "AP50") == pytest.approx(1.05**2 / (1 / 40 + 0.05**2))
-    assert effective_truths(lucky, "F1") == 41
+    assert effective_targets(lucky, "AP50") == pytest.approx(1.05**2 / (1 / 40 + 0.05**2))
+    assert effective_targets(lucky, "F1") == 41
 
 
 def test_without_a_rare_class_the_objective_is_the_score_and_nothing_is_flagged(capsys):
-    metrics = score(*images(20, 20, rare_truths=20))
+    metrics = score(*images(20, 20, rare_targets=20))
     assert objective(metrics, "AP50") == metrics["AP50"]
     variance = metrics["AP50"] * (1 - metrics["AP50"]) * (1 / 40 + 1 / 20) / 4
     assert noise_margin(metrics, "AP50") == pytest.approx(variance**0.5)
@@ -58,7 +58,7 @@ def test_the_table_flags_a_rare_class_and_the_means_with_it(capsys):
 
 
 def test_a_precision_of_few_found_boxes_and_the_ap_of_a_rare_size_are_flagged(capsys):
-    records, detections = images(2, 20, rare_truths=20)
+    records, detections = images(2, 20, rare_targets=20)
     metrics = score([*records, record(("D00", [0, 0, 10, 10]))], [*detections, found()])
     assert metrics["per_class"]["D00"]["truths_by_size"] == {"APs": 1, "APm": 0, "APl": 40}
     print_detection_scores(metrics)
@@ -82,8 +82,8 @@ def test_the_report_flags_them_and_one_box_has_a_wide_interval(tmp_path, open_pa
 
 
 def test_a_classifier_without_errors_is_not_certain(tmp_path):
-    picture, answers = write_image(tmp_path / "a.jpg", (600, 600)), np.tile(np.eye(2), (15, 1))
-    patches = [replace(record((name, BOX), classes="ab"), path=picture) for name in "ab" * 15]
+    image, answers = write_image(tmp_path / "a.jpg", (600, 600)), np.tile(np.eye(2), (15, 1))
+    patches = [replace(record((name, BOX), classes="ab"), path=image) for name in "ab" * 15]
     find_task("classification").write_report(
         tmp_path, "", Evaluation(patches, answers, score_classes(np.arange(30) % 2, answers, "ab"))
     )

@@ -11,16 +11,16 @@ from roaddet.metrics.thresholds import fit_thresholds, optimal_thresholds
 
 def matches_of(boxes, missed=0):
     """Each box is (label, score, hit)."""
-    labels, scores, hits = (
+    labels, scores, tp = (
         np.array([box[i] for box in boxes], kind) for i, kind in enumerate((int, float, bool))
     )
-    truths = np.zeros(hits.sum() + missed, int)
-    return Matches(("a", "b", "c"), scores, labels, 0 * labels, hits, truths, truths)
+    targets = np.zeros(tp.sum() + missed, int)
+    return Matches(("a", "b", "c"), scores, labels, 0 * labels, tp, targets, targets)
 
 
 def f1_at(matches, thresholds):
     kept = matches.scores >= np.array(thresholds)[matches.labels]
-    return 2 * matches.hits[kept].sum() / max(1, kept.sum() + len(matches.truth_labels))
+    return 2 * matches.is_tp[kept].sum() / max(1, kept.sum() + len(matches.target_labels))
 
 
 def test_by_hand():
@@ -44,8 +44,8 @@ def test_a_models_only_hit_does_not_set_every_threshold_just_under_it():
 
 
 @given(st.floats(0.001, 0.5), st.integers(1, 20))
-def test_rounding_never_lifts_a_threshold_above_boxes_of_equal_score(score, hits):
-    assert fit_thresholds(matches_of([(0, score, 1)] * hits))["a"] == score
+def test_rounding_never_lifts_a_threshold_above_boxes_of_equal_score(score, tp):
+    assert fit_thresholds(matches_of([(0, score, 1)] * tp))["a"] == score
 
 
 def test_without_any_hit_nothing_is_fitted():

@@ -143,16 +143,16 @@ function refresh() {
   dots.redraw();
 }
 
-function filter(key, value, title, look) {
+function filter(key, value, title, style) {
   const onchange = ({ target }) => {
     hidden[key][target.checked ? "delete" : "add"](value);
     refresh();
   };
   const count = defects.filter((defect) => defect[key] === value).length;
   return element("label", {}, element("input", { type: "checkbox", checked: true, onchange }),
-    element("i", { style: look }), `${title} (${count.toLocaleString("en")})`);
+    element("i", { style }), `${title} (${count.toLocaleString("en")})`);
 }
-const LOOKS = { new: "background:#bbb;border-width:3px;width:.45rem;height:.45rem", grown: "background:#bbb;border-radius:0", still_there: "background:#bbb", gone: "border-color:#8a949c" };
+const STATUS_STYLES = { new: "background:#bbb;border-width:3px;width:.45rem;height:.45rem", grown: "background:#bbb;border-radius:0", still_there: "background:#bbb", gone: "border-color:#8a949c" };
 byId("classes").append(...[...colours].map(([name, colour]) => filter("class", name, name, `background:${colour}`)));
-byId("statuses").append(...[...STATUSES].map(([status, title]) => filter("status", status, title, LOOKS[status])));
+byId("statuses").append(...[...STATUSES].map(([status, title]) => filter("status", status, title, STATUS_STYLES[status])));
 refresh();
