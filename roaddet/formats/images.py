@@ -1,4 +1,4 @@
-"""DecodedImage files. Whatever is stored, the rest of the package sees upright 8-bit RGB."""
+"""Image files. Whatever is stored, the rest of the package sees upright 8-bit RGB."""
 
 import io
 import math
