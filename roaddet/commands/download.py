@@ -1,7 +1,6 @@
 """The `download` command."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,18 +10,12 @@ from roaddet.config.commands import DownloadSettings
 from roaddet.config.compose import load_settings, to_overrides
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
-from roaddet.core.files import write_text, writing_to
+from roaddet.core.files import write_text
 from roaddet.core.output_folder import locked_folder
-from roaddet.data.download import figshare
-from roaddet.data.download.installing import Installer
-from roaddet.data.download.remote_file import DownloadFailed
-from roaddet.data.presets import LICENCE, PRESETS, Preset
+from roaddet.data.download.installing import install, published_archives
+from roaddet.data.presets import LICENCE, PRESETS
 
 _CREDIT = "LICENCE_AND_CITATION.txt"
-_OTHER_WAYS = (
-    f"Behind a proxy, set https_proxy. A copy that you fetch yourself, such as from {figshare.PAGE}, "
-    "is passed as archive=FILE."
-)
 
 
 @dataclass(frozen=True)
@@ -51,16 +44,8 @@ def download(*arguments: str, **keywords: Any) -> DownloadResult:
                 f"overwrite=true does not replace {there[0]} in {home}, whose labels you may have edited. "
                 "To fetch it anew, move or delete its folder; to add what is missing, leave the key out."
             )
-        archives = settings.archives or _published(preset, countries, home, root, settings.mirror)
-        try:
-            with writing_to(home), Installer(preset, countries, home) as installer:
-                for archive in archives:
-                    if isinstance(archive, Path):
-                        installer.add_file(archive)
-                    else:
-                        installer.add_url(archive)
-        except DownloadFailed as error:
-            raise UserError(f"{error}\n{_OTHER_WAYS}") from None
+        archives = settings.archives or published_archives(preset, countries, home, root, settings.mirror)
+        added = install(preset, countries, home, archives)
         present = preset.countries_in(home)
         if settings.countries and (absent := [country for country in countries if country not in present]):
             log(f"The archive has no training images from {', '.join(absent)}.")
@@ -68,23 +53,5 @@ def download(*arguments: str, **keywords: Any) -> DownloadResult:
     log(preset.summary(home))
     if preset.elsewhere and not preset.has_all(preset.folders_of(present), home):
         log(preset.how_to_get_the_rest(root))
-    print_next_step(
-        home, [*installer.added, _CREDIT], "train", data=settings.data.name, **{"data.root": root}
-    )
-    return DownloadResult(home, installer.added)
-
-
-def _published(
-    preset: Preset, countries: Sequence[str], home: Path, root: Path, mirror: str | None
-) -> list[str]:
-    """Return the addresses of what `home` still lacks."""
-    if mirror:
-        archives = preset.archives_of(countries)
-        return [
-            f"{mirror.rstrip('/')}/{name}" for name in archives if not preset.has_all(archives[name], home)
-        ]
-    if set(countries) <= set(preset.countries_in(home)):
-        return []
-    if not preset.in_figshare:
-        raise UserError(preset.how_to_get_the_rest(root))
-    return [figshare.URL]
+    print_next_step(home, [*added, _CREDIT], "train", data=settings.data.name, **{"data.root": root})
+    return DownloadResult(home, added)

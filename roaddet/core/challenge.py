@@ -15,6 +15,7 @@ CLASSES = {
 }
 BOXES_PER_IMAGE = 5
 
+_OTHER = "other"
 _COUNTRY = re.compile(r"(China_Drone|China_MotorBike|Czech|India|Japan|Norway|United_States)_\d")
 _CITY_OF_2018 = re.compile(r"(test_|train_)?(Adachi|Chiba|Ichihara|Muroran|Nagakute|Numazu|Sumida)_\d")
 
@@ -51,9 +52,13 @@ def country_of(image_name: str) -> str | None:
     return "Japan" if _CITY_OF_2018.match(file_name) else None
 
 
+def country_or_other(image_name: str) -> str:
+    return country_of(image_name) or _OTHER
+
+
 def by_country(image_names: Iterable[str]) -> dict[str, list[int]]:
     """The positions of each country's images, and of the rest as `other`. Empty if none names a country."""
     positions = defaultdict(list)
     for index, name in enumerate(image_names):
-        positions[country_of(name) or "other"].append(index)
-    return {} if set(positions) == {"other"} else dict(sorted(positions.items()))
+        positions[country_or_other(name)].append(index)
+    return {} if set(positions) == {_OTHER} else dict(sorted(positions.items()))

@@ -14,7 +14,7 @@ from typing import IO, Any
 from roaddet.core.errors import UserError, first_line
 
 MAX_LABEL_BYTES = 2**30
-MAX_IMAGE_LABEL_BYTES = 2**26  # LabelMe embeds the picture
+MAX_IMAGE_LABEL_BYTES = 2**26  # LabelMe embeds the image
 _UNFINISHED_SUFFIX = ".roaddet-partial"
 _PAUSES_FOR_READERS = (0.05, 0.15, 0.3, 0.5, 1, 2)
 # backslashreplace: file names need not be valid Unicode

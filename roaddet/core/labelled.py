@@ -1,4 +1,4 @@
-"""Boxes with classes: the truth about an image (`Record`) and a model's answer (`Detections`)."""
+"""Boxes with classes: an image's targets (`Record`) and a model's predictions (`Detections`)."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -62,7 +62,7 @@ def _new_ids(old: tuple[str, ...], new: tuple[str, ...]) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Record(LabelledBoxes):
-    """One image and its true boxes. `path` is None where the labels came without the picture."""
+    """One image and its true boxes. `path` is None where the labels came without the image."""
 
     name: str
     path: Path | None
@@ -92,7 +92,7 @@ class Patch(Record):
 
 @dataclass(frozen=True, eq=False)
 class Classification:
-    """A classifier's answer for one image. `probabilities` is (classes,), and empty where it had none."""
+    """A classifier's prediction for one image. `probabilities` is (classes,), and empty where it had none."""
 
     classes: tuple[str, ...]
     probabilities: np.ndarray
@@ -140,20 +140,20 @@ class Detections(LabelledBoxes):
 
 @dataclass(frozen=True, eq=False)
 class Annotation(LabelledBoxes):
-    """What a label file says about one image, before it is checked against the picture."""
+    """What a label file says about one image, before it is checked against the image."""
 
     source: Path
     file_name: str | None = None
     stated_size: tuple[int, int] | None = None  # width, height
     is_crowd: np.ndarray | None = None  # (N,), in COCO files
     areas: np.ndarray | None = None  # (N,), in COCO files
-    # (N,), where a tool draws on the upright picture but states the stored size: the boxes scaled to that.
+    # (N,), where a tool draws on the upright image but states the stored size: the boxes scaled to that.
     is_stretched: np.ndarray | None = None
 
     def completed(self, record: Record, moved: np.ndarray, kept: np.ndarray) -> Record:
         """Give `record` its stated areas, and set its crowd regions apart from its boxes.
 
-        `moved` is all these boxes in the picture's frame, and `kept` tells which of them `record` has.
+        `moved` is all these boxes in the image's frame, and `kept` tells which of them `record` has.
         """
         if self.is_crowd is None or self.areas is None:
             return record

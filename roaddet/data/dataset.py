@@ -28,9 +28,8 @@ class Dataset:
     coco: CocoLabels | None = None  # the ids, where one COCO file holds the labels
     left_out_examples: Mapping[str, str] = field(default_factory=dict)  # an image for each of those labels
     declared: tuple[str, ...] = ()  # the classes in the order of their ids, where a file lists them
-    restorations: Mapping[str, Callable[[np.ndarray], np.ndarray]] = field(
-        default_factory=dict
-    )  # by image name
+    # By image name.
+    restorations: Mapping[str, Callable[[np.ndarray], np.ndarray]] = field(default_factory=dict)
     splits: Sequence[frozenset[str]] = ()  # of each record, where the data set has any
     other_splits: Sequence[str] = ()  # the names of the images in splits that were not taken
     coco_ids: Sequence[str] = ()  # of each record, in `coco`
@@ -103,10 +102,9 @@ class Dataset:
             f"{name} {count:,} ({self.left_out_examples[name]})"
             for name, count in sorted(self.left_out_labels.items())
         ]
-        shown = ", ".join(labels[:_LABELS_SHOWN]) + ", and more" * (len(labels) > _LABELS_SHOWN)
-        return (
-            [f"boxes left out, not among the classes: {shown}"] if labels else []
-        ) + self.load_report.lines()
+        shown = ", ".join(labels[:_LABELS_SHOWN] + (["and more"] if labels[_LABELS_SHOWN:] else []))
+        left_out = [f"boxes left out, not among the classes: {shown}"] if labels else []
+        return left_out + self.load_report.lines()
 
 
 def _with_classes(record: Record, classes: Sequence[str]) -> Record:

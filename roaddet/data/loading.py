@@ -6,12 +6,13 @@ from pathlib import Path
 from roaddet.core.console import log
 from roaddet.core.errors import UserError, did_you_mean
 from roaddet.core.files import as_tuple
+from roaddet.core.labelled import Record
 from roaddet.data.dataset import Dataset
 from roaddet.data.images.patches import UNDAMAGED
 from roaddet.data.loaders.class_folders import has_class_folders, read_class_folders
 from roaddet.data.merging import merge
 from roaddet.data.reading import read_dataset
-from roaddet.data.splits.named import main_split
+from roaddet.data.splits.named import Splits, main_split
 from roaddet.formats.split_names import TRAIN, VAL
 
 
@@ -96,6 +97,28 @@ def load_classification_dataset(
     kept = {patch: own for patch, own in dataset.record_splits().items() if len(patch)}
     chosen = dataset.with_records(list(kept))
     return replace(chosen, splits=list(kept.values()), other_splits=dataset.other_splits)
+
+
+def load_for_audit(
+    source: Path | tuple[Path, ...],
+    val: Path | tuple[Path, ...] | None,
+    classes: tuple[str, ...] | None,
+    rename: tuple[tuple[str, str], ...],
+) -> tuple[Dataset, dict[Record, Splits]]:
+    """Return all images, and the splits that each is in. Unreadable files go into the load report."""
+
+    def load(paths: Path | tuple[Path, ...], key: str, *splits: str) -> Dataset:
+        return load_dataset(paths, classes, key, False, None, rename, splits, lenient=True)
+
+    if not val:
+        dataset = load(source, "source")
+        return dataset, dataset.record_splits()
+    halves = {TRAIN: load(source, "source", TRAIN), VAL: load(val, "val", VAL)}
+    images = {split: {record.path for record in half.records} for split, half in halves.items()}
+    dataset = merge(list(halves.values()))
+    return dataset, {
+        r: frozenset(split for split in images if r.path in images[split]) for r in dataset.records
+    }
 
 
 def _merge(datasets: list[Dataset], splits: tuple[str, ...]) -> Dataset:

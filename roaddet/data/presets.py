@@ -22,7 +22,7 @@ class Preset:
     archive_folder: str  # what the archive unpacks to
     countries: tuple[str, ...]
     archives: dict[str, str]  # the authors' files, the training set's first, with a glob of their folders
-    pictures: str  # where each of those folders keeps its own
+    images: str  # where each of those folders keeps its own
     citation: str
     in_figshare: str | None = None  # what Figshare's RDD2022 calls a country's training folder
     elsewhere: str | None = None  # where to get what Figshare lacks
@@ -86,14 +86,14 @@ class Preset:
         return [folder for folders in self.archives_of(countries).values() for folder in folders]
 
     def has_all(self, folders: Iterable[str], home: Path) -> bool:
-        return all(any(home.glob(f"{folder}/{self.pictures}")) for folder in folders)
+        return all(any(home.glob(f"{folder}/{self.images}")) for folder in folders)
 
     def folders_among(self, unpacked: Path, countries: Sequence[str]) -> dict[str, Path]:
         """Return the folders by their place in the data set, however many the archive wrapped them in."""
 
         def find(place: str) -> list[Path]:
-            found = unpacked.glob(f"**/{place}/{self.pictures}")
-            return [pictures.parents[self.pictures.count("/")] for pictures in found]
+            found = unpacked.glob(f"**/{place}/{self.images}")
+            return [images.parents[self.images.count("/")] for images in found]
 
         folders = {}
         for country in countries:
@@ -130,7 +130,7 @@ PRESETS = {
         "train/*/annotations/xmls",
         "RDD2020",
         ("Czech", "India", "Japan"),
-        {f"{part}.tar.gz": f"{part}/{{country}}" for part in ("train", "test1", "test2")},
+        {f"{split}.tar.gz": f"{split}/{{country}}" for split in ("train", "test1", "test2")},
         "images",
         "Arya, Maeda, Ghosh, Toshniwal and Sekimoto (2021), RDD2020: An annotated image dataset for "
         "automatic road damage detection using deep learning. https://doi.org/10.1016/j.dib.2021.107133",

@@ -1,4 +1,4 @@
-"""combination.json: models, how they look at a picture, and the thresholds that were fitted for that."""
+"""combination.json: models, how they look at an image, and the thresholds that were fitted for that."""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -52,7 +52,7 @@ class ImageHeader:
         return (height, width) if self.orientation in (5, 6, 7, 8) else (width, height)
 
     def turn_upright(self, boxes: np.ndarray) -> np.ndarray:
-        """Take boxes on the stored pixels to the upright picture."""
+        """Take boxes on the stored pixels to the upright image."""
         width, height = self.stored_size
         matrices = {
             2: [[-1, 0, width], [0, 1, 0]],
@@ -84,7 +84,7 @@ def read_header(path: Path) -> ImageHeader:
 
 
 def upright(image: Image.Image) -> Image.Image:
-    """Turn a picture by its EXIF. Pillow's `exif_transpose` also rewrites all tags, and fails on odd ones."""
+    """Turn an image by its EXIF. Pillow's `exif_transpose` also rewrites all tags, and fails on odd ones."""
     image.load()  # which turns a TIFF, and removes its tag
     transpose = _TRANSPOSES.get(_orientation(image))
     return image if transpose is None else image.transpose(transpose)
@@ -112,7 +112,7 @@ def read_image(path: Path, least_scale: float = 1.0) -> np.ndarray:
 
 def to_rgb(image: Image.Image) -> np.ndarray:
     if image.mode in ("I", "F"):
-        raise ValueError("32-bit pixels have no fixed range; save the picture with 8 or 16 bits")
+        raise ValueError("32-bit pixels have no fixed range; save the image with 8 or 16 bits")
     if image.mode.startswith("I;16"):  # Pillow's own conversion clips 16-bit grey to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
@@ -134,7 +134,7 @@ def opened_image(path: Path) -> Iterator[Image.Image]:
         with _open(path) as image:
             yield image
     except UnidentifiedImageError:
-        raise UserError(f"Cannot read the image {path}: it is empty or not a picture.") from None
+        raise UserError(f"Cannot read the image {path}: it is empty or not an image.") from None
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, Image.DecompressionBombError) as error:
         raise UserError(f"Cannot read the image {path}: {first_line(error)}.") from None
 

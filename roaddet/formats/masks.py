@@ -21,7 +21,7 @@ _NOT_DAMAGE = frozenset(
 )
 _MOST_COLOURS = 32
 _WHITE = 0xFFFFFF
-# As shares of the picture's longer side.
+# As shares of the image's longer side.
 _WIDEST_GAP = 0.025
 _SMALLEST_REGION = 0.0065  # the side of a square with as many pixels
 
@@ -31,7 +31,7 @@ def is_damage(name: str) -> bool:
 
 
 def looks_like_mask(path: Path) -> bool:
-    """Whether a picture has a few flat colours with black among them, or is nearly all black and white."""
+    """Whether an image has a few flat colours with black among them, or is nearly all black and white."""
     with opened_image(path) as image:
         pixels = _pixels(image)
     pixels = pixels[:: max(1, len(pixels) // 128), :: max(1, len(pixels) // 128)]

@@ -43,7 +43,7 @@ def box_array(boxes: list[Any]) -> np.ndarray:
 
 
 def stated_size(width: Any, height: Any) -> tuple[int, int] | None:
-    """A label file's idea of the picture's size. Tools leave it out, empty or zero."""
+    """A label file's idea of the image's size. Tools leave it out, empty or zero."""
     try:
         size = round(finite(width)), round(finite(height))
     except ValueError:

@@ -62,12 +62,16 @@ class Video:
             self._container = av.open(f"file:{path}", options={"protocol_whitelist": "file"})
         except (av.FFmpegError, OSError) as error:
             is_damaged = isinstance(error, av.InvalidDataError)
-            hint = " If its recording was cut off, it lacks its index, and needs a repair tool." * is_damaged
+            hint = (
+                " If its recording was cut off, it lacks its index, and needs a repair tool."
+                if is_damaged
+                else ""
+            )
             raise UserError(f"Cannot read the video {path}: {first_line(error)}.{hint}") from None
         stream = self._container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             self._container.close()
-            raise UserError(f"Cannot read the video {path}: it has no pictures in a known format.")
+            raise UserError(f"Cannot read the video {path}: it has no images in a known format.")
         self._stream = stream
         rate = stream.average_rate or stream.guessed_rate or _DEFAULT_RATE
         self.rate = Fraction(rate.numerator, rate.denominator)
@@ -85,7 +89,7 @@ class Video:
 
     @property
     def _own_seconds(self) -> float:
-        """Of the pictures alone: the sound may last longer."""
+        """Of the images alone: the sound may last longer."""
         if self._stream.duration and self._stream.time_base:
             return float(self._stream.duration * self._stream.time_base)
         with suppress(KeyError, ValueError):  # Matroska's way, which counts from zero
@@ -148,7 +152,7 @@ def at_rate(frames: Iterable[Frame], per_second: float | None) -> Iterator[Frame
 
 
 class VideoWriter:
-    """H.264, in which each picture shows from its own time until the next one's."""
+    """H.264, in which each image shows from its own time until the next one's."""
 
     def __init__(self, container: av.container.OutputContainer, rate: Fraction) -> None:
         self._container = container

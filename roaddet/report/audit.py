@@ -20,12 +20,12 @@ from roaddet.report.drawing import colour_of, draw_boxes
 from roaddet.report.pages import as_image_source, as_jpeg_source, write_page
 
 _SIDE = 288
-_CARDS, _SUSPECT_CARDS, _CLASSES_PICTURED, _EXAMPLES = 8, 24, 12, 4
+_CARDS, _SUSPECT_CARDS, _CLASSES_SHOWN, _EXAMPLES = 8, 24, 12, 4
 
 
 @dataclass(frozen=True)
 class Card:
-    pictures: list[str]  # each for an <img> tag's `src`
+    images: list[str]  # each for an <img> tag's `src`
     caption: str
 
 
@@ -43,15 +43,15 @@ def write_audit_page(
         return LabelledBoxes(boxes, labels, (*record.classes, caption))
 
     def pair(first: str, second: str, caption: str) -> Card:
-        return Card(_pictures((by_name[name], by_name[name], None) for name in (first, second)), caption)
+        return Card(_images((by_name[name], by_name[name], None) for name in (first, second)), caption)
 
     def with_mark(record: Record, box: Sequence[float], mark: str, caption: str) -> Card:
-        return Card(_pictures([(record, marked(record, box, mark), None)]), f"{record.name}: {caption}")
+        return Card(_images([(record, marked(record, box, mark), None)]), f"{record.name}: {caption}")
 
     def before_and_after(poor: Findings) -> Card:
         record, outcome = by_name[poor["image"]], "restored" if poor["action"] == "restore" else "still poor"
-        pictures = _pictures([(record, None, None), (record, None, restorations[record.name])])
-        return Card(pictures, f"{record.name}: {' and '.join(poor['faults'])}; {outcome}")
+        images = _images([(record, None, None), (record, None, restorations[record.name])])
+        return Card(images, f"{record.name}: {' and '.join(poor['faults'])}; {outcome}")
 
     bad = [change for change in dataset.load_report.changes if change.box and change.image]
     galleries = {
@@ -74,7 +74,7 @@ def write_audit_page(
             for each in (findings["suspect_labels"] or [])[:_SUSPECT_CARDS]
         ],
     }
-    commonest = [name for name, _ in dataset.box_counts().most_common(_CLASSES_PICTURED)]
+    commonest = [name for name, _ in dataset.box_counts().most_common(_CLASSES_SHOWN)]
     write_page(
         path,
         "audit.html",
@@ -98,13 +98,13 @@ def _doubt(suspect: Findings) -> str:
 def _examples(dataset: Dataset, name: str) -> list[Card]:
     records = [record for record in dataset.records if record.path and name in record.names]
     chosen = records[:: max(1, len(records) // _EXAMPLES)][:_EXAMPLES]
-    return [Card(_pictures([(record, record, None)]), record.name) for record in chosen]
+    return [Card(_images([(record, record, None)]), record.name) for record in chosen]
 
 
-def _pictures(views: Iterable[tuple[Record, LabelledBoxes | None, Restoration | None]]) -> list[str]:
+def _images(views: Iterable[tuple[Record, LabelledBoxes | None, Restoration | None]]) -> list[str]:
     sources = []
     for record, labelled, restoration in views:
-        with suppress(UserError):  # an unreadable picture is listed as such
+        with suppress(UserError):  # an unreadable image is listed as such
             if record.path:
                 pixels = read_image(record.path, least_scale=2 * _SIDE / max(record.width, record.height))
                 pixels = rescale(restoration(pixels) if restoration else pixels, _SIDE / max(pixels.shape))[0]
@@ -127,7 +127,7 @@ def _shapes_plot(dataset: Dataset, names: Sequence[str]) -> Figure:
             size_axes,
             100 * np.sqrt(shares.prod(axis=1)),
             np.geomspace(0.5, 100, 40),
-            "Size, in % of the picture",
+            "Size, in % of the image",
         ),
         (shape_axes, shares[:, 0] / shares[:, 1], np.geomspace(1 / 50, 50, 40), "Width / height"),
     ):

@@ -208,7 +208,9 @@ def test_each_request_gets_a_new_redirect(server, monkeypatch, pauses):
 @pytest.mark.parametrize(("status", "tries"), [(404, 1), (403, 6), (429, 6), (500, 6), (202, 1)])
 def test_a_lasting_refusal_ends_with_another_way(server, pauses, status, tries):
     server.fault = lambda *_: status
-    with pytest.raises(roaddet.UserError, match=rf"(?s)files/1: .*{status}.*archive=FILE"):
+    with pytest.raises(
+        roaddet.UserError, match=rf"(?s)files/1: .*{status}[^\n]*\nA copy that .*archive=FILE"
+    ):
         roaddet.download()
     assert len(pauses) + 1 == tries
     assert files_in("datasets") == {}
@@ -320,7 +322,7 @@ def test_the_proxy_variables_are_heeded(server, monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}/files/1"
         monkeypatch.setenv("http_proxy", server.url.removesuffix("/files/1"))
-        with pytest.raises(roaddet.UserError, match="refused"):
+        with pytest.raises(roaddet.UserError, match=r"refused.*\nBehind a proxy, set https_proxy"):
             roaddet.download(archive=url, countries="Czech")
         monkeypatch.setenv("no_proxy", "")
         assert roaddet.download(archive=url, countries="Czech").added == ["Czech"]

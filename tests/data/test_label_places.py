@@ -9,6 +9,7 @@ from PIL import Image
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import common_folder
+from roaddet.data.images.media import find_media
 from roaddet.data.reading import read_dataset
 from tests.helpers import objects_of, voc_xml, write, write_image
 
@@ -69,6 +70,7 @@ def test_a_dark_png_with_labels_of_its_own_is_no_mask(tmp_path):
     for stem in ("a", "a_night"):
         write(tmp_path / f"{stem}.txt", ROW)
     assert contents(tmp_path) == {"a": [("0", BOX)], "a_night": [("0", BOX)]}
+    assert find_media((tmp_path,)).images == ["a.jpg", "a_night.png"]
 
 
 def test_folders_on_two_drives_have_none_in_common():

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from roaddet.core.boxes import sides
-from roaddet.core.challenge import country_of
+from roaddet.core.challenge import country_or_other
+from roaddet.core.console import counted, log
 from roaddet.core.labelled import Record
 from roaddet.data.audit.inspection import Inspection, boxes_in_one_place
 from roaddet.data.dataset import Dataset
@@ -30,15 +31,15 @@ def describe(dataset: Dataset) -> Findings:
 
     by_country = defaultdict(list)
     for record in records:
-        by_country[country_of(record.name) or "other"].append(record)
+        by_country[country_or_other(record.name)].append(record)
     return {
         "images": len(records),
         "undamaged_images": sum(not len(record) for record in records),
         "boxes": counts.total(),
         "classes": {name: of_class(label, name) for label, name in enumerate(dataset.classes)},
         "countries": {
-            country: {"images": len(part), "boxes": dict(dataset.with_records(part).box_counts())}
-            for country, part in sorted(by_country.items())
+            country: {"images": len(own), "boxes": dict(dataset.with_records(own).box_counts())}
+            for country, own in sorted(by_country.items())
         },
         "image_sizes": dict(Counter(f"{record.width} x {record.height}" for record in records).most_common()),
         "left_out_labels": dict(dataset.left_out_labels),
@@ -54,10 +55,10 @@ def describe(dataset: Dataset) -> Findings:
     }
 
 
-def describe_pictures(
-    inspection: Inspection, verdicts: Sequence[quality.Verdict], parts: Mapping[Record, frozenset[str]]
+def describe_images(
+    inspection: Inspection, verdicts: Sequence[quality.Verdict], splits: Mapping[Record, frozenset[str]]
 ) -> Findings:
-    """`parts` says which records are for training, validation or testing."""
+    """Return the near-duplicates, the leaks between `splits` and the images of poor quality."""
     records, members = inspection.records, defaultdict(list)
     for index, group in enumerate(duplicates.duplicate_groups(records, inspection.fingerprints).tolist()):
         members[group].append(index)
@@ -65,21 +66,21 @@ def describe_pictures(
 
     leaks = []
     for group in members.values():
-        if trained := [index for index in group if "train" in parts[records[index]]]:
+        if trained := [index for index in group if "train" in splits[records[index]]]:
             trained_prints = inspection.fingerprints[trained]
-            for index in (index for index in group if parts[records[index]] - {"train"}):
+            for index in (index for index in group if splits[records[index]] - {"train"}):
                 likeness = duplicates.likeness(inspection.fingerprints[[index]], trained_prints)[0]
-                twin = records[trained[likeness.argmax()]]
+                nearest = records[trained[likeness.argmax()]]
                 leaks.append(
                     {
                         "image": records[index].name,
-                        "train": twin.name,
+                        "train": nearest.name,
                         "likeness": round(float(likeness.max()), 3),
                     }
                 )
     return {
         "near_duplicates": [[records[index].name for index in group] for group in groups],
-        "parts": dict(Counter(part for names in parts.values() for part in sorted(names))),
+        "parts": dict(Counter(split for names in splits.values() for split in sorted(names))),
         "leaks": sorted(leaks, key=lambda leak: leak["likeness"], reverse=True),
         "quality": {
             "median": asdict(quality.typical(inspection.qualities)),
@@ -91,3 +92,26 @@ def describe_pictures(
             ],
         },
     }
+
+
+def log_summary(dataset: Dataset, findings: Findings) -> None:
+    log(f"Audited {dataset.summary()}")
+    for name, split in findings["splits"].items():
+        classes = ", ".join(f"{label} {count:,}" for label, count in split["classes"].items())
+        images = f"{counted(split['images'], 'image')}, {split['undamaged_share']:.0%} without damage"
+        log(f"  {name}: {images} ({classes or 'no class'})")
+    for warning in findings["split_warnings"]:
+        log(warning["message"])
+    counts = {
+        "Unreadable files": findings["unreadable"],
+        "Duplicate boxes": findings["duplicate_boxes"],
+        "Groups of near-duplicate images": findings["near_duplicates"],
+        "Validation or test images with a near-duplicate in training": findings["leaks"],
+        "Blurred, flat or noisy images": findings["quality"]["poor"],
+        "Labels that the model doubts": findings["suspect_labels"],
+    }
+    for title, cases in counts.items():
+        if cases:
+            log(f"{title}: {len(cases):,}")
+    for message in findings["unreadable"][:3]:
+        log(f"  {message}")

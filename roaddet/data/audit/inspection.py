@@ -1,4 +1,4 @@
-"""One pass over a data set's pictures, and what it shows: duplicates, leaks and poor quality."""
+"""One pass over a data set's images, and what it shows: duplicates, leaks and poor quality."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _SAME_PLACE_IOU = 0.9
 
 @dataclass(frozen=True)
 class Inspection:
-    """Of the readable pictures, in one order."""
+    """Of the readable images, in one order."""
 
     records: list[Record]
     fingerprints: np.ndarray
@@ -25,7 +25,7 @@ class Inspection:
 
 
 def inspect(records: Sequence[Record], on_image: Callable[[], None]) -> Inspection:
-    def look_at(record: Record) -> tuple[Record, np.ndarray, quality.Quality] | str:
+    def measure(record: Record) -> tuple[Record, np.ndarray, quality.Quality] | str:
         try:
             pixels = quality.read_for_measuring(record)
         except UserError as error:
@@ -33,7 +33,7 @@ def inspect(records: Sequence[Record], on_image: Callable[[], None]) -> Inspecti
         return record, duplicates.fingerprint(pixels), quality.measure(pixels)
 
     seen, unreadable = [], []
-    for result in map_ahead(look_at, records):
+    for result in map_ahead(measure, records):
         if isinstance(result, str):
             unreadable.append(result)
         else:

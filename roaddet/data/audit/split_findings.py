@@ -25,36 +25,38 @@ _NAMES_SHOWN = 8
 def compare_splits(dataset: Dataset, splits: Mapping[Record, Splits], enough_boxes: int) -> Findings:
     """Describe each split, and warn of what would spoil scores. A class needs `enough_boxes` to be scored."""
     used_in = {record: main_split(own) or TRAIN for record, own in splits.items()}
-    parts = {
+    subsets = {
         name: dataset.with_records([r for r in dataset.records if used_in[r] == name]) for name in SPLITS
     }
-    parts = {name: part for name, part in parts.items() if part.records}
+    subsets = {name: subset for name, subset in subsets.items() if subset.records}
     return {
-        "splits": {name: _describe(part) for name, part in parts.items()} if any(splits.values()) else {},
+        "splits": {name: _describe(subset) for name, subset in subsets.items()}
+        if any(splits.values())
+        else {},
         "split_warnings": [
             {"kind": kind, "split": split, "message": message}
-            for kind, split, message in _warnings(parts, enough_boxes, any(splits.values()))
+            for kind, split, message in _warnings(subsets, enough_boxes, any(splits.values()))
         ],
     }
 
 
-def _describe(part: Dataset) -> Findings:
-    counts, undamaged = part.box_counts(), sum(not len(record) for record in part.records)
+def _describe(subset: Dataset) -> Findings:
+    counts, undamaged = subset.box_counts(), sum(not len(record) for record in subset.records)
     return {
-        "images": len(part.records),
+        "images": len(subset.records),
         "undamaged_images": undamaged,
-        "undamaged_share": undamaged / len(part.records),
+        "undamaged_share": undamaged / len(subset.records),
         "boxes": counts.total(),
-        "classes": {name: counts[name] for name in part.classes},
+        "classes": {name: counts[name] for name in subset.classes},
     }
 
 
 def _warnings(
-    parts: Mapping[str, Dataset], enough_boxes: int, is_split: bool
+    subsets: Mapping[str, Dataset], enough_boxes: int, is_split: bool
 ) -> Iterator[tuple[str, str | None, str]]:
-    labelled = {name: part for name, part in parts.items() if part.box_counts()}
-    for name in (name for name in parts if name not in labelled):
-        images, where = counted(len(parts[name].records), "image"), name if is_split else "The data set"
+    labelled = {name: subset for name, subset in subsets.items() if subset.box_counts()}
+    for name in (name for name in subsets if name not in labelled):
+        images, where = counted(len(subsets[name].records), "image"), name if is_split else "The data set"
         yield (
             "unlabelled",
             name if is_split else None,
@@ -78,9 +80,9 @@ def _warnings(
 def _differences(train: Dataset, other: Dataset, enough_boxes: int) -> Iterator[str]:
     if unseen := [name for name in other.box_counts() if name not in train.box_counts()]:
         yield f"train has no box of {_listed(unseen)}"
-    damaged = [[record for record in part.records if len(record)] for part in (train, other)]
+    damaged = [[record for record in subset.records if len(record)] for subset in (train, other)]
     for trait in (_lack_of_damage, _size, _country):
-        usual, own = (Counter(map(trait, part.records)) for part in (train, other))
+        usual, own = (Counter(map(trait, subset.records)) for subset in (train, other))
         yield from islice(_unlike_shares(usual, own, "images", len(train.records), len(other.records)), 1)
     # An image's boxes are not independent draws, so each class counts once an image.
     usual, own = (Counter(f"have {name}" for r in records for name in set(r.names)) for records in damaged)
@@ -94,7 +96,7 @@ def _differences(train: Dataset, other: Dataset, enough_boxes: int) -> Iterator[
         min(map(len, sizes)) >= enough_boxes
         and max(in_train / in_other, in_other / in_train) >= _NOTABLE_SIZE_RATIO
     ):
-        yield f"its median box spans {in_other:.0%} of the picture, against {in_train:.0%}"
+        yield f"its median box spans {in_other:.0%} of the image, against {in_train:.0%}"
 
 
 def _lack_of_damage(record: Record) -> str:

@@ -15,7 +15,7 @@ from roaddet.data.download.fetching import require_room
 SUFFIXES = (".zip", ".tar.gz", ".tgz", ".tar")
 _DEEPEST_ARCHIVE = 3
 _MOST_FILES = 2_000_000
-# Pictures hardly compress, so an archive of them that grows by this much is something else.
+# Images hardly compress, so an archive of them that grows by this much is something else.
 _LARGEST_GROWTH, _HARMLESS_BYTES = 100, 2**26
 
 

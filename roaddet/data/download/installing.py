@@ -12,18 +12,39 @@ from zipfile import ZipInfo
 
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
+from roaddet.core.files import writing_to
 from roaddet.core.progress import ProgressBar
 from roaddet.data.download import figshare
 from roaddet.data.download.archives import SUFFIXES, BrokenArchive, Unpacker
 from roaddet.data.download.fetching import Transfer, discard, require_room, size_text
-from roaddet.data.download.remote_file import DownloadFailed, RemoteFile
+from roaddet.data.download.remote_file import ConnectionFailed, DownloadFailed, RemoteFile
 from roaddet.data.presets import COUNTRIES, Preset
 
 _SCRATCH = ".unpacking-"
 _MAKE_ROOM = "Make room, choose fewer countries="
 
 
-class Installer:
+def install(
+    preset: Preset, countries: Sequence[str], home: Path, archives: Sequence[Path | str]
+) -> list[str]:
+    """Add `countries` from files or addresses to the data set in `home`, and return the new folders."""
+    try:
+        with writing_to(home), _Installer(preset, countries, home) as installer:
+            for archive in archives:
+                if isinstance(archive, Path):
+                    installer.add_file(archive)
+                else:
+                    installer.add_url(archive)
+    except DownloadFailed as error:
+        proxy = "Behind a proxy, set https_proxy. " if isinstance(error, ConnectionFailed) else ""
+        raise UserError(
+            f"{error}\n{proxy}A copy that you fetch yourself, such as from {figshare.PAGE}, is passed as "
+            "archive=FILE."
+        ) from None
+    return installer.added
+
+
+class _Installer:
     """Adds `countries` to the data set in `home`, whose lock the caller holds.
 
     Each country's folder appears whole or not at all. One that is there already stays as it is.
@@ -151,6 +172,22 @@ def _fetch(transfer: Transfer) -> None:
 
 
 def _room_for(zips: Collection[ZipInfo]) -> int:
-    """Pictures unpack to about the size of their zip, and one zip at a time lies beside them."""
+    """Images unpack to about the size of their zip, and one zip at a time lies beside them."""
     sizes = [member.file_size for member in zips]
     return sum(sizes) + max(sizes)
+
+
+def published_archives(
+    preset: Preset, countries: Sequence[str], home: Path, root: Path, mirror: str | None
+) -> list[str]:
+    """Return the addresses of what `home` still lacks."""
+    if mirror:
+        archives = preset.archives_of(countries)
+        return [
+            f"{mirror.rstrip('/')}/{name}" for name in archives if not preset.has_all(archives[name], home)
+        ]
+    if set(countries) <= set(preset.countries_in(home)):
+        return []
+    if not preset.in_figshare:
+        raise UserError(preset.how_to_get_the_rest(root))
+    return [figshare.URL]

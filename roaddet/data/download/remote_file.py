@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from http import HTTPStatus
 from http.client import HTTPException, HTTPResponse, InvalidURL
-from urllib.error import HTTPError
+from urllib.error import HTTPError, URLError
 
 from roaddet.core.console import log
 from roaddet.core.errors import UserError, first_line
@@ -27,8 +27,12 @@ class DownloadFailed(UserError):
         super().__init__(f"Cannot download {url}: {reason}.")
 
 
+class ConnectionFailed(DownloadFailed):
+    """The server was not reached."""
+
+
 @dataclass(frozen=True)
-class _Answer:
+class _Headers:
     """What a response's headers say."""
 
     is_range: bool
@@ -80,27 +84,27 @@ class RemoteFile(io.RawIOBase):
         self._position += len(content)
         return content
 
-    def _probe(self) -> _Answer:
+    def _probe(self) -> _Headers:
         """Ask for one byte. HEAD would not do, since an address is signed for one method."""
         pauses = iter(_PAUSES_SECONDS)
         while True:
             try:
                 with self._request(0, 1) as response:
-                    answer = self._answer_of(response)
+                    headers = self._headers_of(response)
                     if response.headers.get_content_type() == "text/html" and response.read(1) in b"< \r\n":
                         raise DownloadFailed(self.url, "it answers with a web page, not with an archive")
-                    return answer
+                    return headers
             except _FAILURES as error:
                 self._pause_or_give_up(error, pauses)
 
     def _chunks_of_one_response(self, start: int, end: int | None) -> Iterator[bytes]:
         with self._request(start, end) as response:
-            answer = self._answer_of(response)
-            if (answer.file_size, answer.etag) != (self.size, self._first.etag):
+            headers = self._headers_of(response)
+            if (headers.file_size, headers.etag) != (self.size, self._first.etag):
                 raise DownloadFailed(self.url, "it changed on the server just now")
-            if answer.start > start:
+            if headers.start > start:
                 raise DownloadFailed(self.url, "the server sends other bytes than were asked for")
-            position = answer.start  # 0 if the server ignores the range
+            position = headers.start  # 0 if the server ignores the range
             while position != end and (
                 chunk := response.read1(_CHUNK if end is None else min(_CHUNK, end - position))
             ):
@@ -116,13 +120,13 @@ class RemoteFile(io.RawIOBase):
         request = urllib.request.Request(self.url, headers=headers)
         return urllib.request.build_opener().open(request, timeout=_TIMEOUT_SECONDS)
 
-    def _answer_of(self, response: HTTPResponse) -> _Answer:
+    def _headers_of(self, response: HTTPResponse) -> _Headers:
         headers = response.headers
         version = headers["ETag"], headers["Last-Modified"]
         if response.status == HTTPStatus.OK:
-            return _Answer(False, 0, response.length, *version)
-        if part := re.fullmatch(r"bytes (\d+)-\d+/(\d+)", headers["Content-Range"] or ""):
-            return _Answer(True, int(part[1]), int(part[2]), *version)
+            return _Headers(False, 0, response.length, *version)
+        if span := re.fullmatch(r"bytes (\d+)-\d+/(\d+)", headers["Content-Range"] or ""):
+            return _Headers(True, int(span[1]), int(span[2]), *version)
         raise DownloadFailed(self.url, f"it answers with status {response.status}, not with the file")
 
     def _pause_or_give_up(self, error: Exception, pauses: Iterator[int]) -> None:
@@ -133,7 +137,10 @@ class RemoteFile(io.RawIOBase):
             asked = error.headers.get("Retry-After", "")
             error.close()
         if not may_pass or (seconds := next(pauses, None)) is None:
-            raise DownloadFailed(self.url, reason) from None
+            # urllib wraps only the errors of connecting in a plain URLError.
+            raise (ConnectionFailed if type(error) is URLError else DownloadFailed)(
+                self.url, reason
+            ) from None
         if asked.isdecimal():
             seconds = min(max(seconds, int(asked)), _LONGEST_PAUSE_SECONDS)
         log(f"Trying again in {seconds} s: {reason}.")

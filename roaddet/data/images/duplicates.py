@@ -1,4 +1,4 @@
-"""Pictures that show nearly the same view: copies, re-encodings, mirror images, frames at a standstill."""
+"""Images that show nearly the same view: copies, re-encodings, mirror images, frames at a standstill."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from roaddet.core.labelled import Record
 from roaddet.data.images.patches import CROP_MARK
 from roaddet.formats.images import read_image
 
-# The correlation of two fingerprints from which their pictures count as near-duplicates.
+# The correlation of two fingerprints from which their images count as near-duplicates.
 NEAR = 0.7
 _SIDE = 24
 _ROWS_AT_ONCE = 512
@@ -22,7 +22,7 @@ _OFFSPRING = re.compile(rf"(.+?)(\.rf\.[0-9a-f]{{32}}|{CROP_MARK}\d+$)")
 
 
 def fingerprint(pixels: np.ndarray) -> np.ndarray:
-    """A tiny grey picture of unit length, without the broad shading that all road pictures share."""
+    """A tiny grey image of unit length, without the broad shading that all road images share."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
     tiny = cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     detail = tiny - cv2.GaussianBlur(tiny, (0, 0), 1.5, borderType=cv2.BORDER_REPLICATE)

@@ -1,4 +1,4 @@
-"""The pictures and videos that a `source` names: files, folder trees, glob patterns and lists."""
+"""The images and videos that a `source` names: files, folder trees, glob patterns and lists."""
 
 import glob
 import os
@@ -75,13 +75,15 @@ def _sorted_out(root: Path, files: Iterable[Path], source: Path) -> Media:
     images: dict[str, None] = {}
     videos: dict[str, None] = {}
     skipped: Counter[str] = Counter()
+    other_stems = set()
     for path in files:
         name = path.relative_to(root)
         if not is_image(path) and not is_video(path):
             skipped[path.suffix.lower() or "no extension"] += 1
+            other_stems.add(path.stem)
         else:
             (images if is_image(path) else videos)[name.as_posix()] = None
-    if source.is_dir() and (masks := find_masks([root / name for name in images])):
+    if source.is_dir() and (masks := find_masks([root / name for name in images], other_stems)):
         log(f"Masks beside the photographs are left out: {len(masks):,} ({masks[0].path.name})")
         for mask in masks:
             del images[mask.path.relative_to(root).as_posix()]

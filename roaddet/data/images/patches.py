@@ -15,7 +15,7 @@ UNDAMAGED = "undamaged"
 CROP_MARK = "__crop"
 
 _MARGIN = 1.2
-_LEAST_SIDE = 1 / 8  # of the picture's shorter one
+_LEAST_SIDE = 1 / 8  # of the image's shorter one
 _TRIES_FOR_BARE_ROAD = 20
 
 

@@ -1,4 +1,4 @@
-"""The pictures behind records: read once before training, measured, and kept while memory allows."""
+"""The images behind records: read once before training, measured, and kept while memory allows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -21,7 +21,7 @@ _ROUNDING_PIXELS = 2
 
 
 class PixelStore:
-    """Pictures no larger than training can use: `zoom` times the size that fits the model's input."""
+    """Images no larger than training can use: `zoom` times the size that fits the model's input."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class PixelStore:
         self._slots = np.zeros(1, np.int64)  # where each begins, and the last ends
 
     def __getitem__(self, index: int) -> np.ndarray:
-        """The picture of `records[index]`. Do not write to it."""
+        """The image of `records[index]`. Do not write to it."""
         if index < len(self._slots) - 1:
             shape, slot = self._slot(index)
             if shape.all():
@@ -46,10 +46,10 @@ class PixelStore:
         return self._decode(index)
 
     def open_cache(self, limit: float, allocate: Callable[[int], Any] = bytearray) -> int:
-        """Set aside up to `limit` bytes for the first pictures, and return how many they will hold.
+        """Set aside up to `limit` bytes for the first images, and return how many they will hold.
 
         `allocate` gives so many zero bytes, as anything that NumPy can view. Processes that share them see
-        each other's pictures.
+        each other's images.
         """
         ends = np.cumsum([self._most_bytes(record) for record in self.records])
         count = int(ends.searchsorted(limit, "right"))
@@ -59,7 +59,7 @@ class PixelStore:
         return count
 
     def read(self, indices: Sequence[int], on_image: Callable[[], None] = lambda: None) -> list[np.ndarray]:
-        """Decode pictures into the cache. Returns each one's RGB mean and mean square, (2, 3)."""
+        """Decode images into the cache. Returns each one's RGB mean and mean square, (2, 3)."""
         moments = []
         for each in map_ahead(self._read_one, indices):
             moments.append(each)
@@ -76,7 +76,7 @@ class PixelStore:
         return np.stack([mean, std**2 + mean**2])
 
     def _slot(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        """Views of a picture's shape, which is zero until it is read, and of its bytes."""
+        """Views of an image's shape, which is zero until it is read, and of its bytes."""
         cache = np.asarray(self._cache)
         shape = cache[_SHAPE_BYTES * index : _SHAPE_BYTES * (index + 1)].view(np.int32)
         return shape, cache[self._slots[index] : self._slots[index + 1]]
@@ -105,6 +105,6 @@ class PixelStore:
 
 
 def mean_and_std(moments: Sequence[np.ndarray]) -> np.ndarray:
-    """(2, 3), over all the pictures that `PixelStore.read` gave these moments for."""
+    """(2, 3), over all the images that `PixelStore.read` gave these moments for."""
     mean, mean_square = np.mean(moments, axis=0)
     return np.stack([mean, np.sqrt((mean_square - mean**2).clip(min=_SMALLEST_STD**2))]).round(4)

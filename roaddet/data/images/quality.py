@@ -1,6 +1,6 @@
-"""Blur, contrast and noise: measuring them, and restoring or dropping a poor picture.
+"""Blur, contrast and noise: measuring them, and restoring or dropping a poor image.
 
-Sharpness varies more between cameras than a blurred picture differs from its neighbours, so each picture
+Sharpness varies more between cameras than a blurred image differs from its neighbours, so each image
 is held against the median of its own data set.
 """
 
@@ -19,13 +19,13 @@ from roaddet.core.labelled import Record
 from roaddet.core.resizing import rescale
 from roaddet.formats.images import read_image
 
-# Pictures are measured at no more than this longer side, which is about what a detector sees of them.
+# Images are measured at no more than this longer side, which is about what a detector sees of them.
 MEASURED_SIDE = 512
 # In cycles a pixel. Blur empties the fine band first, and the corners of the spectrum hold mostly noise.
 _COARSE_BAND, _FINE_BAND, _NOISE_BAND = (0.03, 0.07), (0.12, 0.18), (0.45, 0.71)
 
 _LEAST_SHARPNESS, _LEAST_CONTRAST, _LEAST_SIGNAL_TO_NOISE = 0.15, 0.35, 0.5  # as shares of the median
-# Gravel is as grainy as noise, so a picture must also have this many times the usual grain.
+# Gravel is as grainy as noise, so an image must also have this many times the usual grain.
 _MOST_NOISE = 2.5
 _WIENER_NOISE_SHARE = 0.01
 _CLAHE_CLIP_LIMIT = 4.0
@@ -42,7 +42,7 @@ class Quality:
 
 @dataclass(frozen=True)
 class Restoration:
-    blur: float = 0.0  # the sigma of a Gaussian to undo, as a share of the picture's longer side
+    blur: float = 0.0  # the sigma of a Gaussian to undo, as a share of the image's longer side
     equalise: bool = False
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
@@ -91,7 +91,7 @@ def typical(qualities: Sequence[Quality]) -> Quality:
 
 
 def faults_of(quality: Quality, usual: Quality) -> tuple[str, ...]:
-    # A dark picture has a high Michelson ratio and a washed-out one a fair deviation, so either counts.
+    # A dark image has a high Michelson ratio and a washed-out one a fair deviation, so either counts.
     is_flat = any(
         own < _LEAST_CONTRAST * median
         for own, median in ((quality.contrast, usual.contrast), (quality.deviation, usual.deviation))
@@ -106,7 +106,7 @@ def faults_of(quality: Quality, usual: Quality) -> tuple[str, ...]:
 
 
 def judge(record: Record, quality: Quality, usual: Quality) -> Verdict:
-    """Keep a good picture. Restore a poor one, measure it again, and drop it if it is still poor."""
+    """Keep a good image. Restore a poor one, measure it again, and drop it if it is still poor."""
     faults = faults_of(quality, usual)
     if not faults:
         return Verdict("keep")
@@ -118,13 +118,13 @@ def judge(record: Record, quality: Quality, usual: Quality) -> Verdict:
 
 
 def estimated_blur(quality: Quality, usual: Quality) -> float:
-    """The sigma, in pixels, of the Gaussian that takes the usual sharpness down to this picture's."""
+    """The sigma, in pixels, of the Gaussian that takes the usual sharpness down to this image's."""
     loss = math.log(usual.sharpness / max(quality.sharpness, usual.sharpness * 1e-4))
     return math.sqrt(max(loss, 0) / (np.mean(_FINE_BAND) ** 2 - np.mean(_COARSE_BAND) ** 2)) / (2 * math.pi)
 
 
 def _wiener(grey: np.ndarray, sigma: float) -> np.ndarray:
-    """In the cosine transform, which mirrors the picture at its edges and so does not ring there."""
+    """In the cosine transform, which mirrors the image at its edges and so does not ring there."""
     rows, columns = (np.arange(side, dtype=np.float32) / (2 * side) for side in grey.shape)
     blur = np.exp(-2 * (np.pi * sigma) ** 2 * (rows[:, None] ** 2 + columns**2))
     gain = blur * (1 + _WIENER_NOISE_SHARE) / (blur**2 + _WIENER_NOISE_SHARE)

@@ -1,10 +1,10 @@
-"""Seeded parts of a data set."""
+"""Seeded splits of a data set."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from roaddet.core.challenge import country_of
+from roaddet.core.challenge import country_of, country_or_other
 from roaddet.core.errors import UserError, did_you_mean
 from roaddet.data.dataset import Dataset
 
@@ -13,19 +13,19 @@ TrainAndVal = tuple[Dataset, Dataset]
 
 def split(dataset: Dataset, val_fraction: float, seed: int, groups: np.ndarray | None = None) -> TrainAndVal:
     """Each part gets its share of every class and country. Records of one group stay together."""
-    return _parted(dataset, _deal(dataset, [1 - val_fraction, val_fraction], seed, groups) == 1)
+    return _divided(dataset, _deal(dataset, [1 - val_fraction, val_fraction], seed, groups) == 1)
 
 
 def fold(
     dataset: Dataset, number: int, count: int, seed: int, groups: np.ndarray | None = None
 ) -> TrainAndVal:
     """Like `split`. Over the numbers from 0 to `count` - 1, each record is held out once."""
-    return _parted(dataset, _deal(dataset, [1 / count] * count, seed, groups) == number)
+    return _divided(dataset, _deal(dataset, [1 / count] * count, seed, groups) == number)
 
 
 def leave_out_country(dataset: Dataset, country: str) -> TrainAndVal:
     """`China` stands for both of its cameras."""
-    countries = [country_of(record.name) or "other" for record in dataset.records]
+    countries = [country_or_other(record.name) for record in dataset.records]
     held_out = np.array([country.lower() in (name.lower(), name.lower().split("_")[0]) for name in countries])
     if not held_out.any() or held_out.all():
         known = sorted(set(countries))
@@ -33,7 +33,7 @@ def leave_out_country(dataset: Dataset, country: str) -> TrainAndVal:
             f"data.val_country={country} must leave images on both sides. By their RDD file names, those of "
             f"{dataset.source} are from {', '.join(known)}.{did_you_mean(country, set(known) - {country})}"
         )
-    return _parted(dataset, held_out)
+    return _divided(dataset, held_out)
 
 
 def damaged_group_count(dataset: Dataset, groups: np.ndarray) -> int:
@@ -43,12 +43,12 @@ def damaged_group_count(dataset: Dataset, groups: np.ndarray) -> int:
 def subsample(dataset: Dataset, fraction: float, seed: int) -> Dataset:
     """A random share. For one seed, each share holds all smaller ones."""
     ranks = np.random.default_rng(seed).permutation(len(dataset.records))
-    return _part(dataset, ranks < max(1, round(len(ranks) * fraction)))
+    return _subset(dataset, ranks < max(1, round(len(ranks) * fraction)))
 
 
 def without_images_of(dataset: Dataset, other: Dataset) -> Dataset:
     taken = {record.path.resolve() for record in other.records if record.path}
-    return _part(dataset, np.array([not r.path or r.path.resolve() not in taken for r in dataset.records]))
+    return _subset(dataset, np.array([not r.path or r.path.resolve() not in taken for r in dataset.records]))
 
 
 def _deal(dataset: Dataset, shares: Sequence[float], seed: int, groups: np.ndarray | None) -> np.ndarray:
@@ -56,7 +56,7 @@ def _deal(dataset: Dataset, shares: Sequence[float], seed: int, groups: np.ndarr
     groups = np.arange(len(dataset.records)) if groups is None else groups
     if damaged_group_count(dataset, groups) < len(shares):
         raise UserError(
-            f"{dataset.source} has too few images with boxes for {len(shares)} parts. Give data.val."
+            f"{dataset.source} has too few images with boxes for {len(shares)} splits. Give data.val."
         )
     contents = np.zeros((groups.max() + 1, len((features := _features(dataset)).T)))
     np.add.at(contents, groups, features)
@@ -64,21 +64,21 @@ def _deal(dataset: Dataset, shares: Sequence[float], seed: int, groups: np.ndarr
     weights = contents / totals**2
     sizes, room = np.bincount(groups), np.multiply(shares, len(groups)).round()
     order = np.random.default_rng(seed).permutation(len(contents))
-    # Large groups and rare classes go first, while every part has room and the rest can even things out.
+    # Large groups and rare classes go first, while every split has room and the rest can even things out.
     rarest = np.where(contents > 0, totals, np.inf).min(axis=1)
     order = order[np.lexsort([rarest[order], -np.log2(sizes.clip(min=4)).astype(int)[order]])]
 
-    dealt, part_of = np.zeros((len(shares), len(totals))), np.zeros(len(contents), int)
+    dealt, split_of = np.zeros((len(shares), len(totals))), np.zeros(len(contents), int)
     for group in order:
         fullness = (dealt + contents[group] / 2) @ weights[group] / shares
-        part_of[group] = part = np.lexsort([fullness, (sizes[group] - room).clip(min=0)])[0]
-        dealt[part] += contents[group]
-        room[part] -= sizes[group]
+        split_of[group] = number = np.lexsort([fullness, (sizes[group] - room).clip(min=0)])[0]
+        dealt[number] += contents[group]
+        room[number] -= sizes[group]
     damaged = [group for group in order if contents[group, : len(dataset.classes)].any()]
-    for part in set(range(len(shares))).difference(part_of[damaged]):
-        richest = np.bincount(part_of[damaged]).argmax()
-        part_of[next(group for group in damaged[::-1] if part_of[group] == richest)] = part
-    return part_of[groups]
+    for number in set(range(len(shares))).difference(split_of[damaged]):
+        richest = np.bincount(split_of[damaged]).argmax()
+        split_of[next(group for group in damaged[::-1] if split_of[group] == richest)] = number
+    return split_of[groups]
 
 
 def _features(dataset: Dataset) -> np.ndarray:
@@ -90,9 +90,9 @@ def _features(dataset: Dataset) -> np.ndarray:
     return np.column_stack([boxes, ~boxes.any(axis=1), countries[:, None] == np.unique(countries)])
 
 
-def _parted(dataset: Dataset, held_out: np.ndarray) -> TrainAndVal:
-    return _part(dataset, ~held_out), _part(dataset, held_out)
+def _divided(dataset: Dataset, held_out: np.ndarray) -> TrainAndVal:
+    return _subset(dataset, ~held_out), _subset(dataset, held_out)
 
 
-def _part(dataset: Dataset, chosen: np.ndarray) -> Dataset:
+def _subset(dataset: Dataset, chosen: np.ndarray) -> Dataset:
     return dataset.with_records([dataset.records[index] for index in np.flatnonzero(chosen).tolist()])

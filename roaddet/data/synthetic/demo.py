@@ -19,10 +19,12 @@ def write_demo_data(folder: Path, train_scenes: int, seed: int) -> None:
 
     def write_scene(key: tuple[str, int]) -> None:
         split, number = key
-        pixels, truth = draw_scene(np.random.default_rng([seed, _SPLITS.index(split), number]))
+        pixels, targets = draw_scene(np.random.default_rng([seed, _SPLITS.index(split), number]))
         image = folder / split / "images" / f"synthetic_{split}_{number:05}.jpg"
         write_jpeg(image, pixels)
-        record = Record(truth.boxes, truth.labels, truth.classes, image.name, image, *pixels.shape[1::-1])
+        record = Record(
+            targets.boxes, targets.labels, targets.classes, image.name, image, *pixels.shape[1::-1]
+        )
         voc.write(folder / split / "annotations" / "xmls" / f"{image.stem}.xml", record)
 
     held_out = max(4, round(train_scenes * _HELD_OUT_SHARE))

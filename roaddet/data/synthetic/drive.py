@@ -159,33 +159,29 @@ class SyntheticDrive:
         rows = np.broadcast_to((along - tile * _TILE_METRES) * _PIXELS_A_METRE, columns.shape).astype(
             np.float32
         )
-        picture = cv2.remap(
-            self._tile(tile), columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
-        )
-        picture[ahead[:, 0] > centre[-1, 1]] = 50, 66, 36  # trees
-        picture[steps < self._camera.horizon - 0.02] = 170, 195, 228
-        return cv2.resize(picture, (side, side), interpolation=cv2.INTER_AREA)
+        image = cv2.remap(self._tile(tile), columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        image[ahead[:, 0] > centre[-1, 1]] = 50, 66, 36  # trees
+        image[steps < self._camera.horizon - 0.02] = 170, 195, 228
+        return cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
 
     def _tile(self, number: int) -> np.ndarray:
         """The road from above, for twice `_TILE_METRES` from that tile's start."""
-        if (picture := self._tiles.get(number)) is None:
-            picture = np.vstack([_bare_road(number), _bare_road(number + 1)])
+        if (image := self._tiles.get(number)) is None:
+            image = np.vstack([_bare_road(number), _bare_road(number + 1)])
             view = _FromAbove(number * _TILE_METRES)
             for index, each in enumerate(self.defects):
                 (left, top), (right, bottom) = view.project(each.corners).round().astype(int)
-                if each.photo is None and bottom > 0 and top < len(picture):
-                    draw_damage(np.random.default_rng(index), picture, view, each.damage)
-                elif each.photo is not None and top >= 0 and bottom <= len(picture):
+                if each.photo is None and bottom > 0 and top < len(image):
+                    draw_damage(np.random.default_rng(index), image, view, each.damage)
+                elif each.photo is not None and top >= 0 and bottom <= len(image):
                     patch = cv2.resize(
                         each.photo[::-1], (right - left, bottom - top), interpolation=cv2.INTER_AREA
                     )
-                    picture[top:bottom, left:right] = (patch - patch.mean(axis=(0, 1)) + _ASPHALT).clip(
-                        0, 255
-                    )
+                    image[top:bottom, left:right] = (patch - patch.mean(axis=(0, 1)) + _ASPHALT).clip(0, 255)
             self._tiles = {key: tile for key, tile in self._tiles.items() if key >= number - 1} | {
-                number: picture
+                number: image
             }
-        return picture
+        return image
 
 
 @dataclass(frozen=True)
