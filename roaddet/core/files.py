@@ -23,7 +23,7 @@ _TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "new
 
 @contextmanager
 def writing_to(path: Path) -> Iterator[None]:
-    """A full disk or a forbidden folder is the user's to mend."""
+    """Turn an OSError into a UserError. A full disk or a forbidden folder is the user's to mend."""
     try:
         yield
     except OSError as error:
@@ -49,7 +49,9 @@ def atomic_write(path: Path, *, binary: bool = False) -> Iterator[IO[Any]]:
 
 @contextmanager
 def growing_file(path: Path, unfinished: Path) -> Iterator[IO[str]]:
-    """`atomic_write` for the work of hours: if it is stopped, its lines so far stay in `unfinished`."""
+    """Write like `atomic_write`, for the work of hours: if it is stopped, its lines so far stay in
+    `unfinished`.
+    """
     with writing_to(path):
         with unfinished.open("w", buffering=1, **_TEXT) as file:
             yield file
@@ -83,7 +85,7 @@ def write_json(path: Path, value: object) -> None:
 
 
 def usable_path(path: Path) -> Path:
-    """A user's path with `~` expanded, which the system at least lets us ask about."""
+    """Return a user's path with `~` expanded, which the system at least lets us ask about."""
     path = Path(os.path.expanduser(path))  # noqa: PTH111 (this leaves ~unknown alone)
     try:
         path.exists()
@@ -97,7 +99,9 @@ def as_tuple(paths: Path | tuple[Path, ...] | None) -> tuple[Path, ...]:
 
 
 def absolute_path(path: Path) -> Path:
-    """Without following links: `resolve` would take a linked images folder away from its labels."""
+    """Make a path absolute without following links: `resolve` would take a linked images folder away from its
+    labels.
+    """
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
@@ -122,7 +126,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_text(path: Path, limit: int = MAX_LABEL_BYTES) -> str:
-    """With every kind of line ending as a newline."""
+    """Read UTF-8 text, with every kind of line ending as a newline."""
     try:
         return io.TextIOWrapper(io.BytesIO(read_bytes(path, limit)), encoding="utf-8-sig").read()
     except UnicodeDecodeError:

@@ -46,7 +46,7 @@ class LabelledBoxes:
         return replace(self, **{field: getattr(self, field)[which] for field in self._per_box})
 
     def with_classes(self, classes: Sequence[str]) -> Self:
-        """Renumbered by name to index `classes`. Boxes of other classes are left out."""
+        """Renumber the labels by name to index `classes`. Boxes of other classes are left out."""
         classes = tuple(classes)
         if classes == self.classes:
             return self
@@ -124,16 +124,16 @@ class Detections(LabelledBoxes):
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """The boxes of all `parts`, which share their classes."""
+        """Return the boxes of all `parts`, which share their classes."""
         columns = {field: np.concatenate([getattr(part, field) for part in parts]) for field in cls._per_box}
         return cls(classes=parts[0].classes, **columns)
 
     def best(self, count: int | None = None) -> Self:
-        """The `count` highest-scoring boxes (all by default), best first. Ties keep their order."""
+        """Return the `count` highest-scoring boxes (all by default), best first. Ties keep their order."""
         return self.select(np.argsort(-self.scores, kind="stable")[:count])
 
     def above(self, thresholds: Mapping[str, float]) -> Self:
-        """The boxes that reach their class's threshold. A class without one keeps all."""
+        """Return the boxes that reach their class's threshold. A class without one keeps all."""
         per_class = np.array([thresholds.get(name, -np.inf) for name in self.classes])
         return self.select(self.scores >= per_class[self.labels])
 

@@ -12,7 +12,8 @@ _LARGEST_WEIGHT = 5.0
 
 
 def rare_class_weights(records: Sequence[Record], power: float) -> np.ndarray:
-    """Repeat-factor sampling (Gupta et al. 2019): each image counts for its rarest class, and at least once.
+    """Return the weights of repeat-factor sampling (Gupta et al. 2019): each image counts for its rarest
+    class, and at least once.
 
     A class that is in a quarter as many images as the commonest has the weight `4 ** power`.
     """
@@ -24,13 +25,13 @@ def rare_class_weights(records: Sequence[Record], power: float) -> np.ndarray:
 
 
 def inverse_frequencies(patches: Sequence[Record]) -> np.ndarray:
-    """A weight for each class under which all count alike, and the patches average 1."""
+    """Return a weight for each class under which all count alike, and the patches average 1."""
     counts = np.bincount([patch.labels[0] for patch in patches], minlength=len(patches[0].classes))
     return len(patches) / np.count_nonzero(counts) / counts.clip(min=1)
 
 
 def resampled(patches: Sequence[Record], how: Literal["oversample", "undersample"], seed: int) -> list[int]:
-    """Indices that give each class as many as the commonest has, or as the rarest."""
+    """Return indices that give each class as many as the commonest has, or as the rarest."""
     labels, rng = np.array([patch.labels[0] for patch in patches]), np.random.default_rng(seed)
     members = [rng.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels)]
     count = (max if how == "oversample" else min)(map(len, members))

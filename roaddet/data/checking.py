@@ -43,7 +43,10 @@ class Labelled:
 
 
 def checked_records(images: Sequence[Labelled], load_report: LoadReport) -> list[Record]:
-    """Boxes upright, inside the image and with an area. Each change is counted in `load_report`."""
+    """Return records whose boxes are upright, inside the image and with an area.
+
+    Each change is counted in `load_report`.
+    """
     if not images:
         return []
     sizes, counts = [image.size for image in images], [len(image.annotation) for image in images]
@@ -83,7 +86,7 @@ def checked_records(images: Sequence[Labelled], load_report: LoadReport) -> list
 
 
 def _in_their_images_frames(images: Sequence[Labelled], load_report: LoadReport) -> list[np.ndarray]:
-    """Each image's boxes, moved where the labels state another size than the image has."""
+    """Return each image's boxes, moved where the labels state another size than the image has."""
     boxes = [image.annotation.boxes for image in images]
     for index, image in enumerate(images):
         stated = image.annotation.stated_size

@@ -40,7 +40,10 @@ class Dataset:
         return +Counter(dict(zip(self.classes, counts, strict=True)))
 
     def with_classes(self, classes: Sequence[str]) -> "Dataset":
-        """Other labels are left out and counted. An image that loses all its boxes stays, as background."""
+        """Keep only `classes`.
+
+        Other labels are left out and counted. An image that loses all its boxes stays, as background.
+        """
         if tuple(classes) == self.classes:
             return self
         others = Counter({name: count for name, count in self.box_counts().items() if name not in classes})
@@ -54,7 +57,7 @@ class Dataset:
         )
 
     def renamed(self, new_names: Mapping[str, str]) -> "Dataset":
-        """Labels that get the same name become one class."""
+        """Rename classes. Labels that get the same name become one class."""
         if new_names.keys().isdisjoint(self.classes):
             return self
         for old, count in self.box_counts().items():
@@ -68,11 +71,11 @@ class Dataset:
         return replace(self, records=records, classes=classes)
 
     def with_records(self, records: Sequence[Record]) -> "Dataset":
-        """A part of this data set. What reading it changed is told of the whole, not of each part."""
+        """Return a subset. The load report stays with the whole data set."""
         return Dataset(self.source, records, self.classes)
 
     def with_images(self) -> "Dataset":
-        """Without the records whose image is missing."""
+        """Leave out the records whose image is missing."""
         present = [record for record in self.records if record.path is not None]
         if not present:
             raise UserError(f"{self.source} has labels, but no images: {self.records[0].name} was not found.")
@@ -97,7 +100,7 @@ class Dataset:
         )
 
     def notes(self) -> list[str]:
-        """Everything that was changed or left out."""
+        """Return a line for everything that was changed or left out."""
         labels = [
             f"{name} {count:,} ({self.left_out_examples[name]})"
             for name, count in sorted(self.left_out_labels.items())
@@ -116,5 +119,5 @@ def _with_classes(record: Record, classes: Sequence[str]) -> Record:
 
 
 def in_order(names: Sequence[str]) -> tuple[str, ...]:
-    """Each once and sorted, with ids by their value."""
+    """Return the names once each and sorted, with ids by their value."""
     return tuple(sorted(set(names), key=lambda name: (len(name) if name.isdecimal() else 0, name)))

@@ -116,7 +116,10 @@ class Entry:
 
 
 def _stamps(paths: Iterable[str]) -> np.ndarray:
-    """(N, 4). Unlike the time of modification, that of the last change cannot be set back."""
+    """Return (N, 4) times, sizes and inodes.
+
+    Unlike the time of modification, that of the last change cannot be set back.
+    """
     stamps = []
     for path in paths:
         try:

@@ -57,7 +57,7 @@ class LoadReport:
             self.broken.append(str(error))
 
     def by_reason(self) -> dict[str, Counter[str]]:
-        """The count in each file."""
+        """Return the count in each file."""
         files: dict[str, Counter[str]] = {}
         for change in self.changes:
             files.setdefault(change.reason, Counter())[change.file] += change.count

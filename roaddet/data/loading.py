@@ -26,7 +26,10 @@ def load_dataset(
     splits: tuple[str, ...] = (),
     lenient: bool = False,
 ) -> Dataset:
-    """`key` is the setting that gave `paths`. Unlike `classes`, `default` classes never name YOLO ids."""
+    """Read and merge `paths`, and log what was changed or left out.
+
+    `key` is the setting that gave `paths`. Unlike `classes`, `default` classes never name YOLO ids.
+    """
     require_existing(paths, key)
     dataset = _merge(
         [read_dataset(path, classes, dict(rename), splits, lenient) for path in as_tuple(paths)], splits
@@ -71,7 +74,7 @@ def load_classification_dataset(
     rename: tuple[tuple[str, str], ...] = (),
     splits: tuple[str, ...] = (),
 ) -> Dataset:
-    """`load_dataset` for a classifier: folders of classes, or boxes that are yet to be cut out."""
+    """Load a classifier's data: folders of classes, or boxes that are yet to be cut out."""
     require_existing(paths, key)
     kinds = set(map(has_class_folders, as_tuple(paths)))
     if len(kinds) > 1:
@@ -122,7 +125,10 @@ def load_for_audit(
 
 
 def _merge(datasets: list[Dataset], splits: tuple[str, ...]) -> Dataset:
-    """For training, only a data set with both train and val keeps its splits. Others are split later."""
+    """Merge the data sets.
+
+    For training, only a data set with both train and val keeps its splits. Others are split later.
+    """
 
     def for_training(dataset: Dataset) -> Dataset:
         used_in = [main_split(own) or TRAIN for own in dataset.splits]

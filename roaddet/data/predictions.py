@@ -34,7 +34,7 @@ def kind_of(path: Path) -> Kind:
 
 
 def read_detections(path: Path, truth: Dataset) -> list[Detections | None]:
-    """Like the readers below, one entry for each record of `truth`; None where the file has no line."""
+    """Return one entry for each record of `truth`, which is None where the file has no line."""
     lines = detections_jsonl.parse_as(Detections, read_text(path), path)
     return _line_up(((line.image, found) for line, found in lines), path, truth)
 
@@ -59,7 +59,7 @@ def read_coco_results(path: Path, truth: Dataset) -> list[Detections | None]:
 
 
 def _line_up(lines: Iterable[tuple[str, Found]], path: Path, truth: Dataset) -> list[Found | None]:
-    """Lines for the images of a split that is not scored are passed over."""
+    """Match each line to its record. Lines for the images of a split that is not scored are passed over."""
     names = [*(record.name for record in truth.records), *truth.other_splits]
     index = PathIndex((name, position) for position, name in enumerate(names))
     lined_up: list[Found | None] = [None] * len(truth.records)

@@ -28,7 +28,7 @@ class Preset:
     elsewhere: str | None = None  # where to get what Figshare lacks
 
     def locate(self, root: Path) -> Path:
-        """The data set's own folder: below `root`, or `root` itself."""
+        """Return the data set's own folder: below `root`, or `root` itself."""
         if folder := self.find(root):
             return folder
         advice = (
@@ -48,7 +48,7 @@ class Preset:
         return next((folder for folder in places if any(folder.glob(self.label_folders))), None)
 
     def countries_named(self, names: Sequence[str] | None) -> tuple[str, ...]:
-        """All by default. `China` stands for both of its cameras."""
+        """Return the countries that `names` mean, or all. `China` stands for both of its cameras."""
         chosen = []
         for name in names or self.countries:
             plain = name.lower().replace(" ", "_")

@@ -54,7 +54,7 @@ def _in_split_folders(dataset: Dataset) -> Sequence[Record]:
 
 
 def _plainly_named(records: Sequence[Record]) -> list[Record]:
-    """Names below `images`. Two images never share a stem, even on a disk that ignores case."""
+    """Name the records below `images`. Two images never share a stem, even on a disk that ignores case."""
     taken, renamed = {"classes"}, []
     for record in records:
         names = record.name.replace("\\", "/").split("/")

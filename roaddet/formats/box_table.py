@@ -12,7 +12,7 @@ from roaddet.formats.numbers import finite
 
 
 def read_sides(path: Path, classes: tuple[str, ...] | None = None) -> np.ndarray:
-    """(N, 2) widths and heights, of the rows whose `label` is one of `classes` if those are given."""
+    """Return (N, 2) widths and heights, of the rows whose `label` is one of `classes` if those are given."""
     text = read_text(path)
     rows = csv.DictReader(io.StringIO(text), delimiter=max(",;\t", key=text.partition("\n")[0].count))
     rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or []]

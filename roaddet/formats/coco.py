@@ -62,7 +62,7 @@ def parse_labels(document: Any, path: Path) -> CocoLabels:
 
 
 def parse_results(document: Any, path: Path, labels: CocoLabels) -> dict[str, Detections]:
-    """The detections of each image of `labels`, by its id and in its order."""
+    """Return the detections of each image of `labels`, by its id and in its order."""
     with _reading(path):
         boxes, ids, names = _boxes_and_classes(document, labels.categories)
         scores = finite_array([entry["score"] for entry in document])
@@ -73,7 +73,7 @@ def parse_results(document: Any, path: Path, labels: CocoLabels) -> dict[str, De
 
 
 def labels_document(records: Sequence[Record], classes: Sequence[str]) -> dict[str, Any]:
-    """Records, whose labels index `classes`, as a COCO label file. All ids count from 1."""
+    """Return records, whose labels index `classes`, as a COCO label file. All ids count from 1."""
     annotations: list[dict[str, Any]] = []
     for image_id, record in enumerate(records, start=1):
         for label, bbox, area, is_crowd in _objects(record, classes):
@@ -130,7 +130,9 @@ def _is_label_studios(document: dict[str, Any]) -> bool:
 
 
 def _is_crowd(entry: dict[str, Any]) -> bool:
-    """CVAT, known by its `attributes`, also sets the flag on every object that was painted as a mask.
+    """Tell whether it is a crowd region.
+
+    CVAT, known by its `attributes`, also sets the flag on every object that was painted as a mask.
 
     `ignore` is not read: pycocotools overwrites it with `iscrowd`.
     """
@@ -139,7 +141,10 @@ def _is_crowd(entry: dict[str, Any]) -> bool:
 
 
 def _area(entry: dict[str, Any], box_area: float) -> float:
-    """The stated area, by which COCO calls an object small, medium or large. Tools often leave it out."""
+    """Return the stated area, by which COCO calls an object small, medium or large.
+
+    Tools often leave it out.
+    """
     with suppress(KeyError, ValueError):
         if (area := finite(entry["area"])) >= 0:
             return area
@@ -147,7 +152,7 @@ def _area(entry: dict[str, Any], box_area: float) -> float:
 
 
 def _upright(entry: dict[str, Any]) -> dict[str, Any]:
-    """The entry with a plain `bbox`, where it has only polygons, or a box that CVAT has rotated."""
+    """Return the entry with a plain `bbox`, where it has only polygons, or a box that CVAT has rotated."""
     polygons, attributes = entry.get("segmentation"), entry.get("attributes")
     if not entry.get("bbox") and polygons and isinstance(polygons, list):
         box = hull(list(chain.from_iterable(polygons)) if isinstance(polygons[0], list) else polygons)
@@ -172,7 +177,7 @@ def _by_id(document: dict[str, Any], section: str) -> dict[str, Any]:
 
 
 def _positions(entries: list[Any], field: str, known: Iterable[str]) -> np.ndarray:
-    """Where the id in each entry's `field` stands among the `known` ones."""
+    """Return where the id in each entry's `field` stands among the `known` ones."""
     written = [entry[field] for entry in entries]
     position_of = {key: position for position, key in enumerate(known)}
     try:
@@ -191,7 +196,7 @@ def _rows_by_image(entries: list[Any], images: dict[str, Any]) -> dict[str, np.n
 def _boxes_and_classes(
     entries: list[Any], categories: dict[str, str]
 ) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
-    """Boxes, labels and the names that those index. Categories that share a name become one class."""
+    """Return boxes, labels and the names that those index. Categories that share a name become one class."""
     boxes = box_array([entry["bbox"] for entry in entries])
     boxes[:, 2:] += boxes[:, :2]
     names = tuple(dict.fromkeys(categories.values()))

@@ -29,7 +29,7 @@ class Combination(Schema):
 
 
 def model_digest(path: Path) -> str:
-    """With that of the tensors beside an OpenVINO file."""
+    """Return the file's digest, with that of the tensors beside an OpenVINO file."""
     parts = [path, *[path.with_suffix(".bin")] * (path.suffix.lower() == ".xml")]
     return "+".join(map(file_digest, parts))
 
@@ -55,7 +55,7 @@ def _path_from(home: Path, file: Path) -> str:
 
 
 def read(path: Path) -> tuple[Combination, list[Path]]:
-    """With the paths of its weights, which must be the very files that it was fitted for."""
+    """Read a combination and the paths of its weights, which must be the files that it was fitted for."""
     fields = read_json(path, _MAX_BYTES)
     try:
         combination = Combination.model_validate(fields)

@@ -65,7 +65,7 @@ def parse(root: Element, path: Path) -> CvatLabels:
 
 
 def _frames(root: Element) -> dict[int, list[tuple[str | None, Element]]]:
-    """The visible shapes of every frame of a video, also of those without any."""
+    """Return the visible shapes of every frame of a video, also of those without any."""
     if len(root.findall("meta/project/tasks/task")) > 1:
         raise ValueError("it holds several videos; export the project as `CVAT for images`")
     frames: dict[int, list[tuple[str | None, Element]]] = defaultdict(list)

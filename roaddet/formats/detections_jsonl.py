@@ -46,7 +46,10 @@ def format_line(image: str, size: tuple[int, int] | None, found: dict[str, Any],
 
 
 def parse(text: str, path: Path) -> Iterator[Line]:
-    """Of still images. Labels belong to files, so nothing can be done with the frames of a video."""
+    """Yield the lines of still images.
+
+    Labels belong to files, so nothing can be done with the frames of a video.
+    """
     # Not splitlines: it also breaks at characters that a JSON string may hold.
     for line_number, line in enumerate(text.split("\n"), start=1):
         if not line.strip():

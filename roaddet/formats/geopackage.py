@@ -47,7 +47,7 @@ def begin(connection: sqlite3.Connection) -> None:
 
 
 def create_layer(connection: sqlite3.Connection, name: str, geometry: str | None, columns: str) -> None:
-    """With the key `id` and, for a kind of `geometry`, the column `geom`."""
+    """Create a table with the key `id` and, for a kind of `geometry`, the column `geom`."""
     columns = f"geom {geometry}, {columns}" if geometry else columns
     connection.execute(f"CREATE TABLE {name} (id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, {columns})")
     connection.execute(
@@ -61,7 +61,7 @@ def create_layer(connection: sqlite3.Connection, name: str, geometry: str | None
 
 
 def note_change(connection: sqlite3.Connection, name: str) -> None:
-    """A GIS zooms to the extent that is stated here."""
+    """Update a layer's stated extent, which a GIS zooms to."""
     shapes = [
         from_blob(blob) for (blob,) in connection.execute(f"SELECT geom FROM {name} WHERE geom NOT NULL")
     ]
@@ -81,7 +81,10 @@ def from_blob(blob: bytes) -> shapely.Geometry:
 
 
 def offer_spatial_functions(connection: sqlite3.Connection) -> None:
-    """The triggers of a spatial index call these, and QGIS adds one on request."""
+    """Register the ST_ functions.
+
+    The triggers of a spatial index call these, and QGIS adds one on request.
+    """
 
     def bound(index: int) -> Callable[[bytes], float]:
         return lambda blob: from_blob(blob).bounds[index]

@@ -26,7 +26,7 @@ class Geotag:
 
 
 def read_geotag(path: Path, zone: tzinfo) -> Geotag:
-    """`zone` is that of the camera's clock, if the photo names none."""
+    """Read a photo's time and place. `zone` is that of the camera's clock, if the photo names none."""
     with opened_image(path) as image:
         gps, taken = _tags(image, IFD.GPSInfo), _tags(image, IFD.Exif)
     position = heading = None
@@ -45,7 +45,7 @@ def read_geotag(path: Path, zone: tzinfo) -> Geotag:
 
 
 def _tags(image: Image, section: int) -> dict[int, Any]:
-    """With plain text where a camera wrote it as bytes, padded or in lower case."""
+    """Return the tags, with plain text where a camera wrote it as bytes, padded or in lower case."""
     tags = {}
     with suppress(*EXIF_ERRORS):
         for tag, value in image.getexif().get_ifd(section).items():
@@ -55,7 +55,11 @@ def _tags(image: Image, section: int) -> dict[int, Any]:
 
 
 def _time(gps: dict[int, Any], taken: dict[int, Any], zone: tzinfo) -> float | None:
-    """A receiver's clock is right, but often stands at its last fix. The camera's parts photos in a burst."""
+    """Return the photo's time.
+
+    A receiver's clock is right, but often stands at its last fix. The camera's clock tells the photos of a
+    burst apart.
+    """
     by_receiver = None
     with suppress(*_MISSING):
         by_receiver = parse_time(f"{gps[GPS.GPSDateStamp]} 00:00Z") + 3600 * _sexagesimal(
@@ -73,7 +77,7 @@ def _time(gps: dict[int, Any], taken: dict[int, Any], zone: tzinfo) -> float | N
 
 
 def _sexagesimal(parts: Any) -> float:
-    """Degrees or hours, then any minutes and seconds. Some writers give one decimal number, or text."""
+    """Parse degrees or hours, then any minutes and seconds. Some writers give one decimal number, or text."""
     if not isinstance(parts, tuple):
         parts = re.split(r"[,:\s]+", parts) if isinstance(parts, str) else [parts]
     return sum(float(part) / 60**power for power, part in enumerate(parts))

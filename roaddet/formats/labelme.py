@@ -19,7 +19,7 @@ def is_labels(document: Any) -> bool:
 
 
 def read(path: Path) -> Annotation:
-    """Shapes of one label that share a `group_id` are parts of one object."""
+    """Read one file. Shapes of one label that share a `group_id` are parts of one object."""
     document = read_json(path, MAX_IMAGE_LABEL_BYTES)
     if not is_labels(document) or not isinstance(document["shapes"], list):
         raise UserError(f"{path} is not a LabelMe file: it has no list of `shapes`.")

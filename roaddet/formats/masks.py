@@ -31,7 +31,7 @@ def is_damage(name: str) -> bool:
 
 
 def looks_like_mask(path: Path) -> bool:
-    """Whether an image has a few flat colours with black among them, or is nearly all black and white."""
+    """Tell whether an image has a few flat colours, black among them, or is nearly all black and white."""
     with opened_image(path) as image:
         pixels = _pixels(image)
     pixels = pixels[:: max(1, len(pixels) // 128), :: max(1, len(pixels) // 128)]
@@ -124,7 +124,7 @@ def _layers(
 
 
 def _pixels(image: Image.Image) -> np.ndarray:
-    """(height, width, 3), black where it is transparent."""
+    """Return (height, width, 3) pixels, black where it is transparent."""
     if image.mode.startswith("I"):  # 16 bits, which hold ids rather than brightness
         image = Image.fromarray(np.asarray(image).clip(0, 255).astype(np.uint8))
     if image.mode in ("RGBA", "LA"):

@@ -2,7 +2,7 @@
 
 
 def class_name(value: object) -> str:
-    """With plain single spaces, so that names which look alike are one class."""
+    """Return a name with plain single spaces, so that names which look alike are one class."""
     if name := "" if value is None else " ".join(str(value).split()):
         return name
     raise ValueError("a class name is missing or empty")

@@ -9,7 +9,7 @@ import numpy as np
 
 
 def finite(value: Any) -> float:
-    """`value` as a float. The ValueError for anything else reads well after a file name."""
+    """Return `value` as a float. The ValueError for anything else reads well after a file name."""
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
@@ -27,7 +27,7 @@ def whole(value: Any) -> int:
 
 
 def finite_array(values: list[Any]) -> np.ndarray:
-    """`finite` for many values at once."""
+    """Apply `finite` to many values at once."""
     with suppress(TypeError, ValueError, OverflowError):
         if np.isfinite(numbers := np.fromiter(values, np.float64, len(values))).all():
             return numbers
@@ -35,7 +35,7 @@ def finite_array(values: list[Any]) -> np.ndarray:
 
 
 def box_array(boxes: list[Any]) -> np.ndarray:
-    """(N, 4) from lists of four numbers."""
+    """Return (N, 4) boxes from lists of four numbers."""
     for box in boxes:
         if not isinstance(box, list) or len(box) != 4:
             raise ValueError(f"a box has four numbers, found {box!r:.60}")
@@ -43,7 +43,7 @@ def box_array(boxes: list[Any]) -> np.ndarray:
 
 
 def stated_size(width: Any, height: Any) -> tuple[int, int] | None:
-    """A label file's idea of the image's size. Tools leave it out, empty or zero."""
+    """Return a label file's idea of the image's size. Tools leave it out, empty or zero."""
     try:
         size = round(finite(width)), round(finite(height))
     except ValueError:

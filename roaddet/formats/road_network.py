@@ -17,7 +17,7 @@ _OUR_LAYERS = {"surveys", "segments"}
 
 
 def read_roads(path: Path) -> list[tuple[str | None, np.ndarray]]:
-    """The name and the (N, 2) longitudes and latitudes of every line, in all layers."""
+    """Return the name and the (N, 2) longitudes and latitudes of every line, in all layers."""
     roads = []
     try:
         layers = dict(pyogrio.list_layers(path.absolute()).tolist())

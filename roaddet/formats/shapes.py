@@ -7,7 +7,7 @@ from roaddet.formats.numbers import finite
 
 
 def hull(coordinates: Sequence[object]) -> list[float]:
-    """Around the points x, y, x, y..."""
+    """Return the box around the points x, y, x, y..."""
     numbers = [finite(value) for value in coordinates]
     if not numbers or len(numbers) % 2:
         raise ValueError(f"a shape needs pairs of coordinates, and has {len(numbers)} numbers")
@@ -16,7 +16,7 @@ def hull(coordinates: Sequence[object]) -> list[float]:
 
 
 def rotated(box: Sequence[float], degrees: float, is_ellipse: bool = False) -> list[float]:
-    """Around a box, or the ellipse inside it, that is turned about its centre."""
+    """Return the upright box around a box, or the ellipse inside it, that is turned about its centre."""
     left, top, right, bottom = box
     if not degrees:
         return [left, top, right, bottom]

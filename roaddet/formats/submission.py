@@ -20,7 +20,7 @@ def format_line(image: str, detections: Detections, year: int) -> str:
 
 
 def naming_problem(images: Iterable[str]) -> str | None:
-    """Why a submission, which holds bare file names, cannot name these images. None if it can."""
+    """Return why a submission, which holds bare file names, cannot name these images. None if it can."""
     by_file_name: dict[str, str] = {}
     for image in images:
         file_name = PurePosixPath(image).name
@@ -33,7 +33,7 @@ def naming_problem(images: Iterable[str]) -> str | None:
 
 
 def parse(text: str, path: Path, year: int) -> Iterator[tuple[str, Detections]]:
-    """All boxes of each line. The file has no scores, so these are made up to fall in line order."""
+    """Yield all boxes of each line. The file has no scores, so these are made up to fall in line order."""
     csv.field_size_limit(2**31 - 1)
     rows = csv.reader(io.StringIO(text))
     for row in rows:

@@ -51,7 +51,7 @@ Fix = tuple[float, float, float]  # seconds, longitude, latitude
 
 
 def read_track(path: Path, zone: tzinfo = UTC, around: float | None = None) -> np.ndarray:
-    """(N, 3) fixes in the order of time, one for each moment.
+    """Return (N, 3) fixes in the order of time, one for each moment.
 
     `zone` is that of a CSV file's times, if they name none. NMEA without dates is put on the day `around`.
     Times before `times.EARLIEST` are a CSV file's own count of seconds.
@@ -106,7 +106,10 @@ def _gpx(path: Path) -> Iterator[Fix]:
 
 
 def _nmea(content: bytes, path: Path, around: float | None) -> Iterator[Fix]:
-    """Serial lines garble sentences, which are skipped. GGA has no date, so it serves only without RMC."""
+    """Read NMEA sentences.
+
+    Serial lines garble sentences, which are skipped. GGA has no date, so it serves only without RMC.
+    """
     sentences: dict[bytes, list[list[str]]] = {b"RMC": [], b"GGA": []}
     matches = _SENTENCE.findall(content)
     has_checksums = any(checksum for *_, checksum in matches)
@@ -163,7 +166,7 @@ def _csv(path: Path, zone: tzinfo) -> Iterator[Fix]:
 
 
 def _columns_of(header: list[str]) -> dict[str, int] | None:
-    """With `ms` for a column of times that counts milliseconds."""
+    """Return the position of each known column, with `ms` for a column of times that counts milliseconds."""
     names = [re.sub(r"[(\[].*|[^a-z]", "", cell.lower()) for cell in header]
     found = {key: names.index(name) for key, own in _COLUMNS.items() for name in own[::-1] if name in names}
     if not found.keys() >= set(_NEEDED):

@@ -40,7 +40,7 @@ class Frame:
         return (height, width) if self._turn[0] else (width, height)
 
     def pixels(self, scale: float = 1.0) -> np.ndarray:
-        """(height, width, 3) uint8 RGB."""
+        """Return (height, width, 3) uint8 RGB."""
         exchanges_axes, x_step, y_step = self._turn
         width, height = (math.ceil(side * scale) for side in self.size[:: -1 if exchanges_axes else 1])
         # A frame's own converter is not safe to share between threads.
@@ -142,7 +142,7 @@ class Video:
 
 
 def at_rate(frames: Iterable[Frame], per_second: float | None) -> Iterator[Frame]:
-    """The first frame of each 1 / `per_second` seconds, or every frame."""
+    """Yield the first frame of each 1 / `per_second` seconds, or every frame."""
     last_slot = -1
     for frame in frames:
         slot = int((frame.time + 1e-3) * per_second) if per_second else frame.index
@@ -186,7 +186,7 @@ def write_video(path: Path, rate: Fraction, created: float | None = None) -> Ite
 
 
 def _turn_of(frame: av.VideoFrame) -> tuple[bool, int, int]:
-    """From the display matrix, which phones write in place of turning their pixels."""
+    """Read the rotation from the display matrix, which phones write in place of turning their pixels."""
     # `frame.side_data` would tie the frame into a cycle, which keeps its pixels until the next collection.
     matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     if matrix is None:

@@ -76,7 +76,7 @@ def _box(fields: dict[str, Element]) -> list[float]:
 
 
 def _children(element: Element | None) -> dict[str, Element]:
-    """The first of each tag. Several times faster than `find`."""
+    """Return the first of each tag. Several times faster than `find`."""
     return {} if element is None else {str(child.tag): child for child in element.iterchildren(reversed=True)}
 
 

@@ -15,7 +15,7 @@ _PARSER = etree.XMLParser(resolve_entities=False, no_network=True, remove_commen
 
 
 def read_root(path: Path, limit: int, kind: str = "label") -> Element:
-    """The root of a file of at most `limit` bytes, with namespaces removed from all tags."""
+    """Return the root of a file of at most `limit` bytes, with namespaces removed from all tags."""
     content = read_bytes(path, limit).lstrip()
     if not content:
         raise UserError(f"The {kind} file {path} is broken: it is empty. Mend or remove it.")

@@ -32,12 +32,12 @@ class Card:
 def write_audit_page(
     path: Path, dataset: Dataset, findings: Findings, restorations: Mapping[str, Restoration]
 ) -> None:
-    """`restorations` are those that were tried, by image name."""
+    """Write the page. `restorations` are those that were tried, by image name."""
     by_name = {record.name: record for record in dataset.records}
     by_path = {record.path: record for record in dataset.records}
 
     def marked(record: Record, box: Sequence[float], caption: str) -> LabelledBoxes:
-        """The record's boxes, under this one."""
+        """Return the record's boxes, under this one."""
         corners = np.sort(np.reshape(box, (2, 2)), axis=0).ravel()
         boxes, labels = np.vstack([corners, record.boxes]), np.r_[len(record.classes), record.labels]
         return LabelledBoxes(boxes, labels, (*record.classes, caption))

@@ -102,11 +102,11 @@ def test_splits_differ_in_classes_and_sizes_but_not_by_chance():
         "train has no box of D20.",
         "100% of its images are 300 x 300 px, against 0%.",
         "100% of its damaged images have D20, against 0%.",
-        "its median box spans 30% of the picture, against 10%.",
+        "its median box spans 30% of the image, against 10%.",
     ]
 
 
-def test_the_cascade_learns_from_restored_pictures(roads):
+def test_the_cascade_learns_from_restored_images(roads):
     train, _ = training_data(roads, "data.train=roads", "data.quality=true")
     about = metadata("lbp_cascade", (256, 256), anchors=None)
     plain, restored = (_read_patterns(train.records[:2], about, r) for r in ({}, train.restorations))
@@ -121,7 +121,7 @@ def test_leaks_into_a_validation_set_of_any_name(roads):
     assert (leak["image"], leak["train"]) == ("may/9.jpg", "april/2.jpg")
 
 
-def test_the_suggested_training_keeps_the_parts_apart(scenes, capsys):
+def test_the_suggested_training_keeps_the_splits_apart(scenes, capsys):
     roaddet.audit(source=scenes)
     assert capsys.readouterr().out.endswith(f"data.train={scenes}\n")
 
@@ -137,7 +137,7 @@ def training_data(tmp_path, *keys):
     )
 
 
-def test_quality_control_restores_and_drops_training_pictures_only(roads, tmp_path):
+def test_quality_control_restores_and_drops_training_images_only(roads, tmp_path):
     shutil.copy(roads / "train/1.jpg", roads / "val/10.jpg")
     train, val = training_data(tmp_path, "data.train=roads/train", "data.val=roads/val", "data.quality=true")
     assert ([r.name for r in train.records][:2], len(val.records), val.restorations) == (
@@ -154,7 +154,7 @@ def test_quality_control_restores_and_drops_training_pictures_only(roads, tmp_pa
 
 
 @pytest.mark.parametrize("number", range(3))
-def test_no_fold_parts_two_copies(roads, tmp_path, number):
+def test_no_fold_splits_two_copies(roads, tmp_path, number):
     keys = (
         "data.train=[roads/train,roads/val]",
         "data.folds=3",

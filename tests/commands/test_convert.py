@@ -42,7 +42,7 @@ def test_round_trips_keep_every_box_class_and_empty_image(images, formats):
                 np.testing.assert_allclose(after.boxes, before.boxes, atol=1e-6)
 
 
-def test_namesakes_stay_apart_and_parts_stay_parts(tmp_path):
+def test_namesakes_stay_apart_and_splits_stay_parts(tmp_path):
     for part, images, label in (("train", "images", "a"), ("valid", "images", "b")):
         write_voc(tmp_path / "roads" / part, "x", (label, BOX), images=images)
     out = roaddet.convert(source="roads", format="yolo", rename={"a": "z"}).out
@@ -82,7 +82,7 @@ def test_pycocotools_reads_real_japan_as_we_convert_it(real_data):
     assert (len(coco.imgs), counts) == (300, {"D00": 121, "D10": 115, "D20": 169, "D40": 77})
 
 
-def test_listed_parts_and_the_order_of_ids_survive_and_an_image_in_two_parts_is_a_leak(tmp_path):
+def test_listed_parts_and_the_order_of_ids_survive_and_an_image_in_two_splits_is_a_leak(tmp_path):
     for stem in "ab":
         write_image(
             tmp_path / f"roads/{stem}.jpg", bright_box=(5, 5, 20, 20) if stem == "a" else (40, 50, 70, 79)

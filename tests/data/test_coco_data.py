@@ -42,20 +42,20 @@ def test_layouts(tmp_path, label_file, pictures, path):
     assert (empty.boxes.shape, empty.labels.dtype, empty.classes) == ((0, 4), np.int64, ("D20",))
 
 
-def test_a_split_finds_its_own_pictures_among_others_of_the_same_name(tmp_path):
+def test_a_split_finds_its_own_images_among_others_of_the_same_name(tmp_path):
     for split in ("train", "val"):
         write_image(tmp_path / split / "a.jpg")
     path = write(tmp_path / "annotations/instances_val.json", labels(["a.jpg"]))
     assert read_dataset(path).records[0].path == tmp_path / "val/a.jpg"
 
 
-def test_a_missing_picture_is_not_replaced_by_a_namesake_from_another_folder(tmp_path):
+def test_a_missing_image_is_not_replaced_by_a_namesake_from_another_folder(tmp_path):
     write_image(tmp_path / "day1/a.jpg")
     dataset = read_dataset(write(tmp_path / "labels.json", labels(["day1/a.jpg", "day2/a.jpg"])))
     assert [r.path for r in dataset.records] == [tmp_path / "day1/a.jpg", None]
 
 
-def test_labels_without_pictures_can_be_scored_against_but_not_trained_on(tmp_path):
+def test_labels_without_images_can_be_scored_against_but_not_trained_on(tmp_path):
     dataset = read_dataset(write(tmp_path / "labels.json", labels()))
     assert [(r.name, r.path, r.width) for r in dataset.records] == [
         ("a.jpg", None, 100),
@@ -95,14 +95,14 @@ def test_real_roboflow_export_whose_categories_share_a_name(real_data):
     assert (len(dataset.with_images().records), dataset.box_counts()) == (24, {"pothole": len(boxes)})
 
 
-def test_a_split_does_not_borrow_a_missing_picture_from_another(tmp_path):
+def test_a_split_does_not_borrow_a_missing_image_from_another(tmp_path):
     write_image(tmp_path / "val/a.jpg")
     write_image(tmp_path / "train/b.jpg")
     records = read_dataset(write(tmp_path / "annotations/instances_val.json", labels())).records
     assert [r.path for r in records] == [tmp_path / "val/a.jpg", None]
 
 
-def test_two_entries_for_one_picture_are_refused(tmp_path):
+def test_two_entries_for_one_image_are_refused(tmp_path):
     write_image(tmp_path / "images/a.jpg")
     with pytest.raises(UserError, match=r"a\.jpg twice"):
         read_dataset(write(tmp_path / "labels.json", labels(["day1/a.jpg", "day2/a.jpg"])))

@@ -13,7 +13,7 @@ def groups_of(pictures, names=None):
     return duplicate_groups(records, np.stack([fingerprint(picture) for picture in pictures])).tolist()
 
 
-def test_real_pictures_group_with_their_altered_copies_and_with_nothing_else(real_data, monkeypatch):
+def test_real_images_group_with_their_altered_copies_and_with_nothing_else(real_data, monkeypatch):
     monkeypatch.setattr(duplicates, "_ROWS_AT_ONCE", 7)
     originals = [read_image(r.path) for r in read_dataset(real_data / "japan_yolo").records[:20]]
     alterations = (
@@ -27,6 +27,6 @@ def test_real_pictures_group_with_their_altered_copies_and_with_nothing_else(rea
     assert groups_of(originals + copies) == list(range(20)) * 6
 
 
-def test_blank_pictures_match_nothing_and_roboflows_copies_match_by_name():
+def test_blank_images_match_nothing_and_roboflows_copies_match_by_name():
     names = [f"a_jpg.rf.{'0' * 32}.jpg", f"b_jpg.rf.{'1' * 32}.jpg", f"valid/a_jpg.rf.{'f' * 32}.jpg"]
     assert groups_of([np.full((50, 50, 3), 90, np.uint8)] * 3, names) == [0, 1, 0]

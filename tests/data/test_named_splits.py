@@ -312,7 +312,7 @@ def test_model_labelled_images_are_never_validated_on(tmp_path, key):
         (lists_in("dataSet", str), "dataSet/test.txt"),
     ],
 )
-def test_a_list_of_pictures_is_a_data_set(tmp_path, lay_out, name):
+def test_a_list_of_images_is_a_data_set(tmp_path, lay_out, name):
     path = lay_out(tmp_path) / name
     assert stems(read_dataset(path, splits=FOR_SCORING)) == ["test0"]
     assert stems(read_dataset(write(path, "train1.xml\n\nval0.JPG"))) == ["train1", "val0"]

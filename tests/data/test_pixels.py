@@ -34,7 +34,7 @@ def test_the_cache_is_bounded_and_changes_no_pixel(tmp_path):
 
 
 @pytest.mark.parametrize("orientation", [1, 6])
-def test_a_large_jpeg_decoded_small_is_the_picture_that_shrinking_it_whole_gives(tmp_path, orientation):
+def test_a_large_jpeg_decoded_small_is_the_image_that_shrinking_it_whole_gives(tmp_path, orientation):
     path = write_image(tmp_path / "a.jpg", (4040, 2035), (1000, 500, 3900, 2000), orientation)
     whole = read_image(path)
     assert max(read_image(path, least_scale=0.1).shape) == 505

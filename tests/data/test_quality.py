@@ -57,7 +57,7 @@ def test_the_measures_follow_the_amounts(records):
         (lambda picture: noisy(picture, 60), "noise", "drop"),
     ],
 )
-def test_most_pictures_get_the_verdict_that_fits(records, tmp_path, degrade, fault, action):
+def test_most_images_get_the_verdict_that_fits(records, tmp_path, degrade, fault, action):
     pictures = [quality.read_for_measuring(record) for record in records]
     usual, fitting = quality.typical([quality.measure(picture) for picture in pictures]), 0
     for record, picture in zip(records[:8], pictures, strict=False):
@@ -68,7 +68,7 @@ def test_most_pictures_get_the_verdict_that_fits(records, tmp_path, degrade, fau
     assert fitting >= 6
 
 
-def test_restoration_brings_a_picture_nearer_to_its_original(records):
+def test_restoration_brings_an_image_nearer_to_its_original(records):
     original = quality.read_for_measuring(records[0])
     soft, flat = blurred(original, 2), flattened(original, 0.2)
     assert cv2.PSNR(quality.Restoration(blur=2 / 512)(soft), original) > cv2.PSNR(soft, original) + 0.3

@@ -44,7 +44,7 @@ def of_two_countries():
 
 @given(seed=st.integers(0, 2**32 - 1), group_size=st.integers(1, 3))
 @settings(max_examples=10)
-def test_folds_share_out_rare_classes_and_countries_and_part_no_group(seed, group_size):
+def test_folds_share_out_rare_classes_and_countries_and_splits_no_group(seed, group_size):
     dataset, groups = of_two_countries(), np.arange(400) // group_size
     held_out = [fold(dataset, number, 5, seed, groups)[1] for number in range(5)]
     assert sorted(name for part in held_out for name in names(part)) == sorted(names(dataset))

@@ -140,7 +140,7 @@ def test_a_data_yaml_from_another_computer(tmp_path, layout, paths):
     assert list(contents(manifest)) == ["train1", "valid1"]
 
 
-def test_darknet_lists_its_parts_within_one_folder(tmp_path):
+def test_darknet_lists_its_splits_within_one_folder(tmp_path):
     for stem, part in (("a", "train"), ("b", "test")):
         write_image(tmp_path / f"obj/{stem}.jpg")
         write(tmp_path / f"obj/{stem}.txt", ROW)
@@ -201,7 +201,7 @@ def test_a_label_file_beyond_the_limit_is_refused_unread(tmp_path):
     ],
 )
 @pytest.mark.parametrize("copies", [1, 10])
-def test_a_resized_picture_is_told_from_a_wrong_size_whatever_else_the_set_has(
+def test_a_resized_image_is_told_from_a_wrong_size_whatever_else_the_set_has(
     tmp_path, stated, written, copies, outcome
 ):
     write(write_voc(tmp_path, "b"), voc_xml(("D00", [0, 0, 900, 900]), size=stated))
@@ -246,7 +246,7 @@ def test_a_manifest_may_name_another_data_set_and_counts_what_it_leaves_out(tmp_
         read_dataset(manifest, splits=["val"])
 
 
-def test_a_names_file_covers_its_own_parts_but_not_another_collection(tmp_path):
+def test_a_names_file_covers_its_own_splits_but_not_another_collection(tmp_path):
     write_yolo(tmp_path / "one", "train/1", "val/2")
     write(tmp_path / "one/labels/train/classes.txt", "x\ny")
     write(tmp_path / "one/labels/val/classes.txt", "x")
@@ -256,7 +256,7 @@ def test_a_names_file_covers_its_own_parts_but_not_another_collection(tmp_path):
         read_dataset(tmp_path)
 
 
-def test_a_coco_file_finds_its_parts_pictures_in_subfolders(tmp_path):
+def test_a_coco_file_finds_its_splits_images_in_subfolders(tmp_path):
     for name in ("train/a.jpg", "train/day2/b.jpg", "val/a.jpg"):
         write_image(tmp_path / "images" / name)
     path = write(tmp_path / "annotations/train.json", coco_labels(["a.jpg", "day2/b.jpg"]))
@@ -300,13 +300,13 @@ def test_label_studio_states_the_stored_size_of_a_photo_that_it_shows_upright(tm
     assert contents(tmp_path) == {"a": [("a", [8, 10, 40, 50])] * 2}
 
 
-def test_a_box_that_fits_only_the_upright_picture_is_not_turned(tmp_path):
+def test_a_box_that_fits_only_the_upright_image_is_not_turned(tmp_path):
     write_image(tmp_path / "a.jpg", orientation=6)
     write(tmp_path / "a.xml", voc_xml(("a", [10, 60, 30, 98])))
     assert contents(tmp_path) == {"a": [("a", [10, 60, 30, 98])]}
 
 
-def test_pictures_labelled_in_another_format_than_their_neighbours(tmp_path):
+def test_images_labelled_in_another_format_than_their_neighbours(tmp_path):
     for stem in "abcd":
         write_image(tmp_path / f"{stem}.jpg")
     write(tmp_path / "a.xml", voc_xml(("voc", BOX)))

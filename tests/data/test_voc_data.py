@@ -104,7 +104,7 @@ def test_unpaired_files_are_left_out_and_counted(tmp_path):
     ]
 
 
-def test_a_label_file_with_two_possible_pictures_is_refused(tmp_path):
+def test_a_label_file_with_two_possible_images_is_refused(tmp_path):
     write_voc(tmp_path, "a")
     write_image(tmp_path / "images/a.png")
     with pytest.raises(UserError, match=r"a\.jpg or .*a\.png"):
@@ -138,7 +138,7 @@ def test_real_china(real_data):
     assert objects_of(dataset.records[0]) == [("D40", [203, 214, 238, 294])]
 
 
-def test_a_label_without_its_picture_never_lands_on_a_namesake(tmp_path):
+def test_a_label_without_its_image_never_lands_on_a_namesake(tmp_path):
     write_voc(tmp_path / "train", "1", ("D00", BOX))
     write(tmp_path / "train/annotations/xmls/2.xml", voc_xml(("D00", BOX)))
     write_image(tmp_path / "test/images/2.jpg")

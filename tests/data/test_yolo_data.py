@@ -194,7 +194,7 @@ def test_a_label_file_whose_name_a_tool_has_changed(tmp_path, picture, label):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_a_picture_whose_label_file_may_be_unmatched_is_no_undamaged_road(tmp_path, encoding):
+def test_a_image_whose_label_file_may_be_unmatched_is_no_undamaged_road(tmp_path, encoding):
     for day in ("monday", "tuesday"):
         write_yolo(tmp_path / day, ROW)
     write_image(tmp_path / "monday/images/20240102-b.jpg")

@@ -42,7 +42,7 @@ def test_pixels_without_a_fixed_range_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize("kept_bytes", [0, 20, -60])
-def test_a_cut_off_picture_is_an_error_that_names_it(tmp_path, kept_bytes):
+def test_a_cut_off_image_is_an_error_that_names_it(tmp_path, kept_bytes):
     whole = write_image(tmp_path / "a.jpg", bright_box=(3, 3, 50, 50)).read_bytes()
     with pytest.raises(UserError, match=r"cut\.jpg"):
         read_image(write(tmp_path / "cut.jpg", whole[:kept_bytes]))

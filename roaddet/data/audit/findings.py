@@ -19,7 +19,7 @@ Findings = dict[str, Any]
 
 
 def describe(dataset: Dataset) -> Findings:
-    """All that the labels alone tell."""
+    """Return all that the labels alone tell."""
     records, counts = dataset.records, dataset.box_counts()
     images_with = Counter(name for record in records for name in set(record.names))
     box_sides = np.concatenate([sides(record.boxes) for record in records])

@@ -52,7 +52,7 @@ def judge_all(inspection: Inspection) -> list[quality.Verdict]:
 
 
 def boxes_in_one_place(record: Record) -> Iterator[tuple[int, int]]:
-    """Each box that repeats an earlier one, whatever their classes, and that earlier one."""
+    """Yield each box that repeats an earlier one, whatever their classes, and that earlier one."""
     for later in range(1, len(record)):
         overlaps = pairwise_iou(record.boxes[later : later + 1], record.boxes[:later])[0]
         if overlaps.max() >= _SAME_PLACE_IOU:

@@ -172,7 +172,10 @@ def _fetch(transfer: Transfer) -> None:
 
 
 def _room_for(zips: Collection[ZipInfo]) -> int:
-    """Images unpack to about the size of their zip, and one zip at a time lies beside them."""
+    """Return the bytes needed.
+
+    Images unpack to about the size of their zip, and one zip at a time lies beside them.
+    """
     sizes = [member.file_size for member in zips]
     return sum(sizes) + max(sizes)
 

@@ -22,7 +22,7 @@ _OFFSPRING = re.compile(rf"(.+?)(\.rf\.[0-9a-f]{{32}}|{CROP_MARK}\d+$)")
 
 
 def fingerprint(pixels: np.ndarray) -> np.ndarray:
-    """A tiny grey image of unit length, without the broad shading that all road images share."""
+    """Return a tiny grey image of unit length, without the broad shading that all road images share."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
     tiny = cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     detail = tiny - cv2.GaussianBlur(tiny, (0, 0), 1.5, borderType=cv2.BORDER_REPLICATE)
@@ -40,7 +40,7 @@ def read_fingerprint(record: Record) -> np.ndarray:
 
 
 def likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(N, M) correlations of fingerprints, each as it is or mirrored."""
+    """Return (N, M) correlations of fingerprints, each as it is or mirrored."""
     plain, mirrored, others = (
         prints.reshape(len(prints), -1) for prints in (first, first[..., ::-1], second)
     )
@@ -48,7 +48,7 @@ def likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def duplicate_groups(records: Sequence[Record], fingerprints: np.ndarray) -> np.ndarray:
-    """A number for each record, which it shares with its near-duplicates and with theirs."""
+    """Return a number for each record, which it shares with its near-duplicates and with theirs."""
     groups = np.arange(len(records))
     first_copy: dict[str, int] = {}
     for index, record in enumerate(records):

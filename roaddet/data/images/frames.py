@@ -19,7 +19,7 @@ _THUMBNAIL_SIDE = 96
 
 
 def distinct_frames(frames: Iterable[Frame]) -> Iterator[Frame]:
-    """Without those that repeat one of the latest kept, as at a standstill."""
+    """Yield the frames, without those that repeat one of the latest kept, as at a standstill."""
     kept: deque[np.ndarray] = deque(maxlen=_FRAMES_REMEMBERED)
     for frame in frames:
         new = fingerprint(frame.pixels(min(1, _THUMBNAIL_SIDE / min(frame.size))))

@@ -29,7 +29,10 @@ class Media:
 
 
 def find_media(sources: Sequence[Path], prefer_videos: bool = False) -> Media:
-    """A folder that has both images and videos gives the kind that is preferred."""
+    """List the images and videos of `source`.
+
+    A folder that has both images and videos gives the kind that is preferred.
+    """
     found = [_media_in(source, prefer_videos) for source in sources]
     if len(found) == 1:
         return found[0]
@@ -106,7 +109,10 @@ def _listed_in(file: Path) -> Media:
 
 
 def _paths_in(file: Path) -> Iterator[Path]:
-    """A relative path starts at the list's folder or, if only there it exists, at the working directory."""
+    """Yield the files that a list names.
+
+    A relative path starts at the list's folder or, if only there it exists, at the working directory.
+    """
     for line in read_text(file, _MAX_LIST_BYTES).split("\n"):
         name = line.strip().strip('"')
         if "\0" in name:
@@ -121,7 +127,9 @@ def _paths_in(file: Path) -> Iterator[Path]:
 
 
 def _below_common_folder(paths: Sequence[Path], homes: Sequence[Path]) -> Media:
-    """Named from the folder that holds all `homes`, or else from the deepest one that holds all paths."""
+    """Name the paths from the folder that holds all `homes`, or else from the deepest one that holds all
+    paths.
+    """
     paths = list(dict.fromkeys(map(absolute_path, paths)))
     if len(drives := {path.drive.upper() for path in paths}) > 1:
         raise UserError(

@@ -24,7 +24,9 @@ def are_patches(dataset: Dataset) -> bool:
 
 
 def as_patches(dataset: Dataset) -> Dataset:
-    """Undamaged patches touch no label, and take their sizes from the others, which so tell nothing.
+    """Return a patch for each box, and some of undamaged road.
+
+    Undamaged patches touch no label, and take their sizes from the others, which so tell nothing.
 
     An image gives one at most, and there are about as many as of the commonest class.
     """

@@ -38,7 +38,7 @@ class PixelStore:
         self._slots = np.zeros(1, np.int64)  # where each begins, and the last ends
 
     def __getitem__(self, index: int) -> np.ndarray:
-        """The image of `records[index]`. Do not write to it."""
+        """Return the image of `records[index]`. Do not write to it."""
         if index < len(self._slots) - 1:
             shape, slot = self._slot(index)
             if shape.all():
@@ -76,7 +76,7 @@ class PixelStore:
         return np.stack([mean, std**2 + mean**2])
 
     def _slot(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        """Views of an image's shape, which is zero until it is read, and of its bytes."""
+        """Return views of an image's shape, which is zero until it is read, and of its bytes."""
         cache = np.asarray(self._cache)
         shape = cache[_SHAPE_BYTES * index : _SHAPE_BYTES * (index + 1)].view(np.int32)
         return shape, cache[self._slots[index] : self._slots[index + 1]]
@@ -105,6 +105,8 @@ class PixelStore:
 
 
 def mean_and_std(moments: Sequence[np.ndarray]) -> np.ndarray:
-    """(2, 3), over all the images that `PixelStore.read` gave these moments for."""
+    """Return the (2, 3) channel means and deviations over all the images that `PixelStore.read` gave these
+    moments for.
+    """
     mean, mean_square = np.mean(moments, axis=0)
     return np.stack([mean, np.sqrt((mean_square - mean**2).clip(min=_SMALLEST_STD**2))]).round(4)

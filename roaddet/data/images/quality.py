@@ -118,13 +118,15 @@ def judge(record: Record, quality: Quality, usual: Quality) -> Verdict:
 
 
 def estimated_blur(quality: Quality, usual: Quality) -> float:
-    """The sigma, in pixels, of the Gaussian that takes the usual sharpness down to this image's."""
+    """Return the sigma, in pixels, of the Gaussian that takes the usual sharpness down to this image's."""
     loss = math.log(usual.sharpness / max(quality.sharpness, usual.sharpness * 1e-4))
     return math.sqrt(max(loss, 0) / (np.mean(_FINE_BAND) ** 2 - np.mean(_COARSE_BAND) ** 2)) / (2 * math.pi)
 
 
 def _wiener(grey: np.ndarray, sigma: float) -> np.ndarray:
-    """In the cosine transform, which mirrors the image at its edges and so does not ring there."""
+    """Apply a Wiener filter in the cosine transform, which mirrors the image at its edges and so does not
+    ring there.
+    """
     rows, columns = (np.arange(side, dtype=np.float32) / (2 * side) for side in grey.shape)
     blur = np.exp(-2 * (np.pi * sigma) ** 2 * (rows[:, None] ** 2 + columns**2))
     gain = blur * (1 + _WIENER_NOISE_SHARE) / (blur**2 + _WIENER_NOISE_SHARE)
@@ -133,7 +135,10 @@ def _wiener(grey: np.ndarray, sigma: float) -> np.ndarray:
 
 @lru_cache(maxsize=16)
 def _window_and_bands(height: int, width: int) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The window is scaled so that white noise has its variance as its power."""
+    """Return a window and frequency bands.
+
+    The window is scaled so that white noise has its variance as its power.
+    """
     window = np.outer(np.hamming(height), np.hamming(width)).astype(np.float32)
     frequency = np.hypot(fft.fftfreq(height)[:, None], fft.rfftfreq(width)).ravel()
     bands = [

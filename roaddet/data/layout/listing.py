@@ -98,21 +98,21 @@ class PathIndex(Generic[Value]):
                 self._by_ending[ending].append(value)
 
     def find(self, name: str) -> list[Value]:
-        """The entries with this path; else those whose path ends in it; else those that it ends in."""
+        """Return the entries with this path; else those whose path ends in it; else those that it ends in."""
         path, *shorter = _endings(name)
         choices = (self._by_path.get(path), self._by_ending.get(path), *map(self._by_path.get, shorter))
         return next(filter(None, choices), [])
 
 
 def _endings(name: str) -> list[tuple[str, ...]]:
-    """Longest first, without the folders that only say "images"."""
+    """Return the path's endings, longest first, without the folders that only say "images"."""
     path = PurePosixPath(name.replace("\\", "/"))
     parts = (*(part for part in path.parts[:-1] if part.lower() not in IMAGE_FOLDERS), path.name)
     return [parts[start:] for start in range(len(parts))]
 
 
 def without_kind_folders(name: str) -> PurePosixPath:
-    """A file's name without the folders that only say "images" or "labels"."""
+    """Return a file's name without the folders that only say "images" or "labels"."""
     return PurePosixPath(*plain_folders(name), name.rpartition("/")[2])
 
 
@@ -121,7 +121,7 @@ def plain_folders(name: str) -> list[str]:
 
 
 def _counterparts(folder: Path, own: frozenset[str], other: frozenset[str]) -> list[Path]:
-    """For `images`, the `labels` beside it; for `images/train`, `labels/train`; and the reverse."""
+    """Return for `images` the `labels` beside it; for `images/train`, `labels/train`; and the reverse."""
     for half in (folder, folder.parent):
         if half.name.lower() in own:
             subfolder = [part for part in folder.relative_to(half).parts if part.lower() not in own]

@@ -48,7 +48,7 @@ def find_masks(images: Sequence[Path], label_stems: Collection[str] = ()) -> lis
                 photos[place_of(path.parent)[0], loose_stem(stem)].append(path)
 
     def as_mask(path: Path) -> tuple[Path | str, Mask] | None:
-        """With its kind: the folder of masks, or the ending of its name."""
+        """Return the mask with its kind: the folder of masks, or the ending of its name."""
         place, depth = place_of(path.parent)
         # In masks/crack or crack_masks, one more folder name gives the class.
         places = [(place, ""), *((place[:n] + place[n + 1 :], place[n]) for n in range(len(place)) if depth)]
@@ -104,7 +104,7 @@ def _kind(ending: str) -> str:
 
 
 def _class_in(ending: str) -> str:
-    """`Crack` in `Crack_mask_2`. The digits of `D00` stay."""
+    """Return the class in an ending: `Crack` in `Crack_mask_2`. The digits of `D00` stay."""
     words = [
         w for w in _SEPARATORS.split(ending) if w.lower().rstrip("0123456789") not in {"", *_EMPTY_WORDS}
     ]

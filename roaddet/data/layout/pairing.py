@@ -149,7 +149,10 @@ def _exact_place(listing: Listing) -> Callable[[Path], tuple[str, ...]]:
 
 
 def _loose_place(listing: Listing) -> Callable[[Path], tuple[str, ...]]:
-    """`images/Valid` and `labels/val` are one place, and `test1` and `test2` are two."""
+    """Return a key for folders.
+
+    `images/Valid` and `labels/val` are one place, and `test1` and `test2` are two.
+    """
     exact = _exact_place(listing)
 
     def plain(name: str) -> str:

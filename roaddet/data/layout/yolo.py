@@ -44,7 +44,7 @@ def label_files(listing: Listing) -> list[Path]:
 
 
 def names_files_above(folder: Path) -> list[Path]:
-    """Where a file could name the classes of a data set in `folder`, nearest first."""
+    """Return where a file could name the classes of a data set in `folder`, nearest first."""
     spellings = [
         spelling
         for name in _NAMES_FILES
@@ -102,7 +102,10 @@ def manifests_in(listing: Listing) -> dict[Path, Manifest]:
 
 
 def row_meaning(listing: Listing, classes: Sequence[str] | None, given: Path | None = None) -> RowMeaning:
-    """`given` is the manifest that the user named. Without names in it, they are found as for a folder."""
+    """Find the class names and keypoints of the rows.
+
+    `given` is the manifest that the user named. Without names in it, they are found as for a folder.
+    """
     if given:
         manifest = yolo_manifest.read(given)
         if names := _names_in(manifest, given):
@@ -121,7 +124,7 @@ def row_meaning(listing: Listing, classes: Sequence[str] | None, given: Path | N
 def _names_of_ids(
     listing: Listing, classes: Sequence[str] | None, above: Sequence[Path]
 ) -> tuple[Sequence[str], Path | None]:
-    """The names of the ids, and the file that gave them."""
+    """Return the names of the ids, and the file that gave them."""
     inside = [p for p in listing.others if p.name.lower() in _NAMES_FILES or p.suffix.lower() == ".names"]
     names_by_file = {path: names for path in inside if (names := _read_names(path))}
     inside = list(names_by_file)
@@ -153,7 +156,7 @@ def _names_of_ids(
 
 
 def _collection(listing: Listing, path: Path) -> str | None:
-    """The file's top folder, unless that only says `labels` or `train`."""
+    """Return the file's top folder, unless that only says `labels` or `train`."""
     folders = without_kind_folders(listing.name_of(path)).parts[:-1]
     return folders[0] if folders and not split_named(folders[0]) else None
 
@@ -247,7 +250,7 @@ def _located(written: str, beside: Path, manifest: Manifest, path: Path) -> Path
 
 
 def _find(written: str, beside: Path, manifest: Manifest, path: Path) -> Path | None:
-    """What a path means here, though it may be written for another computer or working directory."""
+    """Return what a path means here, though it may be written for another computer or working directory."""
     written, root = (text.replace("\\", "/") for text in (written, manifest.root))
     found = next(filter(os.path.exists, _candidates(written, beside, root, path.parent)), None)
     return found and absolute_path(found)

@@ -22,7 +22,7 @@ _PROBLEMS_SHOWN = 20
 
 
 def has_class_folders(path: Path) -> bool:
-    """Whether it is a folder without boxes in any format."""
+    """Tell whether it is a folder without boxes in any format."""
     if not path.is_dir():
         return False
     try:

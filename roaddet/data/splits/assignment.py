@@ -69,5 +69,5 @@ def _splits_by_folder(listing: Listing, more: Sequence[Path]) -> dict[Path, str 
 
 
 def _are_of_two_splits(one: Candidate, other: Candidate, splits: dict[tuple[str, ...], str | None]) -> bool:
-    """Whether an image comes twice because trainval.json or all.json lists it as well as train.json."""
+    """Tell whether an image comes twice because trainval.json or all.json lists it as well as train.json."""
     return splits[one.listed_in] != splits[other.listed_in]

@@ -12,19 +12,25 @@ TrainAndVal = tuple[Dataset, Dataset]
 
 
 def split(dataset: Dataset, val_fraction: float, seed: int, groups: np.ndarray | None = None) -> TrainAndVal:
-    """Each part gets its share of every class and country. Records of one group stay together."""
+    """Split into train and val.
+
+    Each gets its share of every class and country. Records of one group stay together.
+    """
     return _divided(dataset, _deal(dataset, [1 - val_fraction, val_fraction], seed, groups) == 1)
 
 
 def fold(
     dataset: Dataset, number: int, count: int, seed: int, groups: np.ndarray | None = None
 ) -> TrainAndVal:
-    """Like `split`. Over the numbers from 0 to `count` - 1, each record is held out once."""
+    """Hold out one fold, as `split` does.
+
+    Over the numbers from 0 to `count` - 1, each record is held out once.
+    """
     return _divided(dataset, _deal(dataset, [1 / count] * count, seed, groups) == number)
 
 
 def leave_out_country(dataset: Dataset, country: str) -> TrainAndVal:
-    """`China` stands for both of its cameras."""
+    """Hold out one country. `China` stands for both of its cameras."""
     countries = [country_or_other(record.name) for record in dataset.records]
     held_out = np.array([country.lower() in (name.lower(), name.lower().split("_")[0]) for name in countries])
     if not held_out.any() or held_out.all():
@@ -41,7 +47,7 @@ def damaged_group_count(dataset: Dataset, groups: np.ndarray) -> int:
 
 
 def subsample(dataset: Dataset, fraction: float, seed: int) -> Dataset:
-    """A random share. For one seed, each share holds all smaller ones."""
+    """Return a random share. For one seed, each share holds all smaller ones."""
     ranks = np.random.default_rng(seed).permutation(len(dataset.records))
     return _subset(dataset, ranks < max(1, round(len(ranks) * fraction)))
 
@@ -52,7 +58,7 @@ def without_images_of(dataset: Dataset, other: Dataset) -> Dataset:
 
 
 def _deal(dataset: Dataset, shares: Sequence[float], seed: int, groups: np.ndarray | None) -> np.ndarray:
-    """The part of each record. A group goes where it has room, and its contents are most lacking."""
+    """Return the split of each record. A group goes where it has room, and its contents are most lacking."""
     groups = np.arange(len(dataset.records)) if groups is None else groups
     if damaged_group_count(dataset, groups) < len(shares):
         raise UserError(
@@ -82,7 +88,7 @@ def _deal(dataset: Dataset, shares: Sequence[float], seed: int, groups: np.ndarr
 
 
 def _features(dataset: Dataset) -> np.ndarray:
-    """For each record: its boxes of each class, whether it is undamaged, and its country."""
+    """Return for each record its boxes of each class, whether it is undamaged, and its country."""
     boxes = np.array(
         [np.bincount(record.labels, minlength=len(dataset.classes)) for record in dataset.records]
     )

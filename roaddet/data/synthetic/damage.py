@@ -48,13 +48,13 @@ KINDS = (longitudinal_crack, transverse_crack, alligator_crack, pothole)
 
 
 def ring(count: int) -> np.ndarray:
-    """`count` points on the unit circle."""
+    """Return `count` points on the unit circle."""
     angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
     return np.column_stack([np.cos(angles), np.sin(angles)])
 
 
 def _wander(rng: np.random.Generator, length: float, roughness: float) -> np.ndarray:
-    """A jagged line along the first axis."""
+    """Return a jagged line along the first axis."""
     along = np.linspace(-length / 2, length / 2, 14)
     sideways = rng.normal(0, roughness, len(along)).cumsum() / 2 + rng.normal(0, roughness, len(along))
     return np.column_stack([along, sideways - sideways.mean()])

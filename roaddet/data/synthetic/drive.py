@@ -46,7 +46,7 @@ class Placed:
 
 
 def scatter_damage(rng: np.random.Generator, metres: float, mean_gap: float = 12.0) -> list[Placed]:
-    """At random, some close together, but none on another."""
+    """Place defects at random, some close together, but none on another."""
     placed: list[Placed] = []
     along = _RUN_IN
     while (along := along + rng.exponential(mean_gap * (1 + 0.8 * np.sin(along / 70)))) < metres - _RUN_OUT:
@@ -60,7 +60,10 @@ def scatter_damage(rng: np.random.Generator, metres: float, mean_gap: float = 12
 
 
 def half_a_year_later(rng: np.random.Generator, defects: Sequence[Placed], metres: float) -> list[Placed]:
-    """Every fifth is repaired, every fifth has grown, and some are new."""
+    """Return the defects as they are later.
+
+    Every fifth is repaired, every fifth has grown, and some are new.
+    """
     kept = []
     for number, each in enumerate(defects):
         centre = each.corners.mean(axis=0)
@@ -88,7 +91,7 @@ class SyntheticDrive:
         self._tiles: dict[int, np.ndarray] = {}
 
     def positions(self) -> np.ndarray:
-        """(N, 2) longitudes and latitudes of the defects."""
+        """Return (N, 2) longitudes and latitudes of the defects."""
         return _degrees(
             self._world(np.reshape([each.corners.mean(axis=0) for each in self.defects], (-1, 2)))
         )
@@ -96,7 +99,9 @@ class SyntheticDrive:
     def fixes(
         self, rng: np.random.Generator, start: float, noise: float = 1.0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """A fix a second with a slow drift, jitter and now and then a jump; and their errors in metres."""
+        """Return a fix a second with a slow drift, jitter and now and then a jump; and their errors in
+        metres.
+        """
         times = np.arange(0, self.seconds + 1)
         drift = rng.normal(0, 1.5 * noise, 2)
         errors = np.array([drift := 0.98 * drift + rng.normal(0, 0.3 * noise, 2) for _ in times])
@@ -106,7 +111,9 @@ class SyntheticDrive:
         return np.column_stack([start + times, _degrees(places)]), np.linalg.norm(errors, axis=1)
 
     def boxes(self, time: float, side: int) -> tuple[LabelledBoxes, np.ndarray]:
-        """Of the defects that are near enough and in view by a third or more, and their numbers."""
+        """Return the boxes of the defects that are near enough and in view by a third or more, and their
+        numbers.
+        """
         boxes, numbers, driven = [], [], self._driven_at(time)
         for number, each in enumerate(self.defects):
             if driven < each.corners[1, 1] and each.corners[0, 1] < driven + _SIGHT:
@@ -148,7 +155,7 @@ class SyntheticDrive:
         return (points - self._world(np.array([[0, driven]]))) @ turn
 
     def _frame(self, time: float, side: int) -> np.ndarray:
-        """Drawn at twice the size, so that thin cracks do not flicker."""
+        """Draw one frame at twice the size, so that thin cracks do not flicker."""
         driven, steps = self._driven_at(time), ((np.arange(2 * side) + 0.5) / (2 * side) - 0.5)
         right, ahead = self._camera.ground_at(steps[None], steps[:, None])
         marks = driven + np.arange(0, _TILE_METRES - 1, 0.5)
@@ -165,7 +172,7 @@ class SyntheticDrive:
         return cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
 
     def _tile(self, number: int) -> np.ndarray:
-        """The road from above, for twice `_TILE_METRES` from that tile's start."""
+        """Return the road from above, for twice `_TILE_METRES` from that tile's start."""
         if (image := self._tiles.get(number)) is None:
             image = np.vstack([_bare_road(number), _bare_road(number + 1)])
             view = _FromAbove(number * _TILE_METRES)

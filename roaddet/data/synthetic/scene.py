@@ -23,7 +23,7 @@ class Viewpoint(Protocol):
 
 
 def draw_scene(rng: np.random.Generator, side: int = 256) -> tuple[np.ndarray, LabelledBoxes]:
-    """A square RGB image and the boxes of its damage."""
+    """Return a square RGB image and the boxes of its damage."""
     camera = Camera(
         side / 2, side * rng.uniform(0.05, 0.2), side * rng.uniform(0.9, 1.1), rng.uniform(2.1, 2.5)
     )
@@ -67,7 +67,7 @@ def draw_damage(rng: np.random.Generator, image: np.ndarray, camera: Viewpoint, 
 def _place(
     rng: np.random.Generator, camera: Camera, side: int, shape: Damage, occupied: list[np.ndarray]
 ) -> Damage | None:
-    """`shape` on a free spot in full view, whose box joins `occupied`. None if there is no room."""
+    """Place `shape` on a free spot in full view, whose box joins `occupied`. None if there is no room."""
     for _ in range(_PLACEMENT_TRIES):
         column, row = rng.uniform((0.15, 0.5), (0.85, 0.92)) * side
         placed = shape.moved(np.array(camera.ground_at(column, row)))
@@ -129,7 +129,7 @@ def _draw_manhole(image: np.ndarray, camera: Camera, rim: np.ndarray) -> None:
 
 
 def _light(rng: np.random.Generator, image: np.ndarray, camera: Camera) -> np.ndarray:
-    """Soft shadows of things beside the road, exposure and sensor noise."""
+    """Add soft shadows of things beside the road, exposure and sensor noise."""
     shade = np.zeros(image.shape[:2], np.uint8)
     for _ in range(rng.integers(0, 3)):
         middle = rng.choice([-1, 1]) * rng.uniform(1, 3), rng.uniform(3.5, 9)
