@@ -24,7 +24,7 @@ class StoredConfig(NamedTuple):
 
 def read_config(path: Path) -> StoredConfig:
     try:
-        values = yaml.safe_load(read_text(path))
+        values = yaml.safe_load(read_text(path)) or {}
         former_defaults = _migrate(values)
         return StoredConfig(validated(values, TrainSettings), former_defaults)
     except (yaml.YAMLError, TypeError, KeyError, AttributeError, UserError) as error:
@@ -36,9 +36,9 @@ def _migrate(values: dict[str, Any]) -> list[str]:
 
     A key that did not exist yet takes its default. If old runs behaved otherwise, set it here.
     """
-    data, trainer = values["data"], values["trainer"]
-    if "default_minutes" not in data:  # which every release up to 8d61877 wrote
+    if "default_minutes" not in values.get("data", ()):  # which every release up to 8d61877 wrote
         return []
+    data, trainer = values["data"], values["trainer"]
     # Today's defaults replace those of the time, so that old and new seeds of one setting compare as such.
     if trainer["sync_bn"] and not trainer["recipe_batch_size"]:
         trainer["sync_bn"] = "auto"
