@@ -335,7 +335,7 @@ def test_a_line_whose_image_is_gone_does_not_take_a_namesake(tmp_path):
     assert stems(read_dataset(tmp_path, splits=["train"])) == ["a", "b", "d"]
 
 
-@pytest.mark.parametrize("content", [b"gone.jpg", "Prüfung der Straße".encode("cp1252")])
+@pytest.mark.parametrize("content", [b"gone.jpg", b"", "Prüfung der Straße".encode("cp1252")])
 def test_a_list_that_names_no_image_is_reported_but_one_in_another_encoding_is_refused(tmp_path, content):
     write_voc(tmp_path, "a", ("a", BOX))
     (tmp_path / "test.txt").write_bytes(content)

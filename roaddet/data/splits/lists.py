@@ -23,6 +23,7 @@ from roaddet.formats.yolo_manifest import Manifest
 # VOC's other folders of lists divide the same images in other ways.
 _DETECTION_LISTS = "main"
 _LIST_FOLDERS = frozenset({"splits", "split", "lists"})
+_IMAGE_NUMBER = re.compile(r"[-_ ]\d+$")
 _LIST_WORDS = re.compile("train|trn|val|test|tst|dev|h[oe]ld.?out|default")
 
 
@@ -221,8 +222,9 @@ def _of_text_files(
     splits: dict[Path, set[str]] = defaultdict(set)
     for path, own in named.items():
         try:
-            listed = index.find_all(text := read_text(path))
-            is_in_vain = not listed and text.strip() and not yolo.has_rows(path)
+            listed = index.find_all(read_text(path))
+            # train_0001.txt is rather a label file whose image is gone, and may be empty.
+            is_in_vain = not listed and not _IMAGE_NUMBER.search(path.stem) and not yolo.has_rows(path)
         except UserError:
             # A note that is called test.txt may be in any encoding. A list, whose ASCII names tell, may not.
             if index.find_all(
