@@ -3,7 +3,7 @@
 import os
 import time
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,7 @@ from roaddet.engine.optim.schedule import Schedule
 from roaddet.engine.performance.compilation import autotuning
 from roaddet.engine.performance.pixel_cache import share_cache
 from roaddet.engine.performance.precision import choose_precision
+from roaddet.engine.performance.threads import adaptive_threads
 from roaddet.engine.run_folder import BATCH_IMAGE, METRICS
 from roaddet.engine.task import Evaluation
 from roaddet.engine.task_runner import TaskRunner
@@ -67,8 +68,14 @@ def run_training(job: Job, dist_ctx: DistributedContext) -> None:
     """Train to the end, from the folder's checkpoint if it has one, and write metrics.json."""
     if dist_ctx.device.type == "cpu":
         keep_freed_memory()
+    cores = _own_cores(dist_ctx)
+    if cores < torch.get_num_threads():  # torch counts the machine's, whatever the job's quota
+        torch.set_num_threads(cores)
+    # The thread count changes rounding, so a run of fixed work keeps it.
+    adapts = dist_ctx.device.type == "cpu" and dist_ctx.world_size == 1 and bool(job.settings.trainer.minutes)
     try:
-        state = _train(job, dist_ctx)
+        with adaptive_threads(adapts) as adapt_threads:
+            state = _train(job, dist_ctx, cores, adapt_threads)
     except torch.OutOfMemoryError:
         raise UserError(
             f"Out of memory on {dist_ctx.device}. Pass trainer.gradient_checkpointing=true, split each batch "
@@ -80,12 +87,9 @@ def run_training(job: Job, dist_ctx: DistributedContext) -> None:
         write_json(job.folder.path / METRICS, state.best_metrics | {"epoch": state.best_epoch})
 
 
-def _train(job: Job, dist_ctx: DistributedContext) -> RunState:
+def _train(job: Job, dist_ctx: DistributedContext, cores: int, before_step: Callable[[], None]) -> RunState:
     task, folder = job.task, job.folder.path
     policy = Policy(job.settings.augment.policy, job.settings.augment.box_only)
-    cores = _own_cores(dist_ctx)
-    if cores < torch.get_num_threads():  # torch counts the machine's, whatever the job's quota
-        torch.set_num_threads(cores)
     checkpoint = _checkpoint_to_continue(job, dist_ctx)
     batch_size = checkpoint.state.batch_size if checkpoint else None
     settings = resolve_auto(job.settings, job.train, dist_ctx, cores, batch_size)
@@ -135,7 +139,9 @@ def _train(job: Job, dist_ctx: DistributedContext) -> RunState:
     with autotuning(execution.autotuned):
         if (execution.starts_slowly or execution.graphs or dist_ctx.is_distributed) and not state.finished:
             _warm_up(train_step, runner, execution, dist_ctx)
-        Trainer(runner, train_step, schedule, budget, state, settings.trainer, folder, dist_ctx).fit()
+        Trainer(runner, train_step, schedule, budget, state, settings.trainer, folder, dist_ctx).fit(
+            before_step
+        )
     if dist_ctx.is_main:
         _write_report(job, state, runner.best_predictions, dist_ctx.device)
     return state

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -60,8 +61,9 @@ class Trainer:
         self._saved_at = time.monotonic()
         self._stop = StopRequest()
 
-    def fit(self) -> None:
+    def fit(self, before_step: Callable[[], None] = lambda: None) -> None:
         state, budget = self._state, self._budget
+        before_step()
         if budget.seconds is not None:
             budget.validation_seconds = self._runner.estimate_validation_seconds(self._train_step.ema)
         with (
@@ -75,6 +77,7 @@ class Trainer:
                     with suppress(_ValidationStopped):
                         self._end_epoch()
                 else:
+                    before_step()
                     self._step(next(batches))
                     state.progress = budget.progress_after(state.step)
                 # Each rank has its own clock and its own signals, and all must take the same turns.
