@@ -292,7 +292,7 @@ if sys.orig_argv[-2:] in (["0", "2"], ["1", "2"]):
     def note_and_fit(self):
         pathlib.Path(f"saw-{rank}").write_text(str(len(list(pathlib.Path().glob("ready-*")))))
         fit(self)
-    TrainStep.rehearse, Trainer.fit = rehearse, note_and_fit
+    TrainStep.warm_up, Trainer.fit = warm_up, note_and_fit
 """,
     )
     with start("train", *tiny, "trainer.devices=2", "trainer.epochs=1", env=environment) as run:

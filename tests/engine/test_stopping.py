@@ -65,16 +65,16 @@ def test_a_time_that_is_already_spent_still_gives_one_step_and_a_score(tiny, cap
 
 
 def test_a_stop_signal_ends_a_validation_which_resuming_makes_up(tiny, tiny_run, tmp_path, monkeypatch):
-    seen, heed_stop = [], Trainer._heed_stop
+    seen, raise_if_stopped = [], Trainer._raise_if_stopped
 
     def signal_in_the_last_validation(self):
         seen.append(self._state.step)
         if seen.count(12) == 2:
             signal.raise_signal(signal.SIGTERM)
-        heed_stop(self)
+        raise_if_stopped(self)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "_heed_stop", signal_in_the_last_validation)
+        patch.setattr(Trainer, "_raise_if_stopped", signal_in_the_last_validation)
         with pytest.raises(Interrupted, match="epoch 4 and saved"):
             roaddet.train(*tiny, "trainer.epochs=4", out="run")
     assert seen == [3] * 4 + [6] * 4 + [9] * 4 + [12] * 2
