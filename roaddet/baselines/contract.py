@@ -8,10 +8,8 @@ from typing import Any
 from roaddet.config.train import ModelSettings, TrainSettings
 from roaddet.core.allocator import keep_freed_memory
 from roaddet.core.files import write_json
-from roaddet.engine.checkpoint import BEST
-from roaddet.engine.job import Job
-from roaddet.engine.run_folder import METRICS
-from roaddet.engine.task import Evaluation
+from roaddet.engine.lifecycle.run_folder import BEST, METRICS
+from roaddet.engine.task import Evaluation, Job
 from roaddet.models.contract import Model
 from roaddet.models.weights import save_weights
 

@@ -23,7 +23,7 @@ from roaddet.core.progress import ProgressBar
 from roaddet.core.resources import usable_cores
 from roaddet.data import balance
 from roaddet.data.dataset import Dataset
-from roaddet.engine.job import Job
+from roaddet.engine.task import Job
 from roaddet.inference.class_predictor import classifier_input
 from roaddet.inference.runtimes.torch_runtime import TorchRuntime
 from roaddet.models.classification.classifier import classifier_metadata

@@ -11,9 +11,8 @@ from roaddet.config.compose import validated
 from roaddet.config.train import ModelSettings, TrainSettings
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
-from roaddet.engine.checkpoint import BEST
-from roaddet.engine.job import Job
-from roaddet.engine.run_folder import MEMBERS, has_other_settings
+from roaddet.engine.lifecycle.run_folder import BEST, MEMBERS, has_other_settings
+from roaddet.engine.task import Job
 from roaddet.inference.class_predictor import ClassPredictor
 from roaddet.inference.runtimes.torch_runtime import TorchRuntime
 from roaddet.inference.voting import combine, fit_stacker

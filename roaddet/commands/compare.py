@@ -9,7 +9,7 @@ from roaddet.config.commands import CompareSettings
 from roaddet.config.compose import load_settings, to_overrides
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
-from roaddet.engine.finished_runs import find_runs, read_runs, usual_metric
+from roaddet.engine.lifecycle.finished_runs import find_runs, read_runs, usual_metric
 from roaddet.formats.spreadsheet import write_rows
 from roaddet.metrics.comparison import rank_groups
 from roaddet.metrics.support import objective

@@ -11,7 +11,7 @@ from roaddet.core.console import log
 from roaddet.core.errors import UserError
 from roaddet.core.files import as_tuple, write_json
 from roaddet.data.loading import require_existing
-from roaddet.engine.run_folder import METRICS, is_run
+from roaddet.engine.lifecycle.run_folder import METRICS, is_run
 from roaddet.formats import combination
 from roaddet.report.pages import ANALYSIS, REPORT
 from roaddet.tasks.contract import task_of_predictions

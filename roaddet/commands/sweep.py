@@ -21,8 +21,8 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import usable_path
 from roaddet.core.launch_env import detect_launch_env
 from roaddet.core.output_folder import OutputFolder
-from roaddet.engine.resume import resolve_settings
-from roaddet.engine.sweep import FINISHED, Outcomes, job_name
+from roaddet.engine.lifecycle.resume import resolve_settings
+from roaddet.engine.lifecycle.sweep import FINISHED, Outcomes, job_name
 
 _HYDRA_FILES = ("multirun.yaml", "optimization_results.yaml")
 

@@ -14,11 +14,11 @@ from roaddet.config.train import ModelSettings, TrainSettings
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_json
-from roaddet.engine import run_folder
 from roaddet.engine.distributed.launch import RunJob, launch
-from roaddet.engine.job import Job
-from roaddet.engine.preflight import check_paths_and_gpus
-from roaddet.engine.resume import resolve_settings
+from roaddet.engine.lifecycle import run_folder
+from roaddet.engine.lifecycle.preflight import check_paths_and_gpus
+from roaddet.engine.lifecycle.resume import resolve_settings
+from roaddet.engine.task import Job
 from roaddet.metrics.support import objective
 from roaddet.report.training import print_validation_scores, warn_if_at_chance
 from roaddet.tasks.contract import find_task
@@ -78,7 +78,7 @@ def _train(settings: TrainSettings, started: float, run_job: RunJob) -> TrainRes
                 run_job(job)
         metrics = read_json(path / run_folder.METRICS)
 
-    result = TrainResult(path, path / "best.pt", metrics, objective(metrics, settings.trainer.monitor))
+    result = TrainResult(path, path / run_folder.BEST, metrics, objective(metrics, settings.trainer.monitor))
     print_validation_scores(metrics, task.print_scores)
     demo_images = path / run_folder.DEMO_DATA / "test" / "images"
     source = demo_images if demo_images.exists() else "IMAGES"

@@ -11,8 +11,6 @@ from roaddet.core.metadata import ModelMetadata
 from roaddet.engine.train_step import TrainStep
 from roaddet.models.weights import metadata_of, read_tensor_file, save_weights
 
-BEST, LAST = "best.pt", "last.pt"
-
 
 @dataclass
 class RunState:

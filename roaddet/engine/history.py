@@ -12,6 +12,7 @@ from roaddet.core.console import log
 from roaddet.core.errors import UserError
 from roaddet.core.files import writing_to
 from roaddet.core.progress import clock
+from roaddet.engine.lifecycle.run_folder import HISTORY
 from roaddet.formats.spreadsheet import write_rows
 
 Row = dict[str, float]
@@ -26,7 +27,7 @@ def curves_file(first_step: int) -> str:
 
 class History:
     def __init__(self, folder: Path, first_step: int, monitor: str) -> None:
-        self._path = folder / "history.csv"
+        self._path = folder / HISTORY
         self._monitor = monitor
         self._curves = folder / curves_file(first_step)
         # A killed run may have logged steps that its checkpoint does not hold. START discards them.

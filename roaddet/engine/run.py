@@ -27,18 +27,17 @@ from roaddet.data.images.pixels import PixelStore, mean_and_std
 from roaddet.engine.auto import resolve_auto, values_used
 from roaddet.engine.budget import Budget
 from roaddet.engine.build import Execution, build_model, build_train_step, plan_execution
-from roaddet.engine.checkpoint import BEST, LAST, Checkpoint, RunState, read_checkpoint
+from roaddet.engine.checkpoint import Checkpoint, RunState, read_checkpoint
 from roaddet.engine.distributed.context import DistributedContext, init_distributed
 from roaddet.engine.history import curves_file
-from roaddet.engine.job import Job
+from roaddet.engine.lifecycle.run_folder import BATCH_IMAGE, BEST, LAST, METRICS
 from roaddet.engine.loader import BatchPlan, TrainingImages
 from roaddet.engine.optim.schedule import Schedule
 from roaddet.engine.performance.compilation import autotuning
 from roaddet.engine.performance.pixel_cache import share_cache
 from roaddet.engine.performance.precision import choose_precision
 from roaddet.engine.performance.threads import adaptive_threads
-from roaddet.engine.run_folder import BATCH_IMAGE, METRICS
-from roaddet.engine.task import Evaluation
+from roaddet.engine.task import Evaluation, Job
 from roaddet.engine.task_runner import TaskRunner
 from roaddet.engine.train_step import TrainStep
 from roaddet.engine.trainer import Trainer

@@ -1,4 +1,4 @@
-"""What the engine needs of a task. `roaddet.tasks.contract.Task` adds the rest."""
+"""A training job, and what it needs of its task. `roaddet.tasks.contract.Task` adds the rest."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from roaddet.core.labelled import Record
     from roaddet.core.metadata import ModelMetadata
     from roaddet.data.dataset import Dataset
+    from roaddet.engine.lifecycle.run_folder import RunFolder
     from roaddet.inference.runtimes.base import Runtime
     from roaddet.metrics.scoring import Metrics
     from roaddet.models.contract import Model, Trainable
@@ -35,6 +36,18 @@ class Evaluation:
     predictions: Sequence[Any]
     metrics: Metrics
     notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything that each rank of a training run is given."""
+
+    settings: TrainSettings
+    task: TrainingTask
+    folder: RunFolder
+    train: Dataset
+    val: Dataset
+    started: float  # when the command began, by `time.monotonic` on the main rank's node
 
 
 class TrainingTask(Protocol):

@@ -13,9 +13,10 @@ from roaddet.core.errors import Interrupted, UserError
 from roaddet.core.progress import ProgressBar
 from roaddet.core.signals import StopRequest, handling
 from roaddet.engine.budget import Budget
-from roaddet.engine.checkpoint import BEST, LAST, RunState, save_checkpoint
+from roaddet.engine.checkpoint import RunState, save_checkpoint
 from roaddet.engine.distributed.context import DistributedContext
 from roaddet.engine.history import History, Row
+from roaddet.engine.lifecycle.run_folder import BEST, LAST
 from roaddet.engine.optim.schedule import Schedule
 from roaddet.engine.task_runner import TaskRunner
 from roaddet.engine.train_step import StepReport, TrainStep

@@ -17,7 +17,7 @@ from roaddet.data.loading import require_boxes
 from roaddet.data.presets import PRESETS
 from roaddet.data.splits import seeded
 from roaddet.data.splits.named import main_split
-from roaddet.engine.run_folder import DEMO_DATA
+from roaddet.engine.lifecycle.run_folder import DEMO_DATA
 from roaddet.formats.split_names import TRAIN, VAL
 from roaddet.tasks.contract import Task
 

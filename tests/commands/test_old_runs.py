@@ -9,7 +9,7 @@ import roaddet
 from roaddet.commands import train
 from roaddet.config.compose import load_settings
 from roaddet.config.train import TrainSettings
-from roaddet.engine import run_folder
+from roaddet.engine.lifecycle import run_folder
 from tests.helpers import write
 
 COMMANDS = {

@@ -10,7 +10,7 @@ from roaddet.config.compose import load_settings, to_overrides
 from roaddet.config.keys import keys_of
 from roaddet.config.train import TrainSettings
 from roaddet.config.unused_keys import _RULES, _is_among
-from roaddet.engine.resume import resolve_settings
+from roaddet.engine.lifecycle.resume import resolve_settings
 from roaddet.tasks.contract import find_task
 from roaddet.tasks.training_data import load_training_data
 

@@ -11,7 +11,7 @@ import yaml
 import roaddet
 from roaddet.config.stored import defining_values, read_config
 from roaddet.engine.auto import resolve_auto
-from roaddet.engine.run_folder import RunFolder
+from roaddet.engine.lifecycle.run_folder import RunFolder
 from roaddet.tasks.contract import find_task
 from roaddet.tasks.training_data import load_training_data
 from tests.config.test_compose import train_settings

@@ -12,7 +12,7 @@ from roaddet.core.console import log
 from roaddet.core.errors import UserError
 from roaddet.core.launch_env import LaunchEnv, detect_launch_env
 from roaddet.engine.distributed.spawn import run_in_processes
-from roaddet.engine.job import Job
+from roaddet.engine.task import Job
 
 Result = TypeVar("Result")
 RunJob = Callable[[Job], None]

@@ -17,7 +17,7 @@ from typing import Any
 from roaddet.core.errors import Interrupted, JobFailed
 from roaddet.core.resources import usable_cores
 from roaddet.core.signals import STOP_SIGNALS, handling
-from roaddet.engine.job import Job
+from roaddet.engine.task import Job
 
 _SECONDS_BETWEEN_POLLS = 0.05
 

@@ -9,15 +9,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import yaml
-
 from roaddet.config.keys import Is
 from roaddet.config.stored import defining_values, read_config, split_values
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_json, read_text
 from roaddet.core.task_table import TASKS, compared_metrics
-from roaddet.engine.run_folder import CONFIG, DEMO_DATA, METRICS, RESOLVED, VALIDATION_DIGEST, is_run
+from roaddet.engine.lifecycle.run_folder import CONFIG, DEMO_DATA, HISTORY, METRICS, is_run, validation_digest
 from roaddet.metrics.comparison import Run
 from roaddet.metrics.support import effective_targets, objective
 
@@ -56,18 +54,12 @@ def read_runs(root: Path, folders: list[Path], metric: str) -> tuple[list[Run], 
             left_out[name] = str(error)
             log(f"Left out {name}: {error}")
     # The same images may be reached by other settings. A run without a digest is still known by its settings.
-    digests = [_validation_digest(root / run.name) for run in runs]
+    digests = [validation_digest(root / run.name) for run in runs]
     known = {run.validation: digest for run, digest in zip(runs, digests, strict=True) if digest}
     splits = [
         digest or known.get(run.validation, run.split) for run, digest in zip(runs, digests, strict=True)
     ]
     return [replace(run, split=split) for run, split in zip(runs, splits, strict=True)], left_out
-
-
-def _validation_digest(folder: Path) -> str | None:
-    with suppress(UserError, yaml.YAMLError, TypeError, KeyError):  # earlier releases wrote none
-        return str(yaml.safe_load(read_text(folder / RESOLVED))[VALIDATION_DIGEST])
-    return None
 
 
 def _read_run(folder: Path, name: str, metric: str) -> Run:
@@ -85,7 +77,7 @@ def _read_run(folder: Path, name: str, metric: str) -> Run:
     except (KeyError, TypeError, AttributeError):
         raise UserError(f"its {METRICS} lacks the scores of each class.") from None
     settings = read_config(folder / CONFIG).settings
-    history = _read_history(folder / "history.csv", metric)
+    history = _read_history(folder / HISTORY, metric)
     return Run(name, defining_values(settings, Is.RESOURCE), metrics, history, repr(split_values(settings)))
 
 

@@ -7,11 +7,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from roaddet.config.stored import config_text, differences, read_config, to_yaml
 from roaddet.config.train import TrainSettings
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
-from roaddet.core.files import as_tuple, write_text
+from roaddet.core.files import as_tuple, read_text, write_text
 from roaddet.core.launch_env import was_restarted
 from roaddet.core.output_folder import OutputFolder
 from roaddet.core.output_record import DEMO, RUN_HEADER, TRAIN, read_record
@@ -19,12 +21,12 @@ from roaddet.data.dataset import Dataset
 from roaddet.report.pages import ANALYSIS, REPORT
 
 CONFIG, METRICS, BATCH_IMAGE, DEMO_DATA = "config.yaml", "metrics.json", "train_batch.jpg", "synthetic"
-MEMBERS, RESOLVED = "members", "resolved.yaml"
+BEST, LAST, HISTORY, MEMBERS, RESOLVED = "best.pt", "last.pt", "history.csv", "members", "resolved.yaml"
 VALIDATION_DIGEST = "validation_digest"  # a key of resolved.yaml
 
 # The loader processes of a killed run hold its lock until they notice, within five seconds.
 _SECONDS_FOR_LOCK = 6
-_RESULTS = (METRICS, "last.pt", "best.pt", "history.csv")
+_RESULTS = (METRICS, LAST, BEST, HISTORY)
 _FILES = (CONFIG, RESOLVED, *_RESULTS, BATCH_IMAGE, REPORT, ANALYSIS)
 
 
@@ -158,6 +160,13 @@ def refuse_differences(
                 f"{folder} holds a run with other settings: "
                 f"{key} is {stored!s:.200} there, not {given!s:.200}.\n{advice}."
             )
+
+
+def validation_digest(folder: Path) -> str | None:
+    """Return the digest of the images that a run was validated on. Earlier releases wrote none."""
+    with suppress(UserError, yaml.YAMLError, TypeError, KeyError):
+        return str(yaml.safe_load(read_text(folder / RESOLVED))[VALIDATION_DIGEST])
+    return None
 
 
 def _digest(dataset: Dataset) -> str:

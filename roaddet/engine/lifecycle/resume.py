@@ -15,7 +15,7 @@ from roaddet.config.unused_keys import why_unused
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
 from roaddet.core.launch_env import detect_launch_env
-from roaddet.engine.run_folder import CONFIG, METRICS, is_run, refuse_differences
+from roaddet.engine.lifecycle.run_folder import CONFIG, LAST, METRICS, is_run, refuse_differences
 
 
 def resolve_settings(
@@ -54,7 +54,7 @@ def _resumed(path: Path, settings: TrainSettings, given: set[str]) -> TrainSetti
 
 
 def _has_progress(folder: Path) -> bool:
-    return is_run(folder) and any((folder / name).exists() for name in ("last.pt", METRICS))
+    return is_run(folder) and any((folder / name).exists() for name in (LAST, METRICS))
 
 
 def _left_to_the_folder(settings: TrainSettings, stored: StoredConfig, given: set[str]) -> dict[str, Any]:
