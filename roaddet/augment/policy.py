@@ -52,7 +52,6 @@ def _inside_boxes(
     for left, top, right, bottom in rng.permutation(sample.boxes).round().astype(int):
         inside = image[top:bottom, left:right]
         if rng.random() < probability and inside.size:
-            inside[:] = operation(
-                Sample(inside.copy(), sample.boxes[:0], sample.labels[:0]), strength, rng
-            ).image
+            patch = Sample(inside.copy(), sample.boxes[:0], sample.labels[:0])
+            inside[:] = operation(patch, strength, rng).image
     return replace(sample, image=image)

@@ -82,9 +82,8 @@ class CascadeFitter:
         from sklearn.cluster import KMeans
 
         size = self._model.metadata.image_size
-        seen = (
-            np.concatenate([sides(target.boxes[target.labels == label]) for target in self._targets]) / CELL
-        )
+        boxes = np.concatenate([target.boxes[target.labels == label] for target in self._targets])
+        seen = sides(boxes) / CELL
         if count := min(_SHAPES_PER_CLASS, len(np.unique(seen, axis=0))):
             centres = KMeans(count, random_state=self._seed).fit(np.log(seen)).cluster_centers_
             shapes = np.exp(centres).round().clip(PARTS, np.array(size[::-1]) // CELL).astype(int)
@@ -102,9 +101,8 @@ class CascadeFitter:
 
     def _false_positives(self, each: _ClassState, integral: Tensor, target: LabelledBoxes) -> Tensor:
         # Early stages let so much through that a few of the windows are enough to try.
-        tried = self._rng.permutation(len(each.model.windows))[
-            : 4 * _NEGATIVES_PER_IMAGE << len(each.model.stages)
-        ]
+        count = 4 * _NEGATIVES_PER_IMAGE * 2 ** len(each.model.stages)
+        tried = self._rng.permutation(len(each.model.windows))[:count]
         windows = each.model(integral, each.model.windows[tried])[0]
         overlaps = pairwise_iou(windows.numpy() * CELL, target.boxes[target.labels == each.label])
         false = windows[overlaps.max(axis=1, initial=0) < _NEGATIVE_IOU][:_NEGATIVES_PER_IMAGE]

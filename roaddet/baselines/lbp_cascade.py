@@ -42,9 +42,8 @@ class CascadeBaseline(Baseline):
             LabelledBoxes(r.boxes * fit_scale(r.width, r.height, size), r.labels, r.classes) for r in records
         ]
         fitter, minutes = CascadeFitter(metadata, codes, targets, settings.seed), settings.trainer.minutes
-        for number in range(
-            1, min(settings.model.stages, settings.trainer.epochs or settings.model.stages) + 1
-        ):
+        stage_count = min(settings.model.stages, settings.trainer.epochs or settings.model.stages)
+        for number in range(1, stage_count + 1):
             began = time.monotonic()
             with ProgressBar(f"Stage {number}: looking for false positives", None) as bar:
                 has_grown = fitter.add_stage(bar.advance)
@@ -72,9 +71,8 @@ def _read_patterns(
     def read(index: int) -> np.ndarray:
         record = records[index]
         assert record.path is not None
-        return pattern_codes(
-            detector_input(restored[index] if record.name in restorations else record.path, metadata)
-        )
+        image = restored[index] if record.name in restorations else record.path
+        return pattern_codes(detector_input(image, metadata))
 
     codes = []
     with ProgressBar("Reading images", len(records)) as bar:

@@ -66,9 +66,8 @@ class VoteBaseline(Baseline):
         else:
             predictions, stacker = combine(probabilities, model.combine), ()
         fields = {"architecture": model.name, "classes": classes, "rule": model.combine, "stacker": stacker}
-        metadata = voters[0].metadata.model_copy(
-            update=fields | {"members": tuple(v.metadata for v in voters)}
-        )
+        members = tuple(voter.metadata for voter in voters)
+        metadata = members[0].model_copy(update=fields | {"members": members})
         return Fitted(Vote(metadata, voters), list(predictions.round(6)), notes)
 
     def _load_member(self, path: Path) -> Model:

@@ -145,9 +145,8 @@ def command_help(command: str) -> str:
     page = _page(command, keys)
     if len(page.splitlines()) <= _LINES:
         return page
-    return (
-        f"{_page(command, [key for key in keys if key.is_main])}\n`--cfg job` lists and explains every key."
-    )
+    main_keys = [key for key in keys if key.is_main]
+    return f"{_page(command, main_keys)}\n`--cfg job` lists and explains every key."
 
 
 def _page(command: str, keys: list[_Key]) -> str:

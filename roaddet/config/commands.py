@@ -27,6 +27,9 @@ from roaddet.core.schema import DeviceName, ImageSize, NonNegative, Positive, Sc
 from roaddet.core.task_table import compared_metrics
 from roaddet.core.times import parse_time, parse_zone
 
+Url = Annotated[str, Field(pattern="^https?://")]
+Archive = Annotated[Url | UserPath, Field(union_mode="left_to_right")]
+
 
 def _time_or_track(text: str) -> str:
     if text != "track":
@@ -184,7 +187,7 @@ class SurveySettings(CommandSettings, RunningSettings):
     severity: tuple[tuple[str, NonNegative], ...] = key(
         (), "points, as '{D40:8,D00:0.5}'; else D40 5, D20 3, others 1", Is.PAIRS, Is.MAIN
     )
-    basemap: Annotated[str, Field(pattern="^https?://")] = key(
+    basemap: Url = key(
         "https://tile.openstreetmap.org/{z}/{x}/{y}.png", "the address of the map's tiles", Is.TEXT
     )
 
@@ -245,10 +248,6 @@ class PresetSettings(Schema):
         REQUIRED, "rdd2022 (the default), rdd2020 (its training set), or rdd2018, which needs archive="
     )
     root: UserPath = key(DATA_ROOT, "where to put it: datasets, or $ROADDET_DATA", Is.PATH)
-
-
-Url = Annotated[str, Field(pattern="^https?://")]
-Archive = Annotated[Url | UserPath, Field(union_mode="left_to_right")]
 
 
 class DownloadSettings(CommandSettings):

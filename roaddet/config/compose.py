@@ -43,9 +43,8 @@ def to_overrides(arguments: Sequence[str], keywords: Mapping[str, Any], sweeping
 
 def is_sweep(overrides: Sequence[str]) -> bool:
     """Return whether the overrides name an experiment that is a sweep by itself."""
-    names = [
-        value for key, _, value in (o.partition("=") for o in overrides) if key.lstrip("+") == "experiment"
-    ]
+    pairs = (override.partition("=") for override in overrides)
+    names = [value for key, _, value in pairs if key.lstrip("+") == "experiment"]
     files = [file for file in (CONF / "experiment").glob("*.yaml") if file.stem in names]
     return any(OmegaConf.select(OmegaConf.load(file), "hydra.mode") == "MULTIRUN" for file in files)
 
@@ -168,8 +167,12 @@ def check_keys(command: str, schema: type[Schema], overrides: Sequence[str], swe
             raise UserError(f"{command} has no key {key}.{hint or f' See `roaddet {command} --help`.'}")
 
 
+def options_of(group: str) -> list[str]:
+    return sorted(path.stem for path in (CONF / group).glob("[!_]*.yaml"))
+
+
 def _check_options(group: str, chosen: Sequence[str]) -> None:
-    options = sorted(path.stem for path in (CONF / group).glob("[!_]*.yaml"))
+    options = options_of(group)
     for value in chosen:
         if value not in options and (group, value) != ("experiment", "null"):
             is_path = group == "data" and Path(value).exists()
@@ -194,9 +197,7 @@ def own_hydra(command: str = "train") -> Iterator[Any]:
         ) from None
     except (HydraException, OmegaConfBaseException) as error:
         lacks_plugin = isinstance(error, MissingConfigException) and "hydra/" in str(error.missing_cfg_file)
-        hint = (
-            ' For Slurm or Optuna, run in roaddet\'s folder: pip install ".[cluster]"' if lacks_plugin else ""
-        )
-        raise UserError(f"{first_line(error)}.{hint}") from None
+        hint = ' For Slurm or Optuna, run in roaddet\'s folder: pip install ".[cluster]"'
+        raise UserError(f"{first_line(error)}.{hint if lacks_plugin else ''}") from None
     finally:
         GlobalHydra.instance().hydra = callers_hydra

@@ -1,6 +1,6 @@
 """The settings of the networks that a stack or a vote names in `model.members`."""
 
-from roaddet.config.compose import CONF, load_settings
+from roaddet.config.compose import load_settings, options_of
 from roaddet.config.train import ModelSettings, TrainSettings
 from roaddet.core.errors import UserError
 
@@ -13,7 +13,7 @@ def member_settings(model: ModelSettings) -> dict[str, ModelSettings]:
 
 def _network_settings(name: str) -> ModelSettings:
     """Return those of `model=NAME`, or of `model=timm model.network=NAME`."""
-    has_preset = name in (file.stem for file in (CONF / "model").glob("[!_]*.yaml"))
+    has_preset = name in options_of("model")
     keys = [f"model={name}"] if has_preset else ["model=timm", "model.network=unset"]
     settings = load_settings("train", TrainSettings, keys).model
     if settings.task != "classification" or settings.family.is_fitted:

@@ -86,7 +86,5 @@ def split_values(settings: TrainSettings) -> dict[str, Any]:
 class _Dumper(yaml.SafeDumper):
     """Keeps each list on one line."""
 
-    def represent_sequence(
-        self, tag: str, sequence: Any, flow_style: bool | None = None
-    ) -> yaml.SequenceNode:
+    def represent_sequence(self, tag: str, sequence: Any, flow_style: Any = None) -> yaml.SequenceNode:
         return super().represent_sequence(tag, sequence, flow_style=True)

@@ -212,10 +212,8 @@ class TrainSettings(CommandSettings):
     @model_validator(mode="after")
     def _keys_suit_the_task(self) -> Self:
         spec, monitor = self.model.task_spec, self.trainer.monitor
-        for name, is_set in (
-            ("data.balance", self.data.balance != "none"),
-            ("data.quality", self.data.quality),
-        ):
+        asked = {"data.balance": self.data.balance != "none", "data.quality": self.data.quality}
+        for name, is_set in asked.items():
             if is_set and name in spec.foreign_keys:
                 raise ValueError(f"{name} does not apply to a {spec.noun}")
         if monitor not in spec.monitors:

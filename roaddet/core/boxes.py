@@ -4,7 +4,7 @@ import numpy as np
 
 
 def sides(boxes: np.ndarray) -> np.ndarray:
-    """(N, 2) widths and heights."""
+    """Return the (N, 2) widths and heights."""
     return boxes[:, 2:] - boxes[:, :2]
 
 
@@ -21,13 +21,13 @@ def clip(boxes: np.ndarray, width: float, height: float) -> np.ndarray:
 
 
 def pairwise_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(N, M) intersection over union; 0 where a box has no area."""
+    """Return the (N, M) intersection over union, which is 0 where a box has no area."""
     intersection = _intersections(first, second)
     return intersection / np.maximum(areas(first)[:, None] + areas(second) - intersection, 1e-12)
 
 
 def share_inside(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(N, M) how much of each of the first boxes lies in each of the second."""
+    """Return the (N, M) share of each of the first boxes that lies in each of the second."""
     return _intersections(first, second) / np.maximum(areas(first), 1e-12)[:, None]
 
 
@@ -39,6 +39,6 @@ def _intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def transform(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """The upright hull of each box's corners under a 2 x 3 affine matrix."""
+    """Return the upright hull of each box's corners under a 2 x 3 affine matrix."""
     corners = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2) @ matrix[:, :2].T + matrix[:, 2]
     return np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)

@@ -21,7 +21,7 @@ _CITY_OF_2018 = re.compile(r"(test_|train_)?(Adachi|Chiba|Ichihara|Muroran|Nagak
 
 
 def infer_year(classes: Iterable[str]) -> int | None:
-    """The challenge that these classes settle, if any.
+    """Return the challenge that these classes settle, if any.
 
     The later data sets hold the eight labels of 2018 too, so those settle 2018 only on their own.
     """
@@ -34,18 +34,18 @@ def infer_year(classes: Iterable[str]) -> int | None:
 
 
 def as_submitted(detections: Detections, year: int) -> Detections:
-    """What a submission keeps: the five best boxes of the challenge's classes, in whole pixels."""
+    """Return what a submission keeps: the five best boxes of the challenge's classes, in whole pixels."""
     kept = detections.with_classes(CLASSES[year]).best(BOXES_PER_IMAGE)
     return replace(kept, boxes=kept.boxes.round())
 
 
 def is_named_as_since_2020(image_name: str) -> bool:
-    """By country. RDD2018's files are named by city."""
+    """Whether the file is named by country. RDD2018's files are named by city."""
     return bool(_COUNTRY.match(PurePosixPath(image_name).name))
 
 
 def country_of(image_name: str) -> str | None:
-    """The country in an RDD file name. China's two cameras count apart, as in RDD2022."""
+    """Return the country in an RDD file name. China's two cameras count apart, as in RDD2022."""
     file_name = PurePosixPath(image_name).name
     if match := _COUNTRY.match(file_name):
         return match[1]
@@ -57,7 +57,7 @@ def country_or_other(image_name: str) -> str:
 
 
 def by_country(image_names: Iterable[str]) -> dict[str, list[int]]:
-    """The positions of each country's images, and of the rest as `other`. Empty if none names a country."""
+    """Return the indices of each country's images, and the rest as `other`. Empty if none has a country."""
     positions = defaultdict(list)
     for index, name in enumerate(image_names):
         positions[country_or_other(name)].append(index)

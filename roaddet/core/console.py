@@ -26,7 +26,7 @@ def silenced(when: bool) -> Iterator[None]:
 
 
 def print_any_name() -> None:
-    """For a program's start: a name that the terminal cannot show is then escaped, not an error."""
+    """Make stdout escape a name that the terminal cannot show, instead of raising. Call at the start."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

@@ -26,20 +26,20 @@ class JobFailed(Exception):
 
 
 def describe_failure(error: BaseException, who: str | None = None) -> str:
-    """An error as text for another process: a mistake's message, or a bug's traceback."""
+    """Return an error as text for another process: a mistake's message, or a bug's traceback."""
     if isinstance(error, UserError | JobFailed):
         return str(error)
     return f"{who or 'The job'} failed:\n{''.join(traceback.format_exception(error)).rstrip()}"
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence, with a leading space, that offers the closest known word. Empty if none is close."""
+    """Return a sentence, with a leading space, that offers the closest known word, if any is close."""
     by_lower_case = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     return f" Did you mean {by_lower_case[close[0]]}?" if close else ""
 
 
 def first_line(error: BaseException) -> str:
-    """A library's error, cut down to fit inside one of our messages."""
+    """Return a library's error, cut down to fit inside one of our messages."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
     return text.splitlines()[0].rstrip(".")

@@ -49,9 +49,7 @@ def atomic_write(path: Path, *, binary: bool = False) -> Iterator[IO[Any]]:
 
 @contextmanager
 def growing_file(path: Path, unfinished: Path) -> Iterator[IO[str]]:
-    """Write like `atomic_write`, for the work of hours: if it is stopped, its lines so far stay in
-    `unfinished`.
-    """
+    """Write like `atomic_write`, but leave the lines so far in `unfinished` if a long job is stopped."""
     with writing_to(path):
         with unfinished.open("w", buffering=1, **_TEXT) as file:
             yield file
@@ -99,9 +97,7 @@ def as_tuple(paths: Path | tuple[Path, ...] | None) -> tuple[Path, ...]:
 
 
 def absolute_path(path: Path) -> Path:
-    """Make a path absolute without following links: `resolve` would take a linked images folder away from its
-    labels.
-    """
+    """Make a path absolute. `resolve` would follow a linked images folder away from its labels."""
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 

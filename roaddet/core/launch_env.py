@@ -14,12 +14,12 @@ _FIRST_PORT, _PORT_COUNT = 15000, 14999
 class LaunchEnv:
     rank: int
     world_size: int
-    local_rank: int  # among the processes of its machine
+    local_rank: int  # among the processes of its node
     rendezvous: str  # where the processes meet, as torch.distributed spells it
 
 
 def detect_launch_env(environment: Mapping[str, str] = os.environ) -> LaunchEnv | None:
-    """None unless torchrun, srun or submitit started several processes for this job."""
+    """Return this rank's place if torchrun, srun or submitit started several, and otherwise None."""
     get = environment.get
     if "RANK" in environment and "WORLD_SIZE" in environment:
         rank, size = int(environment["RANK"]), int(environment["WORLD_SIZE"])
@@ -39,9 +39,9 @@ def detect_launch_env(environment: Mapping[str, str] = os.environ) -> LaunchEnv 
     return LaunchEnv(rank, size, local_rank, address)
 
 
-def was_restarted(environment: Mapping[str, str] = os.environ) -> bool:
+def was_restarted() -> bool:
     """Whether Slurm requeued this job, or torchrun started it again."""
-    return any(int(environment.get(f"{launcher}_RESTART_COUNT", 0)) for launcher in ("SLURM", "TORCHELASTIC"))
+    return any(int(os.environ.get(f"{launcher}_RESTART_COUNT", 0)) for launcher in ("SLURM", "TORCHELASTIC"))
 
 
 def _is_only_a_shell(environment: Mapping[str, str]) -> bool:
@@ -58,5 +58,5 @@ def _is_only_a_shell(environment: Mapping[str, str]) -> bool:
 
 
 def _first_host(node_list: str) -> str:
-    """gpu[03-05,09],login1 starts with gpu03."""
+    """Return the first host of a Slurm node list: gpu03 for gpu[03-05,09],login1."""
     return re.sub(r"\[(\d+)[^\]]*\]", r"\1", node_list).split(",")[0]

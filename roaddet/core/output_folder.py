@@ -135,7 +135,7 @@ class OutputFolder:
 
     def _publish(self, staging: Path) -> None:
         """Move the earlier files out and the staged ones in, or undo it all."""
-        # Labels and graphs lie at the top, and appear after the pictures and tensors that they name.
+        # Labels and graphs lie at the top, and appear after the images and tensors that they name.
         staged = sorted((p for p in staging.rglob("*") if p.is_file()), key=lambda p: (-len(p.parts), p))
         new = {path.relative_to(staging).as_posix(): file_digest(path) for path in staged}
         for path in (path for path in staged if path.parent == staging):

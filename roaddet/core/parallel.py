@@ -1,4 +1,4 @@
-"""Threads for work that releases the GIL, such as decoding pictures."""
+"""Threads for work that releases the GIL, such as decoding images."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +16,7 @@ _MAX_THREADS = 16
 def map_ahead(
     function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 32, threads: int | None = None
 ) -> Iterator[Result]:
-    """`map` on threads, in order, holding at most `ahead` results that were not yet asked for."""
+    """Work like `map` on threads, in order, holding at most `ahead` results that were not yet asked for."""
     with ThreadPoolExecutor(threads or min(usable_cores(), _MAX_THREADS)) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:
@@ -28,7 +28,7 @@ def map_ahead(
 
 
 def fork(items: Iterable[Item]) -> tuple[Iterator[Item], Iterator[Item]]:
-    """`itertools.tee` for large items, of which that one would hold on to dozens."""
+    """Split an iterator in two. `itertools.tee` would hold on to dozens of the items, which are large."""
     source = iter(items)
     queues: tuple[deque[Item], ...] = deque(), deque()
 

@@ -2,7 +2,6 @@
 
 import time
 from datetime import timedelta
-from types import TracebackType
 from typing import Self
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -13,7 +12,7 @@ _SECONDS_BETWEEN_LINES = 30
 
 
 class ProgressBar:
-    """Either `advance` through `total` items, or `show` the share that is done."""
+    """Shows progress. Call `advance` for each of `total` items, or `show` with the share that is done."""
 
     def __init__(self, title: str, total: int | None = 1) -> None:
         self._title = title
@@ -36,22 +35,18 @@ class ProgressBar:
             self._bar.start()
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         if console.is_terminal:
             self._bar.stop()
 
     def advance(self) -> None:
         self._done += 1
+        status = f"{self._done:,} done"
         if self._total is None:  # not known beforehand
-            return self._draw(0, f"{self._done:,} done")
-        seconds_each = (time.monotonic() - self._started) / self._done
-        return self.show(
-            min(1, self._done / self._total),
-            seconds_each * (self._total - self._done),
-            f"{self._done:,} done",
-        )
+            self._draw(0, status)
+        else:
+            seconds_left = (time.monotonic() - self._started) / self._done * (self._total - self._done)
+            self.show(min(1, self._done / self._total), seconds_left, status)
 
     def show(self, share: float, seconds_left: float, status: str) -> None:
         self._draw(share, f"{clock(seconds_left)} left, {status}")

@@ -1,16 +1,16 @@
-"""Resizing pictures, the same way for training and prediction."""
+"""Resizing images, the same way for training and prediction."""
 
 import cv2
 import numpy as np
 
 
 def fit_scale(width: float, height: float, image_size: tuple[int, int]) -> float:
-    """The factor that makes a picture just fit into `image_size` (height, width)."""
+    """Return the factor that makes an image just fit into `image_size` (height, width)."""
     return min(image_size[0] / height, image_size[1] / width)
 
 
 def rescale(image: np.ndarray, scale: float, quickly: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """The picture at `scale`, and the exact (4,) factors that take its boxes there.
+    """Return the image at `scale`, and the exact (4,) factors that take its boxes there.
 
     Down to half size, interpolation still draws on every pixel, and `quickly` settles for it.
     """
@@ -24,7 +24,7 @@ def rescale(image: np.ndarray, scale: float, quickly: bool = False) -> tuple[np.
 def letterbox(
     image: np.ndarray, image_size: tuple[int, int], colour: tuple[int, ...], left: int = 0, top: int = 0
 ) -> np.ndarray:
-    """A canvas of `image_size` with the picture's corner at (left, top). What overhangs is cut off."""
+    """Return a canvas of `image_size` with the image's corner at (left, top). What overhangs is cut off."""
     visible = image[max(0, -top) : image_size[0] - top, max(0, -left) : image_size[1] - left]
     top, left = max(0, top), max(0, left)
     bottom, right = image_size[0] - top - visible.shape[0], image_size[1] - left - visible.shape[1]
@@ -32,7 +32,7 @@ def letterbox(
 
 
 def stretch(image: np.ndarray, image_size: tuple[int, int], quickly: bool = False) -> np.ndarray:
-    """The picture at exactly `image_size`, as classifiers take it."""
+    """Return the image at exactly `image_size`, as classifiers take it."""
     scale = fit_scale(image.shape[1], image.shape[0], image_size)
     return cv2.resize(image, image_size[::-1], interpolation=_method(scale, quickly))
 

@@ -17,7 +17,7 @@ _MEMORY_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")
 
 
 def usable_cores() -> int:
-    """The number of cores that this process may run on, or its CPU quota, rounded up, if that is less."""
+    """Count the cores that this process may run on, or its CPU quota, rounded up, if that is less."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for cgroup in _cgroups("cpu"):
         match _numbers(cgroup, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
@@ -27,7 +27,7 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
-    """The bytes of memory that the machine has, or the tightest limit of this process's cgroups.
+    """Return the bytes of memory that the machine has, or the tightest limit of this process's cgroups.
 
     All processes of a job or container share it.
     """
@@ -36,7 +36,7 @@ def usable_memory() -> int:
 
 
 def _cgroups(controller: str) -> Iterator[Path]:
-    """The folders of this process's cgroup and of its visible ancestors, in cgroup v2 and in v1."""
+    """Yield the folders of this process's cgroup and of its visible ancestors, in cgroup v2 and in v1."""
     memberships = re.findall(r"^\d+:([^:\n]*):(.*)$", _read(_PROC / "cgroup"), re.MULTILINE)
     own = {name: PurePosixPath(path) for names, path in memberships for name in names.split(",")}
     mounts = re.findall(
@@ -53,7 +53,7 @@ def _cgroups(controller: str) -> Iterator[Path]:
 
 
 def _numbers(cgroup: Path, *files: str) -> list[int]:
-    """The numbers in those of `files` that exist. "max" and -1, which mean no limit, are left out."""
+    """Read the numbers in those of `files` that exist. "max" and -1, which mean no limit, are left out."""
     return [int(word) for name in files for word in _read(cgroup / name).split() if word.isdecimal()]
 
 

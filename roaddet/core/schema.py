@@ -66,7 +66,7 @@ DeviceName = Annotated[str, BeforeValidator(_device_name)]
 
 
 def explain(error: ValidationError, values: Any) -> str:
-    """The first problem with `values`, as `key=value: reason`."""
+    """Describe the first problem with `values`, as `key=value: reason`."""
     problems = error.errors()
 
     def key_of(location: tuple[int | str, ...]) -> str:

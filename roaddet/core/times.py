@@ -9,7 +9,7 @@ LATEST = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 
 
 def parse_time(text: str, zone: tzinfo = UTC) -> float:
-    """ISO 8601, also with slashes, colons or dots in the date. `zone` is for one without."""
+    """Parse ISO 8601, also with slashes, colons or dots in the date. `zone` is for a time without one."""
     text = re.sub(r"^(\d{4})[/:.](\d\d)[/:.](\d\d)", r"\1-\2-\3", text.strip())
     text = re.sub(r"^(\d\d)\.(\d\d)\.(\d{4})", r"\3-\2-\1", text)
     text = re.sub(r"(?<=[ T])(\d):", r"0\1:", text, count=1)

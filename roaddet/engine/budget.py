@@ -49,10 +49,8 @@ class Budget:
             self._progress = max(self._progress, step / self.steps)
         if self.seconds is not None:
             left = self._seconds_to_train() - step_seconds
-            spent = now - self._began
-            share = (
-                self._first_progress + (1 - self._first_progress) * spent / (spent + left) if left > 0 else 1
-            )
+            spent, first = now - self._began, self._first_progress
+            share = first + (1 - first) * spent / (spent + left) if left > 0 else 1
             self._progress = max(self._progress, share)
         return self._progress
 

@@ -82,31 +82,25 @@ def plan_execution(
     batch_size: int,
     dist_ctx: DistributedContext,
 ) -> Execution:
-    trainer = settings.trainer
-    if batch_size < dist_ctx.world_size:
-        raise UserError(
-            f"A batch of {batch_size} cannot be shared by {dist_ctx.world_size} processes. Use fewer."
-        )
+    trainer, world_size = settings.trainer, dist_ctx.world_size
+    if batch_size < world_size:
+        raise UserError(f"A batch of {batch_size} cannot be shared by {world_size} processes. Use fewer.")
     image = torch.zeros(1, *model.metadata.image_size, 3, device=model.device)
-    share = batch_size / dist_ctx.world_size
+    share = batch_size / world_size
     needs = memory.measure_activations(model, model.blocks(), image, dtype)
-    room = min(
-        dist_ctx.all_gather(memory.room_for_activations(model, dist_ctx.device, dist_ctx.ranks_on_device))
-    )
+    own_room = memory.room_for_activations(model, dist_ctx.device, dist_ctx.ranks_on_device)
+    room = min(dist_ctx.all_gather(own_room))
     micro_batches, checkpointing = memory.fit_batch(
         math.ceil(share), needs, room, trainer.accumulate, trainer.gradient_checkpointing
     )
     # Synchronised norms need every rank to take as many micro-batches, so none can be empty.
-    if micro_batches > batch_size // dist_ctx.world_size and batch_size % dist_ctx.world_size:
-        log(
-            "Some ranks must take two images at once. "
-            f"For less memory, use a batch that {dist_ctx.world_size} divides."
-        )
-    micro_batches = min(micro_batches, batch_size // dist_ctx.world_size)
-    smallest_micro_batch = batch_size // (micro_batches * dist_ctx.world_size)
-    wants_sync = (
-        smallest_micro_batch < _FEWEST_IMAGES_UNSYNCHRONISED if trainer.sync_bn == "auto" else trainer.sync_bn
-    )
+    if micro_batches > batch_size // world_size and batch_size % world_size:
+        advice = f"For less memory, use a batch that {world_size} divides."
+        log(f"Some ranks must take two images at once. {advice}")
+    micro_batches = min(micro_batches, batch_size // world_size)
+    smallest_micro_batch = batch_size // (micro_batches * world_size)
+    is_small = smallest_micro_batch < _FEWEST_IMAGES_UNSYNCHRONISED
+    wants_sync = is_small if trainer.sync_bn == "auto" else trainer.sync_bn
     is_cuda = dist_ctx.device.type == "cuda"
     sync_bn = wants_sync and is_cuda and dist_ctx.is_distributed and not settings.model.freeze_norms
     has_own_statistics = not (settings.model.freeze_norms or sync_bn)
@@ -116,19 +110,13 @@ def plan_execution(
             "Raise trainer.batch_size, lower trainer.accumulate, or pass model.freeze_norms=true."
         )
 
-    has_equal_micro_batches = batch_size % (micro_batches * dist_ctx.world_size) == 0
     if trainer.compile and (problem := compiler_problem(dist_ctx.device)):
         raise UserError(f"trainer.compile=true, but torch.compile does not work here: {problem}.")
     # A graph keeps its activations for good, and validation needs room beside them.
     fits = not checkpointing and memory.leaves_room_to_validate(math.ceil(share / micro_batches), needs, room)
     # Synchronised norms talk to the other ranks in mid-pass, and a graph has one shape.
-    graphs = (
-        trainer.cuda_graphs
-        and is_cuda
-        and not sync_bn
-        and fits
-        and (has_equal_micro_batches or micro_batches == 1)
-    )
+    has_one_shape = micro_batches == 1 or batch_size % (micro_batches * world_size) == 0
+    graphs = trainer.cuda_graphs and is_cuda and fits and has_one_shape and not sync_bn
     # Trying each convolution's kernels can take a minute, and has not been run together with graphs.
     autotunes = settings.is_long_run and not graphs if trainer.autotune == "auto" else trainer.autotune
     return Execution(micro_batches, checkpointing, trainer.compile, graphs, autotunes and is_cuda, sync_bn)

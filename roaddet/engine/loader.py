@@ -60,10 +60,8 @@ class BatchPlan:
         """Yield the sample numbers of each of this rank's micro-batches, from `first_step` on."""
         for step in itertools.count(first_step):
             numbers = np.arange(step * self.batch_size, (step + 1) * self.batch_size)
-            yield from (
-                micro_batch.tolist()
-                for micro_batch in np.array_split(numbers[self.rank :: self.world_size], self.micro_batches)
-            )
+            for micro_batch in np.array_split(numbers[self.rank :: self.world_size], self.micro_batches):
+                yield micro_batch.tolist()
 
     def image_of(self, sample_number: int) -> int:
         epoch, position = divmod(sample_number, self.samples_per_epoch)
@@ -123,12 +121,11 @@ class TrainingImages(Dataset[MicroBatch | UserError]):
 
 
 def collate(samples: Sequence[Sample]) -> MicroBatch:
+    box_counts = [len(sample.labels) for sample in samples]
     targets = Targets(
         boxes=torch.from_numpy(np.concatenate([sample.boxes for sample in samples])).float(),
         labels=torch.from_numpy(np.concatenate([sample.labels for sample in samples])),
-        images=torch.from_numpy(
-            np.repeat(np.arange(len(samples)), [len(sample.labels) for sample in samples])
-        ),
+        images=torch.from_numpy(np.repeat(np.arange(len(samples)), box_counts)),
     )
     return MicroBatch(torch.from_numpy(np.stack([sample.image for sample in samples])), targets)
 

@@ -74,19 +74,16 @@ def run_training(job: Job, dist_ctx: DistributedContext) -> None:
     adapts = dist_ctx.device.type == "cpu" and dist_ctx.world_size == 1 and bool(job.settings.trainer.minutes)
     try:
         with adaptive_threads(adapts) as adapt_threads:
-            state = _train(job, dist_ctx, cores, adapt_threads)
+            _train(job, dist_ctx, cores, adapt_threads)
     except torch.OutOfMemoryError:
         raise UserError(
             f"Out of memory on {dist_ctx.device}. Pass trainer.gradient_checkpointing=true, split each batch "
             "further with trainer.accumulate=N, or lower model.image_size.\n"
             "With trainer.batch_size=auto and trainer.accumulate=auto, the micro-batches are chosen to fit."
         ) from None
-    if dist_ctx.is_main:
-        assert state.best_metrics is not None
-        write_json(job.folder.path / METRICS, state.best_metrics | {"epoch": state.best_epoch})
 
 
-def _train(job: Job, dist_ctx: DistributedContext, cores: int, before_step: Callable[[], None]) -> RunState:
+def _train(job: Job, dist_ctx: DistributedContext, cores: int, before_step: Callable[[], None]) -> None:
     task, folder = job.task, job.folder.path
     policy = Policy(job.settings.augment.policy, job.settings.augment.box_only)
     checkpoint = _checkpoint_to_continue(job, dist_ctx)
@@ -95,12 +92,11 @@ def _train(job: Job, dist_ctx: DistributedContext, cores: int, before_step: Call
     dtype = choose_precision(settings.trainer.precision, dist_ctx.device)
     store, (mean, std) = _read_images(job, settings, dist_ctx)
 
-    metadata = checkpoint.metadata if checkpoint else task.build_metadata(settings, job.train, mean, std)
-    state = (
-        checkpoint.state
-        if checkpoint
-        else RunState(len(store.records), resolved(settings.trainer.batch_size))
-    )
+    if checkpoint:
+        metadata, state = checkpoint.metadata, checkpoint.state
+    else:
+        metadata = task.build_metadata(settings, job.train, mean, std)
+        state = RunState(len(store.records), resolved(settings.trainer.batch_size))
     model = build_model(task, settings, metadata, store.records, dist_ctx, pretrained=checkpoint is None)
     execution = plan_execution(settings, model, dtype, state.batch_size, dist_ctx)
     train_step = build_train_step(settings, model, dtype, execution, dist_ctx)
@@ -108,7 +104,6 @@ def _train(job: Job, dist_ctx: DistributedContext, cores: int, before_step: Call
         train_step.load_state_dict(checkpoint.train_step, checkpoint.ema)
         del checkpoint
 
-    weights = _sampling_weights(settings, store.records)
     plan = BatchPlan(
         state.image_count,
         state.batch_size,
@@ -116,14 +111,13 @@ def _train(job: Job, dist_ctx: DistributedContext, cores: int, before_step: Call
         settings.seed,
         dist_ctx.rank,
         dist_ctx.world_size,
-        weights,
+        _sampling_weights(settings, store.records),
     )
     images = TrainingImages(store, task.augmentation(settings, metadata, policy), plan)
     workers = resolved(settings.trainer.workers)
     runner = TaskRunner(task, images, job.val.records, dist_ctx, dtype, workers, settings.challenge)
 
-    lr = resolved(settings.optim.lr)
-    schedule = Schedule(lr, settings.optim, plan.steps_per_epoch, settings.seed)
+    schedule = Schedule(resolved(settings.optim.lr), settings.optim, plan.steps_per_epoch, settings.seed)
     epochs, minutes = settings.length
     spent = dist_ctx.broadcast(time.monotonic() - job.started) + state.seconds
     budget = Budget(
@@ -134,16 +128,16 @@ def _train(job: Job, dist_ctx: DistributedContext, cores: int, before_step: Call
         job.folder.begin(curves_file(state.step))
         job.folder.write_resolved(job.val, values_used(job.settings, settings, metadata, execution))
         _save_batch_image(folder / BATCH_IMAGE, images, metadata.classes)
-    _announce(settings, dist_ctx, dtype, plan, execution, lr, state)
+    log(_describe_run(settings, execution, dtype, dist_ctx))
+    if state.step:
+        log(f"Resuming at epoch {state.step / plan.steps_per_epoch:.2f}")
     with autotuning(execution.autotuned):
         if (execution.starts_slowly or execution.graphs or dist_ctx.is_distributed) and not state.finished:
             _warm_up(train_step, runner, execution, dist_ctx)
-        Trainer(runner, train_step, schedule, budget, state, settings.trainer, folder, dist_ctx).fit(
-            before_step
-        )
+        trainer = Trainer(runner, train_step, schedule, budget, state, settings.trainer, folder, dist_ctx)
+        trainer.fit(before_step)
     if dist_ctx.is_main:
-        _write_report(job, state, runner.best_predictions, dist_ctx.device)
-    return state
+        _write_results(job, state, runner.best_predictions, dist_ctx.device)
 
 
 def _warm_up(
@@ -167,7 +161,7 @@ def _sampling_weights(settings: TrainSettings, records: Sequence[Record]) -> np.
     return rare_class_weights(records, power) if power else None
 
 
-def _write_report(job: Job, state: RunState, predictions: list[Any] | None, device: torch.device) -> None:
+def _write_results(job: Job, state: RunState, predictions: list[Any] | None, device: torch.device) -> None:
     task, folder, records, metrics = job.task, job.folder.path, job.val.records, state.best_metrics
     assert metrics is not None
     if predictions is None:  # a resumed run whose best epoch came before
@@ -176,6 +170,7 @@ def _write_report(job: Job, state: RunState, predictions: list[Any] | None, devi
     notes = [f"These images also chose {task.chosen_on_validation}, so the scores are optimistic."]
     scored = Evaluation(records, predictions, metrics, notes)
     task.write_report(folder, subject, scored, state.history, folder / BEST)
+    write_json(folder / METRICS, metrics | {"epoch": state.best_epoch})  # last, as it marks the run finished
 
 
 def _read_images(
@@ -184,10 +179,8 @@ def _read_images(
     """Read this rank's share of the images, so that a broken one fails now, and measure mean and std."""
     zoom = max(1, resolved(settings.augment.scale)[1])
     store = PixelStore(job.train.records, settings.model.image_size, zoom, job.train.restorations)
-    train, val = (
-        share_cache(store, resolved(settings.data.cache_gb), dist_ctx),
-        dist_ctx.shard(range(len(job.val.records))),
-    )
+    train = share_cache(store, resolved(settings.data.cache_gb), dist_ctx)
+    val = dist_ctx.shard(range(len(job.val.records)))
     with ProgressBar("Reading images", len(train) + len(val)) as bar:
         own = dict(zip(train, store.read(train, bar.advance), strict=True))
         PixelStore(job.val.records, settings.model.image_size).read(val, bar.advance)
@@ -225,28 +218,17 @@ def _save_batch_image(path: Path, images: TrainingImages, classes: tuple[str, ..
     write_jpeg(path, image_grid(drawings))
 
 
-def _announce(
-    settings: TrainSettings,
-    dist_ctx: DistributedContext,
-    dtype: torch.dtype,
-    plan: BatchPlan,
-    execution: Execution,
-    lr: float,
-    state: RunState,
-) -> None:
+def _describe_run(
+    settings: TrainSettings, execution: Execution, dtype: torch.dtype, dist_ctx: DistributedContext
+) -> str:
     epochs, minutes = settings.length
     limits = ([counted(epochs, "epoch")] if epochs else []) + ([f"{minutes:g} min"] if minutes else [])
     height, width = settings.model.image_size
     stem = "frozen stem, " if settings.model.freeze_stem else ""
-    where = (
-        f"{dist_ctx.world_size} processes on {dist_ctx.device.type}"
-        if dist_ctx.world_size > 1
-        else dist_ctx.device
-    )
-    log(
+    device, ranks = dist_ctx.device, dist_ctx.world_size
+    where = f"{ranks} processes on {device.type}" if ranks > 1 else device
+    return (
         f"{settings.model.name} at {height} x {width}, {where}, {str(dtype).removeprefix('torch.')}, "
-        f"batch {plan.batch_size}{execution}, "
-        f"{settings.optim.name} at {lr:.2g}, {stem}for {' or '.join(limits)}"
+        f"batch {settings.trainer.batch_size}{execution}, "
+        f"{settings.optim.name} at {settings.optim.lr:.2g}, {stem}for {' or '.join(limits)}"
     )
-    if state.step:
-        log(f"Resuming at epoch {state.step / plan.steps_per_epoch:.2f}")

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -20,39 +21,32 @@ from roaddet.models.contract import Loss, Targets, Trainable
 _MOST_TRIALS, _SECONDS_FOR_TRIALS = 6, 1.0
 
 
+@dataclass
 class TaskRunner:
-    def __init__(
-        self,
-        task: TrainingTask,
-        images: TrainingImages,
-        val: Sequence[Record],
-        dist_ctx: DistributedContext,
-        dtype: torch.dtype,
-        workers: int = 0,
-        challenge_year: int | None = None,
-    ) -> None:
-        self._task = task
-        self._images = images
-        self._val = val
-        self._dist_ctx = dist_ctx
-        self._device = dist_ctx.device
-        self._dtype = dtype
-        self._workers = workers
-        self._challenge_year = challenge_year
+    task: TrainingTask
+    images: TrainingImages
+    val: Sequence[Record]
+    dist_ctx: DistributedContext
+    dtype: torch.dtype
+    workers: int = 0
+    challenge_year: int | None = None
+
+    def __post_init__(self) -> None:
+        self._device = self.dist_ctx.device
         self._latest: list[Any] | None = None
         self.best_predictions: list[Any] | None = None  # None until a resumed run has improved
 
     @property
     def steps_per_epoch(self) -> int:
-        return self._images.plan.steps_per_epoch
+        return self.images.plan.steps_per_epoch
 
     def batches(self, first_step: int) -> Generator[list[MicroBatch], None, None]:
         """Yield the micro-batches of each step, endlessly. A step's data depends on its number alone."""
-        return self._images.batches(first_step, self._workers, pin_memory=self._device.type == "cuda")
+        return self.images.batches(first_step, self.workers, pin_memory=self._device.type == "cuda")
 
     def example_micro_batches(self) -> list[MicroBatch]:
         """Return the largest and the smallest micro-batch of a batch, loaded without workers."""
-        with closing(self._images.batches(0, workers=0, pin_memory=False)) as batches:
+        with closing(self.images.batches(0, workers=0, pin_memory=False)) as batches:
             micro_batches = next(batches)
         return [micro_batches[0], micro_batches[-1]][: len(micro_batches)]
 
@@ -61,7 +55,7 @@ class TaskRunner:
             tensor.to(self._device, non_blocking=self._device.type == "cuda")
             for tensor in (micro_batch.images, *micro_batch.targets)
         )
-        with autocast(self._device, self._dtype):
+        with autocast(self._device, self.dtype):
             outputs = model(images)
         return model.loss(outputs, Targets(*targets))
 
@@ -70,20 +64,20 @@ class TaskRunner:
 
         Every rank calls `on_image` equally often, so that they can decide together in it.
         """
-        share = self._dist_ctx.shard(self._val)
-        own = self._task.predict_records(self._runtime(model), share, on_image)
-        if len(share) < len(self._val) / self._dist_ctx.world_size:
+        share = self.dist_ctx.shard(self.val)
+        own = self.task.predict_records(self._runtime(model), share, on_image)
+        if len(share) < len(self.val) / self.dist_ctx.world_size:
             on_image()
-        self._latest = self._dist_ctx.gather_shards(own)
-        return self._task.score_and_fit(model, self._val, self._latest, self._challenge_year)
+        self._latest = self.dist_ctx.gather_shards(own)
+        return self.task.score_and_fit(model, self.val, self._latest, self.challenge_year)
 
     def keep_as_best(self) -> None:
         """Keep the predictions of the latest validation, for the report."""
         self.best_predictions = self._latest
 
     def estimate_validation_seconds(self, model: Trainable) -> float:
-        seconds = estimate_prediction_seconds(self._task, self._runtime(model), self._val)
-        return seconds / self._dist_ctx.world_size
+        seconds = estimate_prediction_seconds(self.task, self._runtime(model), self.val)
+        return seconds / self.dist_ctx.world_size
 
     def _runtime(self, model: Trainable) -> TorchRuntime:
         """Return the runtime to validate in.
@@ -93,7 +87,7 @@ class TaskRunner:
         """
         if self._device.type == "cpu":
             return TorchRuntime(model)
-        return TorchRuntime(model, self._dtype, self._images.plan.largest_micro_batch)
+        return TorchRuntime(model, self.dtype, self.images.plan.largest_micro_batch)
 
 
 def estimate_prediction_seconds(

@@ -19,6 +19,8 @@ from roaddet.models.layers.norms import statistics_held
 # DDP compares the strides of dimensions of length 1, which channels-last kernels have.
 warnings.filterwarnings("ignore", message="Grad strides do not match bucket view strides")
 
+LossOf = Callable[[Any, Any], Loss]  # takes the model and a micro-batch
+
 
 class StepReport:
     """An update's loss terms, on their way to the host. Only reading them waits for the device."""
@@ -26,12 +28,9 @@ class StepReport:
     def __init__(self, terms: dict[str, Tensor], is_finite: Tensor) -> None:
         self._names = list(terms)
         # Only CUDA has the event below. Elsewhere the copy must wait, or it would be read before it arrives.
-        self._values = torch.stack([is_finite.float(), *terms.values()]).to(
-            "cpu", non_blocking=is_finite.is_cuda
-        )
-        self._arrival = (
-            torch.cuda.current_stream(is_finite.device).record_event() if is_finite.is_cuda else None
-        )
+        is_cuda = is_finite.is_cuda
+        self._values = torch.stack([is_finite.float(), *terms.values()]).to("cpu", non_blocking=is_cuda)
+        self._arrival = torch.cuda.current_stream(is_finite.device).record_event() if is_cuda else None
 
     def read(self) -> dict[str, float] | None:
         """Return the terms, or None if the update was skipped because its loss was not finite."""
@@ -48,7 +47,7 @@ class _WithLoss(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, micro_batch: Any, loss_of: Callable[[Any, Any], Loss]) -> Loss:
+    def forward(self, micro_batch: Any, loss_of: LossOf) -> Loss:
         return loss_of(self.model, micro_batch)
 
 
@@ -88,9 +87,7 @@ class TrainStep:
         """The EMA of the model, in eval mode. This is what gets scored and shipped."""
         return self._ema.model
 
-    def update(
-        self, micro_batches: Sequence[Any], loss_of: Callable[[Any, Any], Loss], lr: float
-    ) -> StepReport:
+    def update(self, micro_batches: Sequence[Any], loss_of: LossOf, lr: float) -> StepReport:
         """Learn from this rank's micro-batches of a batch. Nothing here waits for the device."""
         sums, normaliser = self._accumulate_gradients(micro_batches, loss_of)
         gradients = [gradient for parameter in self._parameters if (gradient := parameter.grad) is not None]
@@ -117,7 +114,7 @@ class TrainStep:
         terms = {name: total / normaliser for name, total in sums.items()}
         return StepReport(terms, is_finite=loss_is_finite & (norm.isfinite() | can_back_off))
 
-    def warm_up(self, micro_batches: Sequence[Any], loss_of: Callable[[Any, Any], Loss]) -> None:
+    def warm_up(self, micro_batches: Sequence[Any], loss_of: LossOf) -> None:
         """Run both passes and learn nothing, so that kernels get compiled, chosen and captured.
 
         DDP also regroups the gradients after its first pass. That changes the order in which ranks are added,
@@ -155,7 +152,7 @@ class TrainStep:
         self._updates = state["updates"]
 
     def _accumulate_gradients(
-        self, micro_batches: Sequence[Any], loss_of: Callable[[Any, Any], Loss]
+        self, micro_batches: Sequence[Any], loss_of: LossOf
     ) -> tuple[dict[str, Tensor], Tensor]:
         """Backpropagate the summed loss, and return this rank's terms and their normaliser."""
         terms, normalisers = defaultdict(list), []

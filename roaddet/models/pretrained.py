@@ -26,15 +26,15 @@ _ALTERNATIVES = {
 def load_pretrained(detector: DenseDetector, source: str) -> None:
     """Load `coco`, `imagenet`, `none` or a path into `detector`, or raise. There is no falling back."""
     network = detector.network
+    unusable = {source} if network.coco_url else {source, "coco"}
+    advice = f"Use {', or '.join(text for name, text in _ALTERNATIVES.items() if name not in unusable)}."
     if source == "imagenet":
-        with _fetching("the ImageNet weights", _alternatives(detector, source)):
+        with _fetching("the ImageNet weights", advice):
             network.load_imagenet_backbone()
     elif source == "coco":
         if network.coco_url is None:
-            raise UserError(
-                f"{detector.metadata.architecture} has no COCO weights. {_alternatives(detector, source)}"
-            )
-        with _fetching(network.coco_url, _alternatives(detector, source)):
+            raise UserError(f"{detector.metadata.architecture} has no COCO weights. {advice}")
+        with _fetching(network.coco_url, advice):
             state = fetch_state_dict(network.coco_url)
         _load(detector, state, network.coco_url, _prediction_layers(detector))
     elif source != "none":
@@ -141,8 +141,3 @@ def _fetching(what: str, advice: str) -> Iterator[None]:
         yield
     except Exception as error:  # each download client has exceptions of its own
         raise UserError(f"Cannot fetch {what}: {first_line(error):.120}.\n{advice}") from None
-
-
-def _alternatives(detector: DenseDetector, source: str) -> str:
-    unusable = {source} if detector.network.coco_url else {source, "coco"}
-    return "Use " + ", or ".join(text for name, text in _ALTERNATIVES.items() if name not in unusable) + "."

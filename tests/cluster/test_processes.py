@@ -289,9 +289,9 @@ if sys.orig_argv[-2:] in (["0", "2"], ["1", "2"]):
     def warm_up(*_):
         time.sleep(3 * int(rank))
         pathlib.Path(f"ready-{rank}").touch()
-    def note_and_fit(self):
+    def note_and_fit(self, before_step):
         pathlib.Path(f"saw-{rank}").write_text(str(len(list(pathlib.Path().glob("ready-*")))))
-        fit(self)
+        fit(self, before_step)
     TrainStep.warm_up, Trainer.fit = warm_up, note_and_fit
 """,
     )

@@ -68,7 +68,7 @@ def test_a_stop_signal_ends_a_validation_which_resuming_makes_up(tiny, tiny_run,
     seen, raise_if_stopped = [], Trainer._raise_if_stopped
 
     def signal_in_the_last_validation(self):
-        seen.append(self._state.step)
+        seen.append(self.state.step)
         if seen.count(12) == 2:
             signal.raise_signal(signal.SIGTERM)
         raise_if_stopped(self)

@@ -53,10 +53,8 @@ class DistributedContext:
     def gather_shards(self, own: Sequence[Value]) -> list[Value]:
         """Undo `shard`: return the items of all ranks, in their original order."""
         shards = self.all_gather(own)
-        return [
-            shards[index % self.world_size][index // self.world_size]
-            for index in range(sum(map(len, shards)))
-        ]
+        places = (divmod(index, self.world_size) for index in range(sum(map(len, shards))))
+        return [shards[rank][position] for position, rank in places]
 
     def all_gather(self, value: Value) -> list[Value]:
         values = [value] * self.world_size
@@ -105,7 +103,7 @@ class DistributedContext:
 
 @contextmanager
 def init_distributed(launch_env: LaunchEnv, device_name: str) -> Iterator[DistributedContext]:
-    """Join the process group. If one fails, the others raise `JobFailed` with its error."""
+    """Join the process group. If one rank fails, the others raise `JobFailed` with its error."""
     rank, world_size = launch_env.rank, launch_env.world_size
     try:
         store, _, _ = next(
@@ -155,7 +153,7 @@ def _build_context(launch_env: LaunchEnv, device_name: str) -> DistributedContex
         gpu = str(torch.cuda.get_device_properties(device).uuid)
     place = socket.gethostname(), gpu
     places = DistributedContext(device, launch_env.rank, launch_env.world_size).all_gather(place)
-    # NCCL cannot put two ranks on one gpu. gloo can, more slowly.
+    # NCCL cannot put two ranks on one GPU. gloo can, more slowly.
     use_nccl = gpu is not None and len(set(places)) == len(places) and dist.is_nccl_available()
     return DistributedContext(
         device,

@@ -56,10 +56,11 @@ def read_runs(root: Path, folders: list[Path], metric: str) -> tuple[list[Run], 
     # The same images may be reached by other settings. A run without a digest is still known by its settings.
     digests = [validation_digest(root / run.name) for run in runs]
     known = {run.validation: digest for run, digest in zip(runs, digests, strict=True) if digest}
-    splits = [
-        digest or known.get(run.validation, run.split) for run, digest in zip(runs, digests, strict=True)
+    runs = [
+        replace(run, split=digest or known.get(run.validation, run.split))
+        for run, digest in zip(runs, digests, strict=True)
     ]
-    return [replace(run, split=split) for run, split in zip(runs, splits, strict=True)], left_out
+    return runs, left_out
 
 
 def _read_run(folder: Path, name: str, metric: str) -> Run:
@@ -68,7 +69,7 @@ def _read_run(folder: Path, name: str, metric: str) -> Run:
     metrics = read_json(folder / METRICS)
     if not isinstance(metrics, dict) or metrics.get(metric) is None or "truths" not in metrics:
         raise UserError(f"its {METRICS} has no {metric}.")
-    scores = [metrics[name] for name in compared_metrics() if metrics.get(name) is not None]
+    scores = [metrics[key] for key in compared_metrics() if metrics.get(key) is not None]
     if not all(isinstance(score, int | float) and math.isfinite(score) for score in scores):
         raise UserError(f"its {METRICS} has scores that are not numbers.")
     try:

@@ -60,6 +60,5 @@ def job_name(swept: Sequence[str]) -> str:
     """Name a job by its swept overrides, so that a sweep with more values finds its finished jobs."""
     exact = ",".join(sorted(re.sub(r"='([\w.-]+)'$", r"=\1", override) for override in swept)) or "job"
     name = re.sub(r"[^\w.,=+\[\]-]+", "_", exact, flags=re.ASCII)[:_LONGEST_NAME]
-    return (
-        name if name == exact else f"{name}-{hashlib.sha256(exact.encode(errors='replace')).hexdigest()[:6]}"
-    )
+    digest = hashlib.sha256(exact.encode(errors="replace")).hexdigest()[:6]
+    return name if name == exact else f"{name}-{digest}"

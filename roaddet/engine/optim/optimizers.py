@@ -8,7 +8,7 @@ from torch import nn
 
 from roaddet.config.trainer import OptimSettings
 from roaddet.engine.optim.muon import Muon
-from roaddet.engine.performance.precision import choose_precision
+from roaddet.engine.performance.precision import best_precision
 
 _LR_AT_8 = 4e-3
 _SGD_LR_AT_120 = 0.15  # the paper's
@@ -30,19 +30,17 @@ def build_optimizer(
     model: nn.Module, settings: OptimSettings, backbone: nn.Module, backbone_lr_factor: float
 ) -> torch.optim.Optimizer:
     """Build the optimiser, without decay on biases, norms and fusion weights. `TrainStep` sets the rates."""
-    in_backbone = set(backbone.parameters())
+    parameters, in_backbone = list(model.parameters()), set(backbone.parameters())
     groups = [
         {
-            "params": [
-                p for p in model.parameters() if (p in in_backbone, p.ndim > 1) == (is_backbone, decays)
-            ],
+            "params": [p for p in parameters if (p in in_backbone, p.ndim > 1) == (is_backbone, decays)],
             "weight_decay": settings.weight_decay if decays else 0.0,
             "lr_factor": backbone_lr_factor if is_backbone else 1.0,
         }
         for is_backbone in (True, False)
         for decays in (True, False)
     ]
-    device = next(model.parameters()).device
+    device = parameters[0].device
     optimizer = _fused_optimizer(groups, settings, device)
     if device.type == "mps":
         optimizer.register_step_pre_hook(_drop_non_finite_gradients)
@@ -55,7 +53,7 @@ def _fused_optimizer(
     if settings.name == "adamw":
         return torch.optim.AdamW(groups, betas=(settings.momentum, 0.999), fused=True)
     if settings.name == "muon":
-        has_bf16 = choose_precision("auto", device) == torch.bfloat16
+        has_bf16 = best_precision(device) == "bf16"
         return Muon(_split_for_muon(groups), settings.momentum, torch.bfloat16 if has_bf16 else torch.float32)
     sgd = torch.optim.SGD(groups, momentum=settings.momentum, nesterov=settings.momentum > 0, fused=True)
     # If its first step is skipped, fused SGD leaves the momentum uninitialised.

@@ -49,7 +49,7 @@ def measure_activations(
         starts.append(saved)
 
     hooks = [block.register_forward_pre_hook(enter) for block in blocks]
-    hooks += [s.register_forward_hook(lambda *_: inside_blocks.append(saved - starts.pop())) for s in blocks]
+    hooks += [b.register_forward_hook(lambda *_: inside_blocks.append(saved - starts.pop())) for b in blocks]
     was_training = model.training
     model.eval()  # leaves the batch-norm statistics alone
     with torch.autograd.graph.saved_tensors_hooks(count, lambda _: image), autocast(image.device, dtype):
@@ -89,11 +89,8 @@ def fit_batch(
 ) -> tuple[int, bool]:
     """Return the fewest micro-batches that fit `images`, and whether to use gradient checkpointing."""
     if checkpointing == "auto":
-        at_once = (
-            min(images, _FEWEST_IMAGES_AT_ONCE)
-            if micro_batches == "auto"
-            else math.ceil(images / micro_batches)
-        )
+        fewest = min(images, _FEWEST_IMAGES_AT_ONCE)
+        at_once = fewest if micro_batches == "auto" else math.ceil(images / micro_batches)
         checkpointing = room < _ACTIVATION_MARGIN * needs.plain * at_once
     if micro_batches == "auto":
         per_image = _ACTIVATION_MARGIN * (needs.checkpointed if checkpointing else needs.plain)

@@ -85,10 +85,8 @@ class Classifier(Trainable):
 
     def renamed_state(self, state: dict[str, Tensor], path: str) -> dict[str, Tensor]:
         """Return a downloaded file's tensors under our names. timm knows those of other libraries."""
-        if (
-            not timm.is_model(name := self.metadata.architecture)
-            or state.keys() >= self.network.state_dict().keys()
-        ):
+        name = self.metadata.architecture
+        if not timm.is_model(name) or state.keys() >= self.network.state_dict().keys():
             return state
         try:
             overlay = {"file": path}

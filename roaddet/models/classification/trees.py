@@ -70,10 +70,8 @@ class Trees(ResizableBuffers):
                 tree.value[:, 0] @ np.eye(count)[each.classes_.astype(int)] / len(trees)
                 for tree, each in zip(trees, estimator.estimators_, strict=True)
             ]
-        columns = getattr(
-            estimator, "estimators_features_", [np.arange(estimator.n_features_in_)] * len(trees)
-        )
-        self._load_trees(trees, values, columns)
+        all_columns = [np.arange(estimator.n_features_in_)] * len(trees)
+        self._load_trees(trees, values, getattr(estimator, "estimators_features_", all_columns))
 
     def _load_trees(
         self, trees: Sequence[Any], values: Sequence[np.ndarray], columns: Sequence[np.ndarray]

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from roaddet.core.metadata import ModelMetadata
 from roaddet.models.contract import Candidates, Loss, RawOutputs, Targets, Trainable
 from roaddet.models.detection import box_coding
-from roaddet.models.detection.losses import Criterion
+from roaddet.models.detection.losses import AlignedLoss, FocalLoss
 from roaddet.models.detection.network import DenseNetwork
 
 CANDIDATE_COUNT = 1000
@@ -15,7 +15,9 @@ CANDIDATE_COUNT = 1000
 class DenseDetector(Trainable):
     anchors: Tensor
 
-    def __init__(self, network: DenseNetwork, metadata: ModelMetadata, criterion: Criterion) -> None:
+    def __init__(
+        self, network: DenseNetwork, metadata: ModelMetadata, criterion: AlignedLoss | FocalLoss
+    ) -> None:
         super().__init__(metadata)
         self.network = network
         self.criterion = criterion

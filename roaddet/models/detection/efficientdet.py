@@ -91,6 +91,5 @@ class _Fusion(nn.Module):
 
 
 def _by_anchor(levels: list[Tensor], values_per_anchor: int) -> Tensor:
-    return torch.cat([level.permute(0, 2, 3, 1).flatten(1) for level in levels], dim=1).unflatten(
-        1, (-1, values_per_anchor)
-    )
+    values = torch.cat([level.permute(0, 2, 3, 1).flatten(1) for level in levels], dim=1)
+    return values.unflatten(1, (-1, values_per_anchor))

@@ -1,7 +1,6 @@
 """Losses for anchor-based heads. `logits` is (B, A, classes), `offsets` (B, A, 4) and `anchors` (A, 4)."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -13,19 +12,12 @@ from roaddet.models.detection import box_coding
 from roaddet.models.detection.assignment import IGNORED, iou_assignment, task_aligned_assignment
 
 
-class Criterion(Protocol):
-    @property
-    def prior_probability(self) -> float:
-        """The score of an untrained network, low so that the background does not swamp the first steps."""
-
-    def __call__(self, logits: Tensor, offsets: Tensor, anchors: Tensor, targets: Targets) -> Loss: ...
-
-
 @dataclass(frozen=True)
 class AlignedLoss:
     """BCE of the scores against each box's quality, and DIoU loss, with task-aligned assignment."""
 
     box_weight: float = 2.0
+    # The score of an untrained network, low so that the background does not swamp the first steps.
     prior_probability: float = 0.0015
 
     def __call__(self, logits: Tensor, offsets: Tensor, anchors: Tensor, targets: Targets) -> Loss:
@@ -65,17 +57,14 @@ class FocalLoss:
         labels = functional.pad(targets.labels, (0, 1), value=-1)
 
         logits = logits.float()
-        class_targets = (
-            labels[target_ids, None] == torch.arange(logits.shape[-1], device=logits.device)
-        ).float()
+        class_ids = torch.arange(logits.shape[-1], device=logits.device)
+        class_targets = (labels[target_ids, None] == class_ids).float()
         per_anchor = sigmoid_focal_loss(logits, class_targets, self.alpha, self.gamma).sum(dim=-1)
         class_loss = (per_anchor * (matches != IGNORED)).sum()
 
+        box_targets = box_coding.encode(boxes[target_ids], anchors)
         errors = functional.smooth_l1_loss(
-            offsets.float(),
-            box_coding.encode(boxes[target_ids], anchors),
-            beta=self.smooth_l1_beta,
-            reduction="none",
+            offsets.float(), box_targets, reduction="none", beta=self.smooth_l1_beta
         )
         box_loss = (errors * is_positive[..., None]).sum()
         return Loss({"class": class_loss, "box": self.box_weight * box_loss}, class_targets.sum())

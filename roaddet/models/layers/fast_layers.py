@@ -45,9 +45,8 @@ class StochasticDepth(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         if not self.training:
             return features
-        survives = (
-            torch.rand(len(features), *[1] * (features.ndim - 1), device=features.device) < self.survival
-        )
+        draws = torch.rand(len(features), *[1] * (features.ndim - 1), device=features.device)
+        survives = draws < self.survival
         return features * (survives / self.survival).to(features.dtype)
 
 
