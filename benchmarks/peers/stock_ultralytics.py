@@ -23,7 +23,7 @@ def train_and_detect(bench: Bench, set_up: str, minutes: float, side: int) -> tu
     _write_data(bench, folder)
     run_ultralytics(bench, folder, "ultralytics_run.py", folder, set_up, minutes, side)
     path = folder / "detections.jsonl"
-    by_name = {line.image: line.found for line in detections_jsonl.parse(read_text(path), path)}
+    by_name = {line.image: line.found for line in detections_jsonl.read(path, Detections)}
     detections = [by_name[record.path.name].with_classes(CLASSES) for record in bench.records("val")]
     return detections, float(read_text(folder / "epochs.txt"))
 

@@ -12,8 +12,7 @@ _LARGEST_WEIGHT = 5.0
 
 
 def rare_class_weights(records: Sequence[Record], power: float) -> np.ndarray:
-    """Return the weights of repeat-factor sampling (Gupta et al. 2019): each image counts for its rarest
-    class, and at least once.
+    """Return the weights of repeat-factor sampling (Gupta et al. 2019), by each image's rarest class.
 
     A class that is in a quarter as many images as the commonest has the weight `4 ** power`.
     """

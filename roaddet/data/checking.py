@@ -47,18 +47,15 @@ def checked_records(images: Sequence[Labelled], load_report: LoadReport) -> list
 
     Each change is counted in `load_report`.
     """
-    if not images:
-        return []
     sizes, counts = [image.size for image in images], [len(image.annotation) for image in images]
-    boxes = np.concatenate(_in_their_images_frames(images, load_report))
+    boxes = np.concatenate([_boxes_on_image(image, load_report) for image in images])
     has_area = box_math.has_area(np.concatenate([image.annotation.boxes for image in images]))
     clipped = boxes.clip(0, np.tile(np.repeat(sizes, counts, axis=0), 2))
     kept = has_area & box_math.has_area(clipped)
     overhangs = (abs(clipped - boxes) > _NOTABLE_OVERHANG_PIXELS).any(axis=1)
     flags = [image.annotation.is_crowd for image in images]
-    overhangs &= ~np.concatenate(
-        [np.zeros(n, bool) if f is None else f for f, n in zip(flags, counts, strict=True)]
-    )
+    is_crowd = [np.zeros(n, bool) if own is None else own for own, n in zip(flags, counts, strict=True)]
+    overhangs &= ~np.concatenate(is_crowd)
 
     owners = np.repeat(np.arange(len(images)), counts)
     for reason, is_meant in (
@@ -85,30 +82,24 @@ def checked_records(images: Sequence[Labelled], load_report: LoadReport) -> list
     ]
 
 
-def _in_their_images_frames(images: Sequence[Labelled], load_report: LoadReport) -> list[np.ndarray]:
-    """Return each image's boxes, moved where the labels state another size than the image has."""
-    boxes = [image.annotation.boxes for image in images]
-    for index, image in enumerate(images):
-        stated = image.annotation.stated_size
-        if image.header and stated and stated != image.size:
-            is_stretched, is_stored = image.annotation.is_stretched, stated == image.header.stored_size
-            scale = np.tile(np.divide(image.size, stated), 2)
-            if is_stored and is_stretched is not None:
-                boxes[index] = np.where(is_stretched[:, None], boxes[index] * scale, boxes[index])
-            elif is_stored and (_fit(boxes[index], stated) or not _fit(boxes[index], image.size)):
-                boxes[index] = image.header.turn_upright(boxes[index])
-                load_report.add(
-                    "images labelled without their EXIF rotation, boxes turned upright", image.example
-                )
-            else:
-                was_resized = _were_drawn_at(stated, image.size, boxes[index])
-                if was_resized:
-                    boxes[index] = boxes[index] * scale
-                outcome = "scaled to the picture" if was_resized else "taken as written"
-                load_report.add(
-                    f"images of another size than their labels state, boxes {outcome}", image.example
-                )
-    return boxes
+def _boxes_on_image(image: Labelled, load_report: LoadReport) -> np.ndarray:
+    """Return its boxes, moved where the labels state another size than the image has."""
+    boxes, stated, header = image.annotation.boxes, image.annotation.stated_size, image.header
+    if not header or not stated or stated == image.size:
+        return boxes
+    scaled = boxes * np.tile(np.divide(image.size, stated), 2)
+    if stated == header.stored_size:
+        if (is_stretched := image.annotation.is_stretched) is not None:
+            return np.where(is_stretched[:, None], scaled, boxes)
+        if _fit(boxes, stated) or not _fit(boxes, image.size):
+            load_report.add(
+                "images labelled without their EXIF rotation, boxes turned upright", image.example
+            )
+            return header.turn_upright(boxes)
+    was_resized = _were_drawn_at(stated, image.size, boxes)
+    outcome = "scaled to the picture" if was_resized else "taken as written"
+    load_report.add(f"images of another size than their labels state, boxes {outcome}", image.example)
+    return scaled if was_resized else boxes
 
 
 def _were_drawn_at(stated: tuple[int, int], actual: tuple[int, int], boxes: np.ndarray) -> bool:

@@ -11,7 +11,9 @@ from roaddet.core.console import counted
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Patch, Record
 from roaddet.data.load_report import LoadReport
+from roaddet.data.splits.named import Splits, main_split
 from roaddet.formats.coco import CocoLabels
+from roaddet.formats.split_names import TRAIN
 
 _LABELS_SHOWN = 20
 
@@ -28,9 +30,8 @@ class Dataset:
     coco: CocoLabels | None = None  # the ids, where one COCO file holds the labels
     left_out_examples: Mapping[str, str] = field(default_factory=dict)  # an image for each of those labels
     declared: tuple[str, ...] = ()  # the classes in the order of their ids, where a file lists them
-    # By image name.
-    restorations: Mapping[str, Callable[[np.ndarray], np.ndarray]] = field(default_factory=dict)
-    splits: Sequence[frozenset[str]] = ()  # of each record, where the data set has any
+    restorations: Mapping[str, Callable[[np.ndarray], np.ndarray]] = field(default_factory=dict)  # by name
+    splits: Sequence[Splits] = ()  # of each record, where the data set has any
     other_splits: Sequence[str] = ()  # the names of the images in splits that were not taken
     coco_ids: Sequence[str] = ()  # of each record, in `coco`
 
@@ -40,10 +41,7 @@ class Dataset:
         return +Counter(dict(zip(self.classes, counts, strict=True)))
 
     def with_classes(self, classes: Sequence[str]) -> "Dataset":
-        """Keep only `classes`.
-
-        Other labels are left out and counted. An image that loses all its boxes stays, as background.
-        """
+        """Leave out and count the other labels. An image that loses all its boxes stays, as background."""
         if tuple(classes) == self.classes:
             return self
         others = Counter({name: count for name, count in self.box_counts().items() if name not in classes})
@@ -85,8 +83,12 @@ class Dataset:
         splits = [own for record, own in self.record_splits().items() if record.path and self.splits]
         return replace(self, records=present, splits=splits)
 
-    def record_splits(self) -> dict[Record, frozenset[str]]:
+    def record_splits(self) -> dict[Record, Splits]:
         return dict(zip(self.records, self.splits or [frozenset()] * len(self.records), strict=True))
+
+    def main_splits(self) -> dict[Record, str]:
+        """Return the split that each record is used in."""
+        return {record: main_split(own) or TRAIN for record, own in self.record_splits().items()}
 
     def summary(self) -> str:
         counts = self.box_counts()

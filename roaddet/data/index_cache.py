@@ -20,12 +20,12 @@ from roaddet.data.load_report import Change, LoadReport
 
 FEWEST_FILES = 2000
 _MOST_ENTRIES = 16
+_DAMAGE = OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile
 # A file that was written within one tick of its file system's clock could change again unnoticed.
 _TICK_NS, _WHOLE_SECONDS_TICK_NS = 20_000_000, 2_000_000_000
 # Another version of the readers may make something else of the same files.
-_READERS = [
-    str(file) for name in ("data", "formats") for file in Path(__file__).parents[1].glob(f"{name}/**/*.py")
-]
+_PACKAGE = Path(__file__).parents[1]
+_READERS = [str(file) for name in ("data", "formats") for file in _PACKAGE.glob(f"{name}/**/*.py")]
 
 
 class Entry:
@@ -42,17 +42,14 @@ class Entry:
 
     def load(self) -> Dataset | None:
         if self._is_enabled:
-            with (
-                suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
-                np.load(self._file) as stored,
-            ):
+            with suppress(*_DAMAGE), np.load(self._file) as stored:
                 about = json.loads(stored["about"].tobytes())
                 if np.array_equal(_stamps(about["watched"]), stored["stamps"]):
                     return self._dataset(about, stored["boxes"], stored["labels"])
         return None
 
     def watch(self, paths: Sequence[Path]) -> None:
-        """Call before reading them. A folder's own stamp shows added files, and a path need not exist."""
+        """Stamp `paths` before they are read. A folder's stamp shows added files. A path need not exist."""
         if self._is_enabled and len(paths) >= FEWEST_FILES:
             self._watched = [*map(str, paths), *_READERS]
             self._stamps = _stamps(self._watched)
@@ -80,22 +77,19 @@ class Entry:
             "remarks": dataset.load_report.remarks,
             "changes": [(change.reason, change.file, change.count) for change in dataset.load_report.changes],
         }
+        text = np.frombuffer(json.dumps(about).encode(), np.uint8)
+        boxes = np.concatenate([record.boxes for record in records])
+        labels = np.concatenate([record.labels for record in records])
         with suppress(OSError, UserError):
             with atomic_write(self._file, binary=True) as file:
-                np.savez(
-                    file,
-                    about=np.frombuffer(json.dumps(about).encode(), np.uint8),
-                    stamps=self._stamps,
-                    boxes=np.concatenate([record.boxes for record in records]),
-                    labels=np.concatenate([record.labels for record in records]),
-                )
+                np.savez(file, about=text, stamps=self._stamps, boxes=boxes, labels=labels)
             keep_newest(self._file, _MOST_ENTRIES)
 
     def _dataset(self, about: dict, boxes: np.ndarray, labels: np.ndarray) -> Dataset:
         classes, root, records, start = tuple(about["classes"]), Path(about["root"]), [], 0
         for name, width, height, count, others in about["images"]:
             rows, start = slice(start, start + count), start + count
-            left_out = tuple(map(tuple, others)) if others else ()
+            left_out = tuple(map(tuple, others))
             records.append(
                 Record(boxes[rows], labels[rows], classes, name, root / name, width, height, left_out)
             )

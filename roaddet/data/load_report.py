@@ -22,11 +22,9 @@ class Change:
 
 @dataclass
 class LoadReport:
-    """With `broken`, a list, files that cannot be read are collected there instead of stopping the work."""
-
     remarks: list[str] = field(default_factory=list)  # on choices that were made
     changes: list[Change] = field(default_factory=list)
-    broken: list[str] | None = None
+    broken: list[str] | None = None  # if a list, it collects unreadable files in place of an error
     renamed: set[str] = field(default_factory=set)  # the old names of the labels that were renamed
 
     def add(
@@ -45,16 +43,14 @@ class LoadReport:
         if self.broken is not None:
             self.broken += messages
         elif messages:
-            raise UserError(messages[0])
+            raise UserError(messages[0]) from None
 
     @contextmanager
     def reading(self) -> Iterator[None]:
         try:
             yield
         except UserError as error:
-            if self.broken is None:
-                raise
-            self.broken.append(str(error))
+            self.add_errors([str(error)])
 
     def by_reason(self) -> dict[str, Counter[str]]:
         """Return the count in each file."""

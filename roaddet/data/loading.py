@@ -12,7 +12,7 @@ from roaddet.data.images.patches import UNDAMAGED
 from roaddet.data.loaders.class_folders import has_class_folders, read_class_folders
 from roaddet.data.merging import merge
 from roaddet.data.reading import read_dataset
-from roaddet.data.splits.named import Splits, main_split
+from roaddet.data.splits.named import Splits
 from roaddet.formats.split_names import TRAIN, VAL
 
 
@@ -31,9 +31,8 @@ def load_dataset(
     `key` is the setting that gave `paths`. Unlike `classes`, `default` classes never name YOLO ids.
     """
     require_existing(paths, key)
-    dataset = _merge(
-        [read_dataset(path, classes, dict(rename), splits, lenient) for path in as_tuple(paths)], splits
-    )
+    datasets = [read_dataset(path, classes, dict(rename), splits, lenient) for path in as_tuple(paths)]
+    dataset = _merge(datasets, splits)
     path, labels = dataset.source, [*dataset.box_counts(), *dataset.left_out_labels]
     for old, _ in rename:
         if old not in dataset.load_report.renamed:
@@ -51,15 +50,11 @@ def load_dataset(
                 raise UserError(f"{path} has no class {name}. Did you mean {meant[0]}?")
             notes.append(f"no box has the class {name}.{did_you_mean(name, others)}")
     if others and not counts:
-        advice = (
-            " Name these ids in order with classes=[...], or with rename={0:D00}."
-            if any(map(str.isdecimal, others))
-            else ""
-        )
-        raise UserError(
-            f"{path} has no box of {', '.join(dataset.classes) or 'any class'}. "
-            f"Its labels are {', '.join(others[:20])}.{advice}"
-        )
+        wanted = ", ".join(dataset.classes) or "any class"
+        message = f"{path} has no box of {wanted}. Its labels are {', '.join(others[:20])}."
+        if any(map(str.isdecimal, others)):
+            message += " Name these ids in order with classes=[...], or with rename={0:D00}."
+        raise UserError(message)
     for note in notes:
         log(f"{key}: {note}")
     return dataset
@@ -90,10 +85,9 @@ def load_classification_dataset(
     for old in (old for old, _ in rename if old not in dataset.classes):
         log(f"{key}: no folder is called {old}, so none is renamed.{did_you_mean(old, dataset.classes)}")
     dataset = dataset.renamed(dict(rename))
-    if missing := [name for name in classes or () if name not in dataset.classes]:
-        raise UserError(
-            f"{dataset.source} has no folder {missing[0]}.{did_you_mean(missing[0], dataset.classes)}"
-        )
+    for name in classes or ():
+        if name not in dataset.classes:
+            raise UserError(f"{dataset.source} has no folder {name}.{did_you_mean(name, dataset.classes)}")
     for note in dataset.notes():
         log(f"{key}: {note}")
     dataset = dataset.with_classes(classes or dataset.classes)
@@ -119,30 +113,23 @@ def load_for_audit(
     halves = {TRAIN: load(source, "source", TRAIN), VAL: load(val, "val", VAL)}
     images = {split: {record.path for record in half.records} for split, half in halves.items()}
     dataset = merge(list(halves.values()))
-    return dataset, {
-        r: frozenset(split for split in images if r.path in images[split]) for r in dataset.records
-    }
+    return dataset, {r: frozenset(s for s in images if r.path in images[s]) for r in dataset.records}
 
 
 def _merge(datasets: list[Dataset], splits: tuple[str, ...]) -> Dataset:
-    """Merge the data sets.
+    return merge(list(map(_for_training, datasets)) if TRAIN in splits else datasets)
 
-    For training, only a data set with both train and val keeps its splits. Others are split later.
-    """
 
-    def for_training(dataset: Dataset) -> Dataset:
-        used_in = [main_split(own) or TRAIN for own in dataset.splits]
-        if dataset.records[0].is_model_labelled and len(set(used_in)) > 1:
-            dataset.load_report.add(
-                "model-labelled images of val left out", dataset.source.name, used_in.count(VAL)
-            )
-            records = [r for r, split in zip(dataset.records, used_in, strict=True) if split == TRAIN]
-            return replace(dataset, records=records, splits=())
-        return replace(
-            dataset, splits=[frozenset([split]) for split in used_in] if len(set(used_in)) > 1 else ()
-        )
-
-    return merge(list(map(for_training, datasets)) if TRAIN in splits else datasets)
+def _for_training(dataset: Dataset) -> Dataset:
+    """Keep the splits only of a data set with both train and val. Others are split later."""
+    used_in = list(dataset.main_splits().values())
+    if len(set(used_in)) < 2:
+        return replace(dataset, splits=())
+    if not dataset.records[0].is_model_labelled:
+        return replace(dataset, splits=[frozenset([split]) for split in used_in])
+    dataset.load_report.add("model-labelled images of val left out", dataset.source.name, used_in.count(VAL))
+    records = [r for r, split in zip(dataset.records, used_in, strict=True) if split == TRAIN]
+    return replace(dataset, records=records, splits=())
 
 
 def require_existing(paths: Path | tuple[Path, ...] | None, key: str) -> None:

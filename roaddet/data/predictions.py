@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_json, read_text
@@ -12,36 +11,27 @@ from roaddet.data.layout.listing import PathIndex
 from roaddet.formats import coco, detections_jsonl, submission
 from roaddet.formats.detections_jsonl import Found
 
-Kind = Literal["detections", "coco", "submission"]
+_KINDS = {".jsonl": "detections", ".json": "coco", ".csv": "submission", ".txt": "submission"}
 
 
-def kind_of(path: Path) -> Kind:
+def kind_of(path: Path) -> str:
     if not path.is_file():
-        raise UserError(
-            f"The predictions file {path} {'is a folder' if path.is_dir() else 'does not exist'}."
-        )
-    kinds: dict[str, Kind] = {
-        ".jsonl": "detections",
-        ".json": "coco",
-        ".csv": "submission",
-        ".txt": "submission",
-    }
-    if path.suffix.lower() not in kinds:
-        raise UserError(
-            f"{path} must be detections (.jsonl), COCO results (.json) or a submission (.csv, .txt)."
-        )
-    return kinds[path.suffix.lower()]
+        problem = "is a folder" if path.is_dir() else "does not exist"
+        raise UserError(f"The predictions file {path} {problem}.")
+    if kind := _KINDS.get(path.suffix.lower()):
+        return kind
+    raise UserError(f"{path} must be detections (.jsonl), COCO results (.json) or a submission (.csv, .txt).")
 
 
 def read_detections(path: Path, truth: Dataset) -> list[Detections | None]:
     """Return one entry for each record of `truth`, which is None where the file has no line."""
-    lines = detections_jsonl.parse_as(Detections, read_text(path), path)
-    return _line_up(((line.image, found) for line, found in lines), path, truth)
+    lines = detections_jsonl.read(path, Detections)
+    return _line_up(((line.image, line.found) for line in lines), path, truth)
 
 
 def read_classifications(path: Path, truth: Dataset) -> list[Classification | None]:
-    lines = detections_jsonl.parse_as(Classification, read_text(path), path)
-    return _line_up(((line.image, found) for line, found in lines), path, truth)
+    lines = detections_jsonl.read(path, Classification)
+    return _line_up(((line.image, line.found) for line in lines), path, truth)
 
 
 def read_submission(path: Path, truth: Dataset, year: int) -> list[Detections | None]:
@@ -64,30 +54,31 @@ def _line_up(lines: Iterable[tuple[str, Found]], path: Path, truth: Dataset) -> 
     index = PathIndex((name, position) for position, name in enumerate(names))
     lined_up: list[Found | None] = [None] * len(truth.records)
     unscored, root = None, detections_jsonl.images_root(path)
-    for image, detections in lines:
+
+    def ambiguous(image: str, first: int, second: int) -> UserError:
+        choices = f"{names[first]} or {names[second]}"
+        return UserError(f"{image} in {path} could be {choices}. Score one folder at a time.")
+
+    for image, found in lines:
         matches = index.find(image)
         if matches and min(matches) < len(truth.records) <= max(matches):  # a name that several splits have
-            first, second = names[min(matches)], names[max(matches)]
-            if not (matches := index.find(f"{root}/{image}") if root else []):
-                raise UserError(
-                    f"{image} in {path} could be {first} or {second}. Score one folder at a time."
-                )
-        positions = [position for position in matches if position < len(truth.records)]
-        if matches and not positions:
-            unscored = image
-            continue
-        if len(positions) > 1:
-            positions = [p for p in positions if truth.records[p].name == image] or positions
-        if not positions:
+            if not (root and (from_root := index.find(f"{root}/{image}"))):
+                raise ambiguous(image, min(matches), max(matches))
+            matches = from_root
+        if not matches:
             raise UserError(
                 f"{path} has a line for {image}, which is not a labelled image of {truth.source}."
             )
-        if len(positions) > 1:
-            first, second = (truth.records[position].name for position in positions[:2])
-            raise UserError(f"{image} in {path} could be {first} or {second}. Score one folder at a time.")
-        if lined_up[positions[0]] is not None:
-            raise UserError(f"{path} has two lines for {truth.records[positions[0]].name}.")
-        lined_up[positions[0]] = detections
+        scored = [position for position in matches if position < len(truth.records)]
+        positions = [position for position in scored if names[position] == image] or scored
+        if not positions:
+            unscored = image
+        elif len(positions) > 1:
+            raise ambiguous(image, positions[0], positions[1])
+        elif lined_up[positions[0]] is not None:
+            raise UserError(f"{path} has two lines for {names[positions[0]]}.")
+        else:
+            lined_up[positions[0]] = found
     if unscored and all(found is None for found in lined_up):
         raise UserError(
             f"{path} is about images such as {unscored}, and not about the split of {truth.source} that is "

@@ -1,12 +1,12 @@
-"""Reading the data set at one path, in whichever format it is. `loading.py` does so for a command."""
+"""Reading the data set at one path, in any format. `loading.py` adds a command's merging and messages."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path
-from roaddet.core.labelled import Record
 from roaddet.data import index_cache
 from roaddet.data.checking import checked_records
 from roaddet.data.dataset import Dataset
@@ -59,10 +59,8 @@ def _read(source: Source, entry: index_cache.Entry) -> Dataset:
     found = _find(source, entry)
     is_label_file = source.split_lists is None
     # The folders of its images do not divide a file such as val.json, unless it is to be trained on.
-    is_one_split = (
-        is_label_file and parse_split_name(path.stem)[0] in (VAL, TEST) and TRAIN not in source.splits
-    )
-    assigned = assign_splits(source, found, by_folders=not is_one_split)
+    is_held_out = is_label_file and parse_split_name(path.stem)[0] in (VAL, TEST)
+    assigned = assign_splits(source, found, by_folders=not is_held_out or TRAIN in source.splits)
     is_whole = is_label_file or (path.is_dir() and len(assigned) >= len(source.listing.images))
     are_taken = choose(path, [own for _, own in assigned], source.splits, load_report, is_whole)
 
@@ -80,7 +78,9 @@ def _read(source: Source, entry: index_cache.Entry) -> Dataset:
     splits = [own for _, own in taken]
     report_unlabelled(source, found, passed_over(source.splits, splits))
     records = checked_records(images, load_report)
-    _refuse_repeats(records, path)
+    for image, count in Counter(record.path for record in records).items():
+        if image and count > 1:
+            raise UserError(f"The labels in {path} list {image} twice. Give one file, with each image once.")
     if source.is_model_labelled:
         records = [replace(record, is_model_labelled=True) for record in records]
     entries = [candidate.coco_entry for candidate, _ in taken if candidate.coco_entry]
@@ -112,22 +112,13 @@ def _find(source: Source, entry: index_cache.Entry) -> list[Candidate]:
         path = absolute_path(source.path)
         source.listing = list_dataset(home := home_of_list(path), source.label_suffixes)
         if not source.listing.images and source.listing.others == source.listing.with_suffix(".txt"):
-            source.listing = list_dataset(
-                home := home.parent, source.label_suffixes
-            )  # as for dataSet/test.txt
+            home = home.parent  # as for dataSet/test.txt
+            source.listing = list_dataset(home, source.label_suffixes)
         found = read_folder(source)
         listed = files_in_list(path, home, source.listing, [each.file for each in found])
         source.claimed |= set(source.listing.images) - listed
         return [each for each in found if each.file in listed]
     return read_file(source)
-
-
-def _refuse_repeats(records: Iterable[Record], path: Path) -> None:
-    seen = set()
-    for image in filter(None, (record.path for record in records)):
-        if image in seen:
-            raise UserError(f"The labels in {path} list {image} twice. Give one file, with each image once.")
-        seen.add(image)
 
 
 def _is_negative_id(name: str) -> bool:

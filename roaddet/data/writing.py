@@ -16,9 +16,8 @@ from roaddet.data.dataset import Dataset
 from roaddet.data.images.patches import as_patches, read_patch
 from roaddet.data.layout.listing import without_kind_folders
 from roaddet.data.loaders.table import writers
-from roaddet.data.splits.named import main_split
 from roaddet.formats.images import write_jpeg
-from roaddet.formats.split_names import TRAIN, split_named
+from roaddet.formats.split_names import split_named
 
 NamedImages = Iterator[tuple[PurePosixPath, np.ndarray]]
 
@@ -36,7 +35,7 @@ def write_dataset(dataset: Dataset, folder: Path, format: str, on_image: Callabl
 
 def _split_folders(dataset: Dataset) -> dict[Record, str]:
     """Return the split of each record, or nothing unless the data set has several."""
-    splits = {record: main_split(own) or TRAIN for record, own in dataset.record_splits().items()}
+    splits = dataset.main_splits()
     return splits if len(set(splits.values())) > 1 else {}
 
 
@@ -47,9 +46,8 @@ def _in_split_folders(dataset: Dataset) -> Sequence[Record]:
     for record, split in splits.items():
         *folders, name = without_kind_folders(record.name).parts
         top = folders[0] if folders and split_named(folders[0]) == split else split
-        records.append(
-            replace(record, name="/".join([top, *(f for f in folders if not split_named(f)), name]))
-        )
+        inner = [folder for folder in folders if not split_named(folder)]
+        records.append(replace(record, name="/".join([top, *inner, name])))
     return records
 
 

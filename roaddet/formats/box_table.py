@@ -8,7 +8,7 @@ import numpy as np
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_text
-from roaddet.formats.numbers import finite
+from roaddet.formats.values import finite
 
 
 def read_sides(path: Path, classes: tuple[str, ...] | None = None) -> np.ndarray:
@@ -21,9 +21,8 @@ def read_sides(path: Path, classes: tuple[str, ...] | None = None) -> np.ndarray
         raise UserError(f"{path} needs a first line of column names, with {' and '.join(needed)}.")
     sides = []
     for row in rows:
-        if not any(str(cell or "").strip() for cell in row.values()) or (
-            classes and (row["label"] or "").strip() not in classes
-        ):
+        is_blank = not any(str(cell or "").strip() for cell in row.values())
+        if is_blank or (classes and (row["label"] or "").strip() not in classes):
             continue
         try:
             sides.append([finite(row["w"]), finite(row["h"])])

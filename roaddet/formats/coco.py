@@ -12,9 +12,8 @@ import numpy as np
 from roaddet.core.boxes import areas, sides
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Annotation, Detections, Record
-from roaddet.formats.names import class_name
-from roaddet.formats.numbers import box_array, finite, finite_array, stated_size
 from roaddet.formats.shapes import hull, rotated
+from roaddet.formats.values import box_array, class_name, finite, finite_array, stated_size
 
 
 @dataclass(frozen=True)
@@ -74,26 +73,18 @@ def parse_results(document: Any, path: Path, labels: CocoLabels) -> dict[str, De
 
 def labels_document(records: Sequence[Record], classes: Sequence[str]) -> dict[str, Any]:
     """Return records, whose labels index `classes`, as a COCO label file. All ids count from 1."""
-    annotations: list[dict[str, Any]] = []
-    for image_id, record in enumerate(records, start=1):
-        for label, bbox, area, is_crowd in _objects(record, classes):
-            annotations.append(
-                {
-                    "id": len(annotations) + 1,
-                    "image_id": image_id,
-                    "category_id": label + 1,
-                    "bbox": bbox,
-                    "area": area,
-                    "iscrowd": int(is_crowd),
-                }
-            )
+    objects = (
+        {"image_id": image_id, "category_id": label + 1, "bbox": bbox, "area": area, "iscrowd": int(is_crowd)}
+        for image_id, record in enumerate(records, start=1)
+        for label, bbox, area, is_crowd in _objects(record, classes)
+    )
     return {
         "info": {"description": "Written by roaddet"},
         "images": [
             {"id": image_id, "file_name": record.name, "width": record.width, "height": record.height}
             for image_id, record in enumerate(records, start=1)
         ],
-        "annotations": annotations,
+        "annotations": [{"id": number, **entry} for number, entry in enumerate(objects, start=1)],
         "categories": [{"id": class_id, "name": name} for class_id, name in enumerate(classes, start=1)],
     }
 
@@ -130,21 +121,14 @@ def _is_label_studios(document: dict[str, Any]) -> bool:
 
 
 def _is_crowd(entry: dict[str, Any]) -> bool:
-    """Tell whether it is a crowd region.
-
-    CVAT, known by its `attributes`, also sets the flag on every object that was painted as a mask.
-
-    `ignore` is not read: pycocotools overwrites it with `iscrowd`.
-    """
+    """Read `iscrowd`, and not `ignore`, which pycocotools overwrites with it."""
+    # CVAT, known by its `attributes`, also sets the flag on every object that was painted as a mask.
     is_cvat_mask = "attributes" in entry and isinstance(entry.get("segmentation"), dict)
     return entry.get("iscrowd") in (1, "1") and not is_cvat_mask
 
 
 def _area(entry: dict[str, Any], box_area: float) -> float:
-    """Return the stated area, by which COCO calls an object small, medium or large.
-
-    Tools often leave it out.
-    """
+    """Return the area by which COCO calls an object small, medium or large. Tools often leave it out."""
     with suppress(KeyError, ValueError):
         if (area := finite(entry["area"])) >= 0:
             return area

@@ -1,4 +1,4 @@
-"""combination.json: models, how they look at an image, and the thresholds that were fitted for that."""
+"""combination.json: models, their TTA and tiling, and the thresholds that were fitted for them."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -30,7 +30,7 @@ class Combination(Schema):
 
 def model_digest(path: Path) -> str:
     """Return the file's digest, with that of the tensors beside an OpenVINO file."""
-    parts = [path, *[path.with_suffix(".bin")] * (path.suffix.lower() == ".xml")]
+    parts = [path, path.with_suffix(".bin")] if path.suffix.lower() == ".xml" else [path]
     return "+".join(map(file_digest, parts))
 
 

@@ -2,20 +2,20 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Annotation
-from roaddet.formats.names import class_name
-from roaddet.formats.numbers import finite, stated_size, whole
 from roaddet.formats.shapes import hull, rotated
+from roaddet.formats.values import class_name, finite, stated_size, whole
 from roaddet.formats.xml_files import Element
 
 ROOT_TAG = "annotations"
 _BOXED_SHAPES = frozenset({"box", "polygon", "polyline", "ellipse", "mask"})
 _MOST_FRAMES = 5_000_000
+
+_Shapes = list[tuple[str | None, Element]]  # each with its label
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class CvatLabels:
 def parse(root: Element, path: Path) -> CvatLabels:
     other_shapes: Counter[str] = Counter()
 
-    def annotation(name: str, size: Iterable[object], shapes: list[tuple[str | None, Element]]) -> Annotation:
+    def annotation(name: str, size: tuple[int, int] | None, shapes: _Shapes) -> Annotation:
         boxes, names = [], []
         for label, shape in shapes:
             if shape.tag not in _BOXED_SHAPES:
@@ -36,25 +36,21 @@ def parse(root: Element, path: Path) -> CvatLabels:
             else:
                 boxes.append(_box(shape))
                 names.append(class_name(label))
-        return Annotation.from_names(
-            boxes, names, source=path, file_name=name, stated_size=stated_size(*size)
-        )
+        return Annotation.from_names(boxes, names, source=path, file_name=name, stated_size=size)
 
     try:
         images = [
             annotation(
                 # A project's export puts each subset's images into a folder of that name.
                 "/".join(filter(None, [image.get("subset"), str(image.attrib["name"]).replace("\\", "/")])),
-                (image.get("width"), image.get("height")),
+                stated_size(image.get("width"), image.get("height")),
                 [(shape.get("label"), shape) for shape in image.iterchildren("*")],
             )
             for image in root.iterchildren("image")
         ]
         if not images:
-            size = [root.findtext(f"meta//original_size/{side}") for side in ("width", "height")]
-            images = [
-                annotation(f"frame_{frame:06d}", size, shapes) for frame, shapes in _frames(root).items()
-            ]
+            size = stated_size(*(root.findtext(f"meta//original_size/{s}") for s in ("width", "height")))
+            images = [annotation(f"frame_{n:06d}", size, shapes) for n, shapes in _frames(root).items()]
     except KeyError as error:
         raise UserError(f"The CVAT file {path} is broken: the attribute {error} is missing.") from None
     except ValueError as error:
@@ -64,11 +60,11 @@ def parse(root: Element, path: Path) -> CvatLabels:
     return CvatLabels(images, other_shapes, subsets or [of_all] * len(images))
 
 
-def _frames(root: Element) -> dict[int, list[tuple[str | None, Element]]]:
+def _frames(root: Element) -> dict[int, _Shapes]:
     """Return the visible shapes of every frame of a video, also of those without any."""
     if len(root.findall("meta/project/tasks/task")) > 1:
         raise ValueError("it holds several videos; export the project as `CVAT for images`")
-    frames: dict[int, list[tuple[str | None, Element]]] = defaultdict(list)
+    frames: dict[int, _Shapes] = defaultdict(list)
     first, last = (root.findtext(f"meta//{end}_frame") for end in ("start", "stop"))
     if first and last:
         step = re.search(r"step=([1-9]\d*)", root.findtext("meta//frame_filter") or "")

@@ -3,17 +3,16 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from roaddet.core.errors import UserError
-from roaddet.core.files import absolute_path, read_json
+from roaddet.core.files import absolute_path, read_json, read_text
 from roaddet.core.labelled import Classification, Detections
-from roaddet.formats.names import class_name
-from roaddet.formats.numbers import box_array, finite_array
+from roaddet.formats.values import box_array, class_name, finite_array
 
-# Beside detections.jsonl: where the images are, and what looked at them.
+# Beside detections.jsonl: where the images are, and which models predicted them.
 ORIGIN_FILE = "predict.json"
 
 Found = TypeVar("Found", Detections, Classification)
@@ -29,13 +28,11 @@ def images_root(path: Path) -> Path | None:
     return None
 
 
-class Line(NamedTuple):
-    """The size is None for an image that could not be read, and where another program gives none."""
-
+class Line(NamedTuple, Generic[Found]):
     image: str
-    width: int | None
+    width: int | None  # None for an image that could not be read, and where another program gives none
     height: int | None
-    found: Detections | Classification
+    found: Found
 
 
 def format_line(image: str, size: tuple[int, int] | None, found: dict[str, Any], **frame: float) -> str:
@@ -45,13 +42,10 @@ def format_line(image: str, size: tuple[int, int] | None, found: dict[str, Any],
     return json.dumps(fields, ensure_ascii=False) + "\n"
 
 
-def parse(text: str, path: Path) -> Iterator[Line]:
-    """Yield the lines of still images.
-
-    Labels belong to files, so nothing can be done with the frames of a video.
-    """
+def read(path: Path, kind: type[Found]) -> Iterator[Line[Found]]:
+    """Yield the lines, which must all be about still images, as labels belong to files."""
     # Not splitlines: it also breaks at characters that a JSON string may hold.
-    for line_number, line in enumerate(text.split("\n"), start=1):
+    for line_number, line in enumerate(read_text(path).split("\n"), start=1):
         if not line.strip():
             continue
         try:
@@ -67,6 +61,9 @@ def parse(text: str, path: Path) -> Iterator[Line]:
             raise UserError(f"{path}, line {line_number}: not one whole JSON object ({error.msg}).") from None
         except (ValueError, TypeError, RecursionError) as error:
             raise UserError(f"{path}, line {line_number}: {error}.") from None
+        if not isinstance(found, kind):
+            has, needs = ("a class", "boxes") if kind is Detections else ("boxes", "a class")
+            raise UserError(f"{path} has {has} for {image}, where {needs} should be.")
         yield Line(image, width, height, found)
 
 
@@ -75,7 +72,7 @@ def first_fields(text: str) -> set[str]:
     try:
         return set(json.loads(text.lstrip().partition("\n")[0]))
     except (ValueError, TypeError, RecursionError):
-        return set()  # `parse` says what is wrong
+        return set()  # `read` says what is wrong
 
 
 def detection_fields(found: Detections) -> dict[str, Any]:
@@ -101,11 +98,3 @@ def _classification(fields: dict[str, Any]) -> Classification:
         return Classification((), np.zeros(0))
     probabilities = dict(fields.get("probabilities") or {fields["label"]: fields["score"]})
     return Classification(tuple(map(class_name, probabilities)), finite_array(list(probabilities.values())))
-
-
-def parse_as(kind: type[Found], text: str, path: Path) -> Iterator[tuple[Line, Found]]:
-    for line in parse(text, path):
-        if not isinstance(line.found, kind):
-            has, needs = ("a class", "boxes") if kind is Detections else ("boxes", "a class")
-            raise UserError(f"{path} has {has} for {line.image}, where {needs} should be.")
-        yield line, line.found

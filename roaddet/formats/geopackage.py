@@ -62,9 +62,8 @@ def create_layer(connection: sqlite3.Connection, name: str, geometry: str | None
 
 def note_change(connection: sqlite3.Connection, name: str) -> None:
     """Update a layer's stated extent, which a GIS zooms to."""
-    shapes = [
-        from_blob(blob) for (blob,) in connection.execute(f"SELECT geom FROM {name} WHERE geom NOT NULL")
-    ]
+    rows = connection.execute(f"SELECT geom FROM {name} WHERE geom NOT NULL")
+    shapes = [from_blob(blob) for (blob,) in rows]
     connection.execute(
         "UPDATE gpkg_contents SET min_x = ?, min_y = ?, max_x = ?, max_y = ?, "
         "last_change = strftime('%Y-%m-%dT%H:%M:%fZ','now') WHERE table_name = ?",
@@ -81,10 +80,7 @@ def from_blob(blob: bytes) -> shapely.Geometry:
 
 
 def offer_spatial_functions(connection: sqlite3.Connection) -> None:
-    """Register the ST_ functions.
-
-    The triggers of a spatial index call these, and QGIS adds one on request.
-    """
+    """Register the ST_ functions for the triggers of a spatial index, which QGIS adds on request."""
 
     def bound(index: int) -> Callable[[bytes], float]:
         return lambda blob: from_blob(blob).bounds[index]

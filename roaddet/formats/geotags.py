@@ -31,12 +31,10 @@ def read_geotag(path: Path, zone: tzinfo) -> Geotag:
         gps, taken = _tags(image, IFD.GPSInfo), _tags(image, IFD.Exif)
     position = heading = None
     with suppress(*_MISSING):
-        longitude = _sexagesimal(gps[GPS.GPSLongitude]) * (
-            -1 if gps.get(GPS.GPSLongitudeRef) in ("W", "WEST") else 1
-        )
-        latitude = _sexagesimal(gps[GPS.GPSLatitude]) * (
-            -1 if gps.get(GPS.GPSLatitudeRef) in ("S", "SOUTH") else 1
-        )
+        east = -1 if gps.get(GPS.GPSLongitudeRef) in ("W", "WEST") else 1
+        north = -1 if gps.get(GPS.GPSLatitudeRef) in ("S", "SOUTH") else 1
+        longitude = east * _sexagesimal(gps[GPS.GPSLongitude])
+        latitude = north * _sexagesimal(gps[GPS.GPSLatitude])
         is_real = abs(longitude) <= 180 and abs(latitude) <= 90 and (longitude or latitude)
         position = (longitude, latitude) if is_real and gps.get(GPS.GPSStatus) != "V" else None
     with suppress(*_MISSING):
@@ -62,11 +60,10 @@ def _time(gps: dict[int, Any], taken: dict[int, Any], zone: tzinfo) -> float | N
     """
     by_receiver = None
     with suppress(*_MISSING):
-        by_receiver = parse_time(f"{gps[GPS.GPSDateStamp]} 00:00Z") + 3600 * _sexagesimal(
-            gps[GPS.GPSTimeStamp]
-        )
+        midnight = parse_time(f"{gps[GPS.GPSDateStamp]} 00:00Z")
+        by_receiver = midnight + 3600 * _sexagesimal(gps[GPS.GPSTimeStamp])
     with suppress(*_MISSING):
-        fraction = str(taken.get(Base.SubsecTimeOriginal, "")).strip("\0 ") or "0"
+        fraction = taken.get(Base.SubsecTimeOriginal) or "0"
         offset = str(taken.get(Base.OffsetTimeOriginal, "")).strip("\0 :")
         by_camera = parse_time(f"{taken[Base.DateTimeOriginal]}.{fraction}{offset}", zone)
         if by_receiver is None or not math.isfinite(by_receiver):

@@ -10,10 +10,8 @@ KEY = "roaddet"  # in ONNX's metadata, and in OpenVINO's runtime information
 
 
 def to_text(metadata: ModelMetadata) -> str:
-    fields = metadata.model_dump(mode="json", exclude={"members", "rule", "stacker", "stages"}) | {
-        "thresholds": metadata.all_thresholds
-    }
-    return json.dumps({"format_version": FORMAT_VERSION, **fields})
+    fields = metadata.model_dump(mode="json", exclude={"members", "rule", "stacker", "stages"})
+    return json.dumps({"format_version": FORMAT_VERSION, **fields, "thresholds": metadata.all_thresholds})
 
 
 def parse(text: str | None, path: Path) -> ModelMetadata:

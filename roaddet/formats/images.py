@@ -91,10 +91,7 @@ def upright(image: Image.Image) -> Image.Image:
 
 
 def _orientation(image: Image.Image) -> int:
-    """Return the EXIF orientation.
-
-    Cameras and editors have written it as text, bytes, a fraction and a list.
-    """
+    """Return the EXIF orientation, which programs have also written as text, bytes, a fraction and a list."""
     with suppress(*EXIF_ERRORS):
         value = image.getexif().get(ExifTags.Base.Orientation, 1)
         if isinstance(value, bytes):
@@ -106,9 +103,7 @@ def _orientation(image: Image.Image) -> int:
 
 
 def read_image(path: Path, least_scale: float = 1.0) -> np.ndarray:
-    """Return (height, width, 3) uint8. A JPEG decodes faster at 1/2, 1/4 or 1/8, if `least_scale` allows
-    that.
-    """
+    """Return (height, width, 3) uint8. A JPEG decodes faster at 1/2, 1/4 or 1/8, if `least_scale` allows."""
     with opened_image(path) as image:
         if least_scale < 1:
             image.draft(None, (math.ceil(image.width * least_scale), math.ceil(image.height * least_scale)))

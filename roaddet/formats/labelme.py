@@ -9,9 +9,8 @@ from typing import Any
 from roaddet.core.errors import UserError
 from roaddet.core.files import MAX_IMAGE_LABEL_BYTES, read_json
 from roaddet.core.labelled import Annotation
-from roaddet.formats.names import class_name
-from roaddet.formats.numbers import finite, stated_size
 from roaddet.formats.shapes import hull
+from roaddet.formats.values import class_name, finite, stated_size
 
 
 def is_labels(document: Any) -> bool:

@@ -11,7 +11,7 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import read_text
 from roaddet.core.labelled import Annotation
 from roaddet.formats.images import opened_image, to_rgb, upright
-from roaddet.formats.names import class_name
+from roaddet.formats.values import class_name
 
 DEFAULT_CLASS = "damage"
 

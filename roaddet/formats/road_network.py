@@ -27,15 +27,16 @@ def read_roads(path: Path) -> list[tuple[str | None, np.ndarray]]:
             about, _, geometries, fields = pyogrio.raw.read(path.absolute(), layer, force_2d=True)
             to_degrees = pyproj.Transformer.from_crs(about["crs"] or 4326, 4326, always_xy=True)
             columns = {name.lower(): values for name, values in zip(about["fields"], fields, strict=True)}
-            names = next(
-                (columns[name] for name in _NAME_FIELDS if name in columns), [None] * len(geometries)
-            )
-            kinds = columns.get("highway", columns.get("fclass", [None] * len(geometries)))
-            is_for_cars = [kind not in _NOT_FOR_CARS for kind in kinds]
-            for line, row in zip(
-                *shapely.get_parts(shapely.from_wkb(geometries), return_index=True), strict=True
-            ):
-                if isinstance(line, shapely.LineString) and not line.is_empty and is_for_cars[row]:
+            missing = [None] * len(geometries)
+            names = next((columns[name] for name in _NAME_FIELDS if name in columns), missing)
+            kinds = columns.get("highway", columns.get("fclass", missing))
+            lines, rows = shapely.get_parts(shapely.from_wkb(geometries), return_index=True)
+            for line, row in zip(lines, rows, strict=True):
+                if (
+                    isinstance(line, shapely.LineString)
+                    and not line.is_empty
+                    and kinds[row] not in _NOT_FOR_CARS
+                ):
                     points = np.column_stack(to_degrees.transform(*shapely.get_coordinates(line).T))
                     roads.append((None if names[row] is None else str(names[row]), points))
     except (RuntimeError, shapely.errors.ShapelyError) as error:

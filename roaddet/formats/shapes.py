@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from roaddet.formats.numbers import finite
+from roaddet.formats.values import finite
 
 
 def hull(coordinates: Sequence[object]) -> list[float]:

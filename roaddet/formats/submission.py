@@ -10,7 +10,7 @@ import numpy as np
 from roaddet.core import challenge
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Detections
-from roaddet.formats.numbers import finite, whole
+from roaddet.formats.values import finite, whole
 
 
 def format_line(image: str, detections: Detections, year: int) -> str:

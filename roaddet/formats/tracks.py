@@ -15,35 +15,20 @@ import numpy as np
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_bytes, read_text
 from roaddet.core.times import EARLIEST, LATEST, as_text, parse_time
-from roaddet.formats.numbers import finite
+from roaddet.formats.values import finite
 from roaddet.formats.xml_files import read_root
 
-MAX_TRACK_BYTES = 2**28
-
+_MAX_BYTES = 2**28
 _DAY = 86_400
 _SENTENCE = re.compile(rb"\$([A-Z]{2}(RMC|GGA),[^*$\r\n]*)(?:\*([0-9A-Fa-f]{2}))?")
 # In the order of preference, without case, units and punctuation.
 _COLUMNS = {
-    "latitude": ("latitude", "lat", "gpslatitude", "y"),
-    "longitude": ("longitude", "lon", "lng", "long", "gpslongitude", "x"),
-    "time": (
-        "datetime",
-        "timestamp",
-        "time",
-        "utctime",
-        "timeutc",
-        "utc",
-        "gpstime",
-        "gpsdatetime",
-        "seconds",
-        "t",
-        "timems",
-        "timestampms",
-        "ms",
-    ),
-    "date": ("date", "utcdate", "gpsdate"),
-    "ns": ("ns",),
-    "ew": ("ew",),
+    "latitude": "latitude lat gpslatitude y",
+    "longitude": "longitude lon lng long gpslongitude x",
+    "time": "datetime timestamp time utctime timeutc utc gpstime gpsdatetime seconds t timems timestampms ms",
+    "date": "date utcdate gpsdate",
+    "ns": "ns",
+    "ew": "ew",
 }
 _NEEDED = "latitude", "longitude", "time"
 
@@ -56,7 +41,7 @@ def read_track(path: Path, zone: tzinfo = UTC, around: float | None = None) -> n
     `zone` is that of a CSV file's times, if they name none. NMEA without dates is put on the day `around`.
     Times before `times.EARLIEST` are a CSV file's own count of seconds.
     """
-    content = read_bytes(path, MAX_TRACK_BYTES)
+    content = read_bytes(path, _MAX_BYTES)
     if path.suffix.lower() in (".gpx", ".xml"):
         rows = _gpx(path)
     elif _SENTENCE.search(content):
@@ -70,9 +55,8 @@ def read_track(path: Path, zone: tzinfo = UTC, around: float | None = None) -> n
         )
     # Receivers write zeros while they search.
     is_real = (abs(fixes[:, 1:]) <= (180, 90)).all(axis=1) & fixes[:, 1:].any(axis=1) & (fixes[:, 0] < LATEST)
-    fixes = fixes[
-        is_real & ((fixes[:, 0] > EARLIEST) == (np.median(fixes[:, 0]) > EARLIEST if len(fixes) else True))
-    ]
+    has_dates = len(fixes) > 0 and np.median(fixes[:, 0]) > EARLIEST
+    fixes = fixes[is_real & ((fixes[:, 0] > EARLIEST) == has_dates)]
     if not len(fixes):
         raise UserError(
             f"{path} has no track point with both a position and a time, so no frame can be placed."
@@ -90,7 +74,7 @@ def to_gpx(fixes: np.ndarray) -> str:
 
 
 def _gpx(path: Path) -> Iterator[Fix]:
-    points = list(read_root(path, MAX_TRACK_BYTES, "track").iter("trkpt"))
+    points = list(read_root(path, _MAX_BYTES, "track").iter("trkpt"))
     times = [(point.findtext("time") or "").strip() for point in points]
     if times.count("") > len(points) / 2:
         raise UserError(
@@ -125,11 +109,8 @@ def _nmea(content: bytes, path: Path, around: float | None) -> Iterator[Fix]:
                 day = datetime.strptime(fields[9], "%d%m%y").replace(tzinfo=UTC).timestamp()
                 yield day + time, _degrees(*fields[5:7]), _degrees(*fields[3:5])
             elif fields[0].endswith("GGA") and int(fields[6]) and around:
-                yield (
-                    time + _DAY * round((around - time) / _DAY),
-                    _degrees(*fields[4:6]),
-                    _degrees(*fields[2:4]),
-                )
+                day = _DAY * round((around - time) / _DAY)
+                yield day + time, _degrees(*fields[4:6]), _degrees(*fields[2:4])
 
 
 def _degrees(number: str, hemisphere: str) -> float:
@@ -138,7 +119,7 @@ def _degrees(number: str, hemisphere: str) -> float:
 
 
 def _csv(path: Path, zone: tzinfo) -> Iterator[Fix]:
-    text = read_text(path, MAX_TRACK_BYTES)
+    text = read_text(path, _MAX_BYTES)
     first_lines = [line for line in text.split("\n", 20)[:20] if re.search(r"(?i)lat|\by\b", line)]
     rows = csv.reader(io.StringIO(text), delimiter=max(",;\t", key="".join(first_lines[:1]).count))
     try:
@@ -151,16 +132,10 @@ def _csv(path: Path, zone: tzinfo) -> Iterator[Fix]:
             cell = {name: "".join(row[index : index + 1]).strip() for name, index in columns.items()}
             if _columns_of(row) or not all(re.search(r"\d", cell[name]) for name in _NEEDED):
                 continue  # a header again, or a row without a fix
-            latitude, longitude = (
-                cell["latitude"] + cell.get("ns", ""),
-                cell["longitude"] + cell.get("ew", ""),
-            )
             time = _time(cell.get("date", ""), cell["time"], zone)
-            yield (
-                time / (1000 if "ms" in cell and time < EARLIEST else 1),
-                _coordinate(longitude),
-                _coordinate(latitude),
-            )
+            longitude = _coordinate(cell["longitude"] + cell.get("ew", ""))
+            latitude = _coordinate(cell["latitude"] + cell.get("ns", ""))
+            yield time / 1000 if "ms" in cell and time < EARLIEST else time, longitude, latitude
     except (ValueError, csv.Error) as error:
         raise UserError(f"{path}, line {rows.line_num}: {error}.") from None
 
@@ -168,12 +143,15 @@ def _csv(path: Path, zone: tzinfo) -> Iterator[Fix]:
 def _columns_of(header: list[str]) -> dict[str, int] | None:
     """Return the position of each known column, with `ms` for a column of times that counts milliseconds."""
     names = [re.sub(r"[(\[].*|[^a-z]", "", cell.lower()) for cell in header]
-    found = {key: names.index(name) for key, own in _COLUMNS.items() for name in own[::-1] if name in names}
+    found = {}
+    for column, spellings in _COLUMNS.items():
+        if present := [name for name in spellings.split() if name in names]:
+            found[column] = names.index(present[0])
     if not found.keys() >= set(_NEEDED):
         return None
-    return found | (
-        {"ms": found["time"]} if re.search(r"(?i)(?<![a-z])ms|milli", header[found["time"]]) else {}
-    )
+    if re.search(r"(?i)(?<![a-z])ms|milli", header[found["time"]]):
+        found["ms"] = found["time"]
+    return found
 
 
 def _time(date: str, time: str, zone: tzinfo) -> float:

@@ -24,7 +24,7 @@ _TICKS_PER_SECOND = 90_000  # holds every common frame rate exactly
 
 @dataclass(frozen=True)
 class Frame:
-    """Its pixels are converted only on request, so a skipped frame costs just its decoding."""
+    """A decoded frame. Its pixels are converted only on request, so skipping it costs little."""
 
     index: int
     time: float  # seconds since the first frame
@@ -51,7 +51,7 @@ class Frame:
 
 
 class Video:
-    """After `frames`, `problem` says what part of the file could not be read, if any."""
+    """An open video file. After `frames`, `problem` says what part of it could not be read, if any."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -61,13 +61,10 @@ class Video:
             # FFmpeg would take a name with a colon for an address, and follow those in a playlist.
             self._container = av.open(f"file:{path}", options={"protocol_whitelist": "file"})
         except (av.FFmpegError, OSError) as error:
-            is_damaged = isinstance(error, av.InvalidDataError)
-            hint = (
-                " If its recording was cut off, it lacks its index, and needs a repair tool."
-                if is_damaged
-                else ""
-            )
-            raise UserError(f"Cannot read the video {path}: {first_line(error)}.{hint}") from None
+            message = f"Cannot read the video {path}: {first_line(error)}."
+            if isinstance(error, av.InvalidDataError):
+                message += " If its recording was cut off, it lacks its index, and needs a repair tool."
+            raise UserError(message) from None
         stream = self._container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             self._container.close()
@@ -84,12 +81,12 @@ class Video:
 
     @property
     def seconds(self) -> float:
-        """As the file states them; 0 if it does not."""
+        """The length that the file states, or 0."""
         return self._own_seconds or (self._container.duration or 0) / av.time_base
 
     @property
     def _own_seconds(self) -> float:
-        """Of the images alone: the sound may last longer."""
+        """The length of the images alone, as the sound may last longer."""
         if self._stream.duration and self._stream.time_base:
             return float(self._stream.duration * self._stream.time_base)
         with suppress(KeyError, ValueError):  # Matroska's way, which counts from zero

@@ -7,9 +7,8 @@ from lxml import etree
 from roaddet.core.errors import UserError
 from roaddet.core.files import MAX_IMAGE_LABEL_BYTES, write_text
 from roaddet.core.labelled import Annotation, Record
-from roaddet.formats.names import class_name
-from roaddet.formats.numbers import finite, stated_size
 from roaddet.formats.shapes import hull, rotated
+from roaddet.formats.values import class_name, finite, stated_size
 from roaddet.formats.xml_files import Element, read_root
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
@@ -27,9 +26,9 @@ def read(path: Path) -> Annotation:
             boxes.append(_box(fields))
         except ValueError as error:
             raise UserError(f"The label file {path} is broken: object {position}: {error}.") from None
-    fields = _children(root)
     if not boxes and next(root.iter("bndbox"), None) is not None:
         raise UserError(f"The label file {path} is broken: it has a <bndbox> outside any <object>.")
+    fields = _children(root)
     size = {tag: child.text for tag, child in _children(fields.get("size")).items()}
     return Annotation.from_names(
         boxes,

@@ -14,9 +14,8 @@ import numpy as np
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_text
 from roaddet.core.labelled import Annotation, Record
-from roaddet.formats.names import class_name
-from roaddet.formats.numbers import finite, whole
 from roaddet.formats.shapes import hull
+from roaddet.formats.values import class_name, finite, whole
 
 _MAX_BYTES = 2**24
 # Boxes may overhang the image, but beyond this the numbers are pixels or percentages.
@@ -24,6 +23,15 @@ _LARGEST_FRACTION = 2.0
 _ROUNDING = 0.01
 _SURE_KEYPOINT = 0.5  # the least confidence of a keypoint that counts as a sign of keypoints
 _ROW = re.compile(r"(\s*#.*\n)*\s*\S+([ \t,;]+[-+.\deE]+){4}")
+
+
+@dataclass(frozen=True)
+class RowMeaning:
+    """What other files say about the rows."""
+
+    names: Sequence[str]
+    names_file: Path | None
+    keypoint_numbers: int
 
 
 @dataclass(frozen=True)
@@ -53,22 +61,17 @@ def style_of(folder: Path) -> RowStyle:
 
 
 def read(
-    path: Path,
-    names: Sequence[str],
-    width: int,
-    height: int,
-    names_file: Path | None = None,
-    keypoint_numbers: int = 0,
-    styles: Callable[[Path], RowStyle] = style_of,
+    path: Path, size: tuple[int, int], meaning: RowMeaning, styles: Callable[[Path], RowStyle]
 ) -> Annotation:
-    """Read one file. An id that `names` does not cover is named by its number, unless a file gave them.
+    """Read one file, with a cached `style_of` as `styles`.
 
-    To read many files, pass a cached `style_of` as `styles`.
+    An id without a name is named by its number, unless a file gave the names.
     """
+    (width, height), names, names_file = size, meaning.names, meaning.names_file
     boxes, box_names = [], []
     for line_number, fields in _rows(path):
         try:
-            left, top, right, bottom = _box(fields[1:], keypoint_numbers, lambda: styles(path.parent))
+            left, top, right, bottom = _box(fields[1:], meaning.keypoint_numbers, lambda: styles(path.parent))
             class_id = whole(fields[0])
         except ValueError as error:
             raise UserError(f"The label file {path} is broken: line {line_number}: {error}.") from None
@@ -176,9 +179,7 @@ def _has_visibility_flags(numbers: list[float]) -> bool:
     flags, extras = numbers[6::3], (len(numbers) - 4) % 3
     if not set(flags) <= {0, 1, 2}:
         return False
-    if (
-        2 in numbers[6:-1:3]
-    ):  # no polygon has a 2 among its fractions, though a last one could be its track id
+    if 2 in numbers[6:-1:3]:  # no polygon has a 2 among its fractions, though a last one may be its track id
         return True
     if extras > 1 or (extras and numbers[-1] <= 1) or not _is_box_in_image(numbers):
         return False

@@ -9,8 +9,8 @@ import yaml
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_text
-from roaddet.formats.names import class_name
 from roaddet.formats.split_names import split_named, words_of
+from roaddet.formats.values import class_name
 
 SUFFIXES = (".yaml", ".yml", ".data")
 _MAX_BYTES = 2**24  # it may list every image
@@ -20,12 +20,13 @@ _EMPTY: tuple[object, ...] = ("", "null", "~", "None", [], {})
 
 @dataclass(frozen=True)
 class Manifest:
-    """Paths are as written, which is often for another computer."""
+    """A manifest's content. The paths in it are as written, which is often for another computer."""
 
+    path: Path  # its own
     names: list[str] | str  # the classes in id order, which may be none, or the file that lists them
     root: str
     splits: dict[str, list[str]]  # images, folders of them, or text files that list them
-    keypoint_numbers: int = 0  # in each row, after the box
+    keypoint_numbers: int  # in each row, after the box
 
 
 def read(path: Path) -> Manifest:
@@ -48,12 +49,9 @@ def read(path: Path) -> Manifest:
                 raise UserError(f"In {path}, `{key}` should be a path or a list of paths.")
             splits.setdefault(split, []).extend(paths)
     root = values.get("path")
-    return Manifest(
-        _names(values.get("names", ""), path),
-        root if isinstance(root, str) and root not in _EMPTY else "",
-        splits,
-        _keypoint_numbers(values.get("kpt_shape", ""), path),
-    )
+    root = root if isinstance(root, str) and root not in _EMPTY else ""
+    names = _names(values.get("names", ""), path)
+    return Manifest(path, names, root, splits, _keypoint_numbers(values.get("kpt_shape", ""), path))
 
 
 def to_text(classes: tuple[str, ...], splits: Mapping[str, list[str]]) -> str:

@@ -14,6 +14,7 @@ from roaddet.core.labelled import Record
 from roaddet.data.audit.inspection import Inspection, boxes_in_one_place
 from roaddet.data.dataset import Dataset
 from roaddet.data.images import duplicates, quality
+from roaddet.formats.split_names import TRAIN
 
 Findings = dict[str, Any]
 
@@ -66,18 +67,13 @@ def describe_images(
 
     leaks = []
     for group in members.values():
-        if trained := [index for index in group if "train" in splits[records[index]]]:
+        if trained := [index for index in group if TRAIN in splits[records[index]]]:
             trained_prints = inspection.fingerprints[trained]
-            for index in (index for index in group if splits[records[index]] - {"train"}):
+            for index in (index for index in group if splits[records[index]] - {TRAIN}):
                 likeness = duplicates.likeness(inspection.fingerprints[[index]], trained_prints)[0]
                 nearest = records[trained[likeness.argmax()]]
-                leaks.append(
-                    {
-                        "image": records[index].name,
-                        "train": nearest.name,
-                        "likeness": round(float(likeness.max()), 3),
-                    }
-                )
+                best = round(float(likeness.max()), 3)
+                leaks.append({"image": records[index].name, "train": nearest.name, "likeness": best})
     return {
         "near_duplicates": [[records[index].name for index in group] for group in groups],
         "parts": dict(Counter(split for names in splits.values() for split in sorted(names))),

@@ -16,7 +16,7 @@ _SAME_PLACE_IOU = 0.9
 
 @dataclass(frozen=True)
 class Inspection:
-    """Of the readable images, in one order."""
+    """The measurements of the readable images, in the order of `records`."""
 
     records: list[Record]
     fingerprints: np.ndarray

@@ -26,16 +26,16 @@ def compare_splits(dataset: Dataset, splits: Mapping[Record, Splits], enough_box
     """Describe each split, and warn of what would spoil scores. A class needs `enough_boxes` to be scored."""
     used_in = {record: main_split(own) or TRAIN for record, own in splits.items()}
     subsets = {
-        name: dataset.with_records([r for r in dataset.records if used_in[r] == name]) for name in SPLITS
+        name: dataset.with_records(records)
+        for name in SPLITS
+        if (records := [record for record in dataset.records if used_in[record] == name])
     }
-    subsets = {name: subset for name, subset in subsets.items() if subset.records}
+    is_split = any(splits.values())
     return {
-        "splits": {name: _describe(subset) for name, subset in subsets.items()}
-        if any(splits.values())
-        else {},
+        "splits": {name: _describe(subset) for name, subset in subsets.items() if is_split},
         "split_warnings": [
-            {"kind": kind, "split": split, "message": message}
-            for kind, split, message in _warnings(subsets, enough_boxes, any(splits.values()))
+            {"kind": kind, "split": split if is_split else None, "message": message}
+            for kind, split, message in _warnings(subsets, enough_boxes, is_split)
         ],
     }
 
@@ -51,30 +51,22 @@ def _describe(subset: Dataset) -> Findings:
     }
 
 
-def _warnings(
-    subsets: Mapping[str, Dataset], enough_boxes: int, is_split: bool
-) -> Iterator[tuple[str, str | None, str]]:
+def _warnings(subsets: Mapping[str, Dataset], enough_boxes: int, is_split: bool) -> Iterator[tuple[str, ...]]:
+    """Yield the kind, the split and the message of each."""
     labelled = {name: subset for name, subset in subsets.items() if subset.box_counts()}
     for name in (name for name in subsets if name not in labelled):
         images, where = counted(len(subsets[name].records), "image"), name if is_split else "The data set"
-        yield (
-            "unlabelled",
-            name if is_split else None,
-            f"{where} has no box in its {images}, so it may be unlabelled.",
-        )
-    for name in (name for name in (VAL, TEST) if name in labelled and TRAIN in labelled):
+        yield "unlabelled", name, f"{where} has no box in its {images}, so it may be unlabelled."
+    held_out = [name for name in (VAL, TEST) if name in labelled]
+    for name in held_out if TRAIN in labelled else ():
         for difference in _differences(labelled[TRAIN], labelled[name], enough_boxes):
             yield "unlike", name, f"{name} is unlike train: {difference}."
-    for name in [name for name in (VAL, TEST) if name in labelled] or labelled:
+    for name in held_out or labelled:
         counts, where = labelled[name].box_counts(), name if is_split else "all"
-        if rare := [
-            f"{label} ({counts[label]})" for label in labelled[name].classes if counts[label] < enough_boxes
-        ]:
-            yield (
-                "rare",
-                name if is_split else None,
-                f"Too rare to score, with under {enough_boxes} boxes in {where}: {_listed(rare)}.",
-            )
+        rare = [f"{c} ({counts[c]})" for c in labelled[name].classes if counts[c] < enough_boxes]
+        if rare:
+            message = f"Too rare to score, with under {enough_boxes} boxes in {where}: {_listed(rare)}."
+            yield "rare", name, message
 
 
 def _differences(train: Dataset, other: Dataset, enough_boxes: int) -> Iterator[str]:
@@ -87,15 +79,10 @@ def _differences(train: Dataset, other: Dataset, enough_boxes: int) -> Iterator[
     # An image's boxes are not independent draws, so each class counts once an image.
     usual, own = (Counter(f"have {name}" for r in records for name in set(r.names)) for records in damaged)
     yield from _unlike_shares(usual, own, "damaged images", len(damaged[0]), len(damaged[1]))
-    sizes = [
-        np.concatenate([np.sqrt(areas(r.boxes) / (r.width * r.height)) for r in records])
-        for records in damaged
-    ]
+    sizes = [np.concatenate([np.sqrt(areas(r.boxes) / (r.width * r.height)) for r in own]) for own in damaged]
     in_train, in_other = map(np.median, sizes)
-    if (
-        min(map(len, sizes)) >= enough_boxes
-        and max(in_train / in_other, in_other / in_train) >= _NOTABLE_SIZE_RATIO
-    ):
+    ratio = max(in_train / in_other, in_other / in_train)
+    if min(map(len, sizes)) >= enough_boxes and ratio >= _NOTABLE_SIZE_RATIO:
         yield f"its median box spans {in_other:.0%} of the image, against {in_train:.0%}"
 
 

@@ -17,6 +17,7 @@ _DEEPEST_ARCHIVE = 3
 _MOST_FILES = 2_000_000
 # Images hardly compress, so an archive of them that grows by this much is something else.
 _LARGEST_GROWTH, _HARMLESS_BYTES = 100, 2**26
+_DAMAGE = zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError
 
 
 class BrokenArchive(UserError):
@@ -38,17 +39,9 @@ class Unpacker:
     def unpack_into(self, folder: Path) -> None:
         try:
             self._unpack(self._archive, folder, depth=1)
-        except (
-            zipfile.BadZipFile,
-            tarfile.TarError,
-            gzip.BadGzipFile,
-            zlib.error,
-            EOFError,
-            RuntimeError,
-        ) as error:
-            raise BrokenArchive(
-                f"{self._archive} is damaged, or no zip or tar archive: {first_line(error)}."
-            ) from None
+        except _DAMAGE as error:
+            problem = f"is damaged, or no zip or tar archive: {first_line(error)}"
+            raise BrokenArchive(f"{self._archive} {problem}.") from None
         except OSError as error:
             raise UserError(f"Cannot unpack {self._archive}: {first_line(error)}.") from None
 

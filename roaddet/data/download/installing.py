@@ -172,10 +172,7 @@ def _fetch(transfer: Transfer) -> None:
 
 
 def _room_for(zips: Collection[ZipInfo]) -> int:
-    """Return the bytes needed.
-
-    Images unpack to about the size of their zip, and one zip at a time lies beside them.
-    """
+    """Return the bytes needed: images unpack to about their zip's size, and one zip lies beside them."""
     sizes = [member.file_size for member in zips]
     return sum(sizes) + max(sizes)
 
@@ -186,9 +183,8 @@ def published_archives(
     """Return the addresses of what `home` still lacks."""
     if mirror:
         archives = preset.archives_of(countries)
-        return [
-            f"{mirror.rstrip('/')}/{name}" for name in archives if not preset.has_all(archives[name], home)
-        ]
+        missing = [name for name in archives if not preset.has_all(archives[name], home)]
+        return [f"{mirror.rstrip('/')}/{name}" for name in missing]
     if set(countries) <= set(preset.countries_in(home)):
         return []
     if not preset.in_figshare:

@@ -33,8 +33,6 @@ class ConnectionFailed(DownloadFailed):
 
 @dataclass(frozen=True)
 class _Headers:
-    """What a response's headers say."""
-
     is_range: bool
     start: int
     file_size: int | None
@@ -43,7 +41,7 @@ class _Headers:
 
 
 class RemoteFile(io.RawIOBase):
-    """Seekable where the server `takes_ranges`, so that `zipfile` can read its directory.
+    """A file that can seek where the server `takes_ranges`, so that `zipfile` can read its directory.
 
     Every request starts from `url`, because the target of Figshare's redirect lasts ten seconds.
     remotezip and fsspec do the seeking too, but neither goes on with a transfer that broke.
@@ -78,9 +76,8 @@ class RemoteFile(io.RawIOBase):
 
     def read(self, size: int = -1) -> bytes:
         left = max(0, (self.size or 0) - self._position)
-        content = b"".join(
-            self.chunks(self._position, self._position + (left if size < 0 else min(size, left)))
-        )
+        end = self._position + (left if size < 0 else min(size, left))
+        content = b"".join(self.chunks(self._position, end))
         self._position += len(content)
         return content
 
@@ -138,9 +135,8 @@ class RemoteFile(io.RawIOBase):
             error.close()
         if not may_pass or (seconds := next(pauses, None)) is None:
             # urllib wraps only the errors of connecting in a plain URLError.
-            raise (ConnectionFailed if type(error) is URLError else DownloadFailed)(
-                self.url, reason
-            ) from None
+            failure = ConnectionFailed if type(error) is URLError else DownloadFailed
+            raise failure(self.url, reason) from None
         if asked.isdecimal():
             seconds = min(max(seconds, int(asked)), _LONGEST_PAUSE_SECONDS)
         log(f"Trying again in {seconds} s: {reason}.")

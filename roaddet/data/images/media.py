@@ -10,9 +10,10 @@ from pathlib import Path, PurePath
 
 from roaddet.core.console import log, shell_quoted
 from roaddet.core.errors import UserError
-from roaddet.core.files import absolute_path, read_text
+from roaddet.core.files import absolute_path, common_folder, read_text
 from roaddet.data.layout.masks import find_masks
-from roaddet.data.layout.walking import Walk, walk_files
+from roaddet.data.layout.walking import Walk, list_files
+from roaddet.formats import image_list
 from roaddet.formats.images import is_image, is_video
 
 _LIST_SUFFIXES = frozenset({".txt", ".lst", ".list"})
@@ -29,10 +30,7 @@ class Media:
 
 
 def find_media(sources: Sequence[Path], prefer_videos: bool = False) -> Media:
-    """List the images and videos of `source`.
-
-    A folder that has both images and videos gives the kind that is preferred.
-    """
+    """List the images and videos of `sources`. A folder that has both gives the kind that is preferred."""
     found = [_media_in(source, prefer_videos) for source in sources]
     if len(found) == 1:
         return found[0]
@@ -42,7 +40,7 @@ def find_media(sources: Sequence[Path], prefer_videos: bool = False) -> Media:
 
 def _media_in(source: Path, prefer_videos: bool) -> Media:
     if source.is_dir():
-        media = _sorted_out(source, walk_files(source), source)
+        media = _sorted_out(source, list_files(source), source)
         if media.images and media.videos and prefer_videos:
             log(f"Images beside videos are left out: {len(media.images):,}")
             return Media(source, [], media.videos)
@@ -60,18 +58,14 @@ def _media_in(source: Path, prefer_videos: bool) -> Media:
                 f"source={source} is not an image (JPEG, PNG, BMP, TIFF, WebP, HEIC), a video or a .txt list."
             )
         return _sorted_out(source.parent, [source], source)
-    if not _is_pattern(str(source)):
+    if glob.escape(str(source)) == str(source):  # it is no pattern either
         raise UserError(f"source={source} does not exist.")
     # Brackets in the name of an existing folder are not a pattern's.
     root = next(folder for folder in source.parents if folder.is_dir())
     matches = glob.iglob(str(source.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
     paths = (root / name for name in sorted(set(matches)))
-    files = (file for path in paths for file in (walk_files(path) if path.is_dir() else [path]))
+    files = (file for path in paths for file in (list_files(path) if path.is_dir() else [path]))
     return _sorted_out(root, filterfalse(Walk(root).is_output, files), source)
-
-
-def _is_pattern(text: str) -> bool:
-    return glob.escape(text) != text
 
 
 def _sorted_out(root: Path, files: Iterable[Path], source: Path) -> Media:
@@ -113,23 +107,20 @@ def _paths_in(file: Path) -> Iterator[Path]:
 
     A relative path starts at the list's folder or, if only there it exists, at the working directory.
     """
-    for line in read_text(file, _MAX_LIST_BYTES).split("\n"):
-        name = line.strip().strip('"')
+    for name, _ in image_list.parse(read_text(file, _MAX_LIST_BYTES)):
         if "\0" in name:
             raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8.")
         spellings = dict.fromkeys([name, os.path.expanduser(name.replace("\\", "/"))])  # noqa: PTH111
         choices = [folder / spelling for folder in (file.parent, Path()) for spelling in spellings]
         path = next(filter(os.path.exists, choices), None)
         if name and path and path.is_dir():
-            yield from (each for each in walk_files(path) if is_image(each) or is_video(each))
+            yield from (each for each in list_files(path) if is_image(each) or is_video(each))
         elif name and (path or not name.startswith("#")):
             yield path or choices[len(spellings) - 1]
 
 
 def _below_common_folder(paths: Sequence[Path], homes: Sequence[Path]) -> Media:
-    """Name the paths from the folder that holds all `homes`, or else from the deepest one that holds all
-    paths.
-    """
+    """Name the paths from the folder that holds all `homes` or, failing that, the one that holds them all."""
     paths = list(dict.fromkeys(map(absolute_path, paths)))
     if len(drives := {path.drive.upper() for path in paths}) > 1:
         raise UserError(
@@ -138,17 +129,13 @@ def _below_common_folder(paths: Sequence[Path], homes: Sequence[Path]) -> Media:
         )
     # A list may lie on another of Windows' drives than its files.
     homes = [home for home in map(absolute_path, homes) if home.drive.upper() in drives]
-    root = _common_folder(homes or [path.parent for path in paths])
+    root = common_folder(homes or list({path.parent for path in paths}))
     present = list(filter(os.path.exists, paths))
     if not all(path.is_relative_to(root) for path in present):
-        root = _common_folder(path.parent for path in present)
+        root = common_folder(list({path.parent for path in present}))
     names = [PurePath(os.path.relpath(path, root)) for path in paths]
     return Media(
         root,
         [name.as_posix() for name in names if not is_video(name)],
         [name.as_posix() for name in names if is_video(name)],
     )
-
-
-def _common_folder(folders: Iterable[Path]) -> Path:
-    return Path(os.path.commonpath(set(folders)))

@@ -1,7 +1,6 @@
 """Examples for a classifier, cut from a detection data set: each box, and undamaged road beside them."""
 
 import zlib
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -26,33 +25,24 @@ def are_patches(dataset: Dataset) -> bool:
 def as_patches(dataset: Dataset) -> Dataset:
     """Return a patch for each box, and some of undamaged road.
 
-    Undamaged patches touch no label, and take their sizes from the others, which so tell nothing.
-
+    An undamaged patch touches no label, and has the size of a random damaged one, so that sizes tell nothing.
     An image gives one at most, and there are about as many as of the commonest class.
     """
     if are_patches(dataset):
         return dataset
     classes = tuple(dict.fromkeys([*dataset.classes, UNDAMAGED]))
     windows = [_windows_around(record) for record in dataset.records]
-    shapes = np.concatenate(
-        [
-            sides(own) / (record.width, record.height)
-            for own, record in zip(windows, dataset.records, strict=True)
-        ]
-    )
+    sizes = [(record.width, record.height) for record in dataset.records]
+    shapes = np.concatenate([sides(own) / size for own, size in zip(windows, sizes, strict=True)])
     share = max(dataset.box_counts().values(), default=0) / len(dataset.records)
     patches = []
-    for record, own in zip(dataset.records, windows, strict=True):
+    for record, own, size in zip(dataset.records, windows, sizes, strict=True):
         rng = np.random.default_rng(zlib.crc32(record.name.rpartition("/")[2].encode(errors="replace")))
-        bare = list(_bare_road(record, shapes, rng)) if rng.random() < share else []
+        bare = _bare_road(record, shapes, rng) if rng.random() < share else []
         labels = [*record.labels.tolist(), *[classes.index(UNDAMAGED)] * len(bare)]
         for number, (window, label) in enumerate(zip([*own, *bare], labels, strict=True)):
             name = f"{record.name}{CROP_MARK}{number}"
-            patches.append(
-                Patch(
-                    window[None], np.array([label]), classes, name, record.path, record.width, record.height
-                )
-            )
+            patches.append(Patch(window[None], np.array([label]), classes, name, record.path, *size))
     return Dataset(dataset.source, patches, classes)
 
 
@@ -71,7 +61,7 @@ def _windows_around(record: Record) -> np.ndarray:
     return np.hstack([corners, corners + lengths]).round()
 
 
-def _bare_road(record: Record, shapes: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+def _bare_road(record: Record, shapes: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     size = np.array([record.width, record.height])
     lengths = rng.choice(shapes) * size
     corners = rng.random((_TRIES_FOR_BARE_ROAD, 2)) * (size - lengths)
@@ -79,4 +69,4 @@ def _bare_road(record: Record, shapes: np.ndarray, rng: np.random.Generator) -> 
     labelled = np.vstack([record.boxes, *(box for _, box in record.left_out)])
     is_bare = ~pairwise_iou(windows, labelled).any(axis=1)
     # The lowest of a few is road, where any one might be sky.
-    yield from sorted(windows[is_bare][:3], key=lambda window: -window[1])[:1]
+    return sorted(windows[is_bare][:3], key=lambda window: -window[1])[:1]

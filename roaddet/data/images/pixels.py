@@ -105,8 +105,6 @@ class PixelStore:
 
 
 def mean_and_std(moments: Sequence[np.ndarray]) -> np.ndarray:
-    """Return the (2, 3) channel means and deviations over all the images that `PixelStore.read` gave these
-    moments for.
-    """
+    """Return the (2, 3) channel means and deviations of all images, from the moments of `PixelStore.read`."""
     mean, mean_square = np.mean(moments, axis=0)
     return np.stack([mean, np.sqrt((mean_square - mean**2).clip(min=_SMALLEST_STD**2))]).round(4)

@@ -8,7 +8,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Literal
 
 import cv2
@@ -63,7 +62,7 @@ class Verdict:
 
 
 def read_for_measuring(record: Record) -> np.ndarray:
-    assert isinstance(record.path, Path)
+    assert record.path is not None
     pixels = read_image(record.path, least_scale=MEASURED_SIDE / max(record.width, record.height))
     return rescale(pixels, min(1, MEASURED_SIDE / max(pixels.shape)))[0]
 
@@ -92,13 +91,11 @@ def typical(qualities: Sequence[Quality]) -> Quality:
 
 def faults_of(quality: Quality, usual: Quality) -> tuple[str, ...]:
     # A dark image has a high Michelson ratio and a washed-out one a fair deviation, so either counts.
-    is_flat = any(
-        own < _LEAST_CONTRAST * median
-        for own, median in ((quality.contrast, usual.contrast), (quality.deviation, usual.deviation))
-    )
+    is_washed_out = quality.contrast < _LEAST_CONTRAST * usual.contrast
+    is_dark = quality.deviation < _LEAST_CONTRAST * usual.deviation
     found = {
         "blur": quality.sharpness < _LEAST_SHARPNESS * usual.sharpness,
-        "contrast": is_flat,
+        "contrast": is_washed_out or is_dark,
         "noise": quality.signal_to_noise < _LEAST_SIGNAL_TO_NOISE * usual.signal_to_noise
         and quality.noise > _MOST_NOISE * usual.noise,
     }
@@ -124,9 +121,7 @@ def estimated_blur(quality: Quality, usual: Quality) -> float:
 
 
 def _wiener(grey: np.ndarray, sigma: float) -> np.ndarray:
-    """Apply a Wiener filter in the cosine transform, which mirrors the image at its edges and so does not
-    ring there.
-    """
+    """Apply a Wiener filter in the cosine transform, which mirrors the image and so rings at no edge."""
     rows, columns = (np.arange(side, dtype=np.float32) / (2 * side) for side in grey.shape)
     blur = np.exp(-2 * (np.pi * sigma) ** 2 * (rows[:, None] ** 2 + columns**2))
     gain = blur * (1 + _WIENER_NOISE_SHARE) / (blur**2 + _WIENER_NOISE_SHARE)
@@ -135,10 +130,7 @@ def _wiener(grey: np.ndarray, sigma: float) -> np.ndarray:
 
 @lru_cache(maxsize=16)
 def _window_and_bands(height: int, width: int) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Return a window and frequency bands.
-
-    The window is scaled so that white noise has its variance as its power.
-    """
+    """Return a window, under which the power of white noise is its variance, and the frequency bands."""
     window = np.outer(np.hamming(height), np.hamming(width)).astype(np.float32)
     frequency = np.hypot(fft.fftfreq(height)[:, None], fft.rfftfreq(width)).ravel()
     bands = [

@@ -8,15 +8,12 @@ from pathlib import Path, PurePosixPath
 from typing import Generic, TypeVar
 
 from roaddet.core.files import absolute_path, common_folder
-from roaddet.data.layout.masks import MASK_WORDS, Mask, find_masks
-from roaddet.data.layout.names import IMAGE_FOLDERS, LABEL_FOLDERS
+from roaddet.data.layout.masks import Mask, find_masks
+from roaddet.data.layout.names import IMAGE_FOLDERS, IMAGE_SETS, LABEL_FOLDERS, MASK_FOLDERS
 from roaddet.data.layout.walking import list_files
 from roaddet.formats.images import is_image
 
 _KIND_FOLDERS = IMAGE_FOLDERS | LABEL_FOLDERS
-
-_MASK_FOLDERS = MASK_WORDS | {"ground_truth", "segmentationclass"}
-IMAGE_SETS = "imagesets"  # VOC's lists of splits
 
 Value = TypeVar("Value")
 
@@ -61,7 +58,7 @@ def list_dataset(folder: Path, label_suffixes: Collection[str]) -> Listing:
     own, other = (IMAGE_FOLDERS, LABEL_FOLDERS) if has_images else (LABEL_FOLDERS, IMAGE_FOLDERS)
     counterparts = _counterparts(folder, own, other) if has_images or labels else []
     if has_images and not labels and not counterparts:
-        counterparts = _counterparts(folder, own, _MASK_FOLDERS)
+        counterparts = _counterparts(folder, own, MASK_FOLDERS)
     maybe_masks: list[Path] = []
     for counterpart in counterparts:
         beside = list_files(counterpart, folders)
@@ -80,9 +77,8 @@ def list_dataset(folder: Path, label_suffixes: Collection[str]) -> Listing:
     if masks := find_masks(images + maybe_masks, label_stems):
         mask_paths = {mask.path for mask in masks}
         images = [image for image in images if image not in mask_paths]
-    return Listing(
-        root, images, [path for path in files if not is_image(path)], folders, masks, label_suffixes
-    )
+    others = [path for path in files if not is_image(path)]
+    return Listing(root, images, others, folders, masks, label_suffixes)
 
 
 class PathIndex(Generic[Value]):
@@ -125,9 +121,7 @@ def _counterparts(folder: Path, own: frozenset[str], other: frozenset[str]) -> l
     for half in (folder, folder.parent):
         if half.name.lower() in own:
             subfolder = [part for part in folder.relative_to(half).parts if part.lower() not in own]
-            beside = [
-                p.joinpath(*subfolder) for p in sorted(half.parent.iterdir()) if p.name.lower() in other
-            ]
-            if found := [path for path in beside if path.is_dir()]:
+            beside = [path for path in sorted(half.parent.iterdir()) if path.name.lower() in other]
+            if found := list(filter(Path.is_dir, (path.joinpath(*subfolder) for path in beside))):
                 return found
     return []

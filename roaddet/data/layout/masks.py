@@ -9,16 +9,11 @@ from functools import cache
 from pathlib import Path
 
 from roaddet.core.errors import UserError
-from roaddet.data.layout.names import IMAGE_FOLDERS, loose_stem
+from roaddet.data.layout.names import MASK_WORDS, PHOTO_WORDS, loose_stem
 from roaddet.formats.masks import looks_like_mask
 from roaddet.formats.split_names import words_of
 
-MASK_WORDS = frozenset(
-    {"mask", "masks", "gt", "groundtruth", "truth", "lab", "label", "labels"}
-    | {"ann", "annotation", "annotations", "segmentation", "segmentations"}
-)
-_PHOTO_WORDS = IMAGE_FOLDERS | {"raw", "rgb", "photo", "photos", "orig", "original"}
-_EMPTY_WORDS = MASK_WORDS | _PHOTO_WORDS | {"ground", "class", "object", "seg"}
+_EMPTY_WORDS = MASK_WORDS | PHOTO_WORDS | {"ground", "class", "object", "seg"}
 _SEPARATORS = re.compile(r"[-_. ]+")
 _MASKS_TO_PROBE = 3
 
@@ -44,7 +39,7 @@ def find_masks(images: Sequence[Path], label_stems: Collection[str] = ()) -> lis
     for path in images:
         photos[place_of(path.parent)[0], loose_stem(path.stem)].append(path)
         for stem, ending in _stems_and_endings(path.stem):
-            if ending.lower() in _PHOTO_WORDS:
+            if ending.lower() in PHOTO_WORDS:
                 photos[place_of(path.parent)[0], loose_stem(stem)].append(path)
 
     def as_mask(path: Path) -> tuple[Path | str, Mask] | None:
@@ -53,7 +48,7 @@ def find_masks(images: Sequence[Path], label_stems: Collection[str] = ()) -> lis
         # In masks/crack or crack_masks, one more folder name gives the class.
         places = [(place, ""), *((place[:n] + place[n + 1 :], place[n]) for n in range(len(place)) if depth)]
         for stem, ending in [(path.stem, ""), *_stems_and_endings(path.stem)]:
-            for own, class_folder in places if ending.lower() not in _PHOTO_WORDS else ():
+            for own, class_folder in places if ending.lower() not in PHOTO_WORDS else ():
                 namesakes = photos.get((own, loose_stem(stem)), ())
                 for photo in sorted(namesakes, key=lambda photo: not photo.stem.startswith(stem)):
                     mask = Mask(path, photo, _class_in(ending) or class_folder or None)
@@ -72,9 +67,8 @@ def find_masks(images: Sequence[Path], label_stems: Collection[str] = ()) -> lis
     kinds = {kind for kind, own in by_kind.items() if _are_masks(own)}
     masks = {mask.path: mask for kind in kinds for mask in by_kind[kind]}
     for path in suspects if kinds else ():
-        is_named_so = path.stem not in label_stems and any(
-            _kind(e) in kinds for _, e in _stems_and_endings(path.stem)
-        )
+        endings = [] if path.stem in label_stems else [e for _, e in _stems_and_endings(path.stem)]
+        is_named_so = not kinds.isdisjoint(map(_kind, endings))
         if path not in masks and (path.parent in kinds or is_named_so):
             masks[path] = Mask(path, None, None)
     return [masks[path] for path in suspects if path in masks]
@@ -82,14 +76,13 @@ def find_masks(images: Sequence[Path], label_stems: Collection[str] = ()) -> lis
 
 def _place(folder: Path) -> tuple[tuple[str, ...], int]:
     """Return a folder's path without words such as `images` or `masks`, and how many names say `masks`."""
-    names = [words_of(name) for name in folder.parts]
-    place = (
-        name
-        if _EMPTY_WORDS.isdisjoint(words)
-        else "_".join(word for word in words if word not in _EMPTY_WORDS)
-        for name, words in zip(folder.parts, names, strict=True)
-    )
-    return tuple(filter(None, place)), sum(not MASK_WORDS.isdisjoint(words) for words in names)
+    place, depth = [], 0
+    for name in folder.parts:
+        words = words_of(name)
+        kept = [word for word in words if word not in _EMPTY_WORDS]
+        place.append(name if kept == words else "_".join(kept))
+        depth += not MASK_WORDS.isdisjoint(words)
+    return tuple(filter(None, place)), depth
 
 
 def _stems_and_endings(stem: str) -> Iterator[tuple[str, str]]:
@@ -105,10 +98,8 @@ def _kind(ending: str) -> str:
 
 def _class_in(ending: str) -> str:
     """Return the class in an ending: `Crack` in `Crack_mask_2`. The digits of `D00` stay."""
-    words = [
-        w for w in _SEPARATORS.split(ending) if w.lower().rstrip("0123456789") not in {"", *_EMPTY_WORDS}
-    ]
-    return "_".join(words)
+    words = _SEPARATORS.split(ending)
+    return "_".join(w for w in words if w.lower().rstrip("0123456789") not in {"", *_EMPTY_WORDS})
 
 
 def _are_masks(masks: Sequence[Mask]) -> bool:

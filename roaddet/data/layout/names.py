@@ -9,6 +9,14 @@ from roaddet.formats.images import is_image
 
 IMAGE_FOLDERS = frozenset({"images", "image", "jpegimages", "imgs", "img"})
 LABEL_FOLDERS = frozenset({"annotations", "annotation", "xmls", "xml", "labels", "label", "txts", "jsons"})
+IMAGE_SETS = "imagesets"  # VOC's lists of splits
+# In the names of files and folders, these tell masks from photographs.
+MASK_WORDS = frozenset(
+    {"mask", "masks", "gt", "groundtruth", "truth", "lab", "label", "labels"}
+    | {"ann", "annotation", "annotations", "segmentation", "segmentations"}
+)
+PHOTO_WORDS = IMAGE_FOLDERS | {"raw", "rgb", "photo", "photos", "orig", "original"}
+MASK_FOLDERS = MASK_WORDS | {"ground_truth", "segmentationclass"}
 
 _ACCENTS = frozenset(map(chr, range(0x300, 0x370)))
 
@@ -26,9 +34,8 @@ def loose_path(name: str) -> str:
     *folders, last = name.split("/")
     while is_image(PurePosixPath(last)):
         last = last.rpartition(".")[0]
-    return "/".join(
-        [*(f if f in ("", ".", "..") else simplified(f) for f in folders), simplified(last) or "_"]
-    )
+    folders = [folder if folder in ("", ".", "..") else simplified(folder) for folder in folders]
+    return "/".join([*folders, simplified(last) or "_"])
 
 
 def loose_stem(stem: str) -> str:

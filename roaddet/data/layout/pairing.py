@@ -16,6 +16,7 @@ from roaddet.formats.split_names import split_named
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}_(?=.)")
 
 Place = Callable[[Path], Hashable]
+Spelling = Callable[[str], str]
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,9 @@ def pair_by_stem(listing: Listing, label_files: Sequence[Path]) -> Pairing:
     """
     if not label_files or not listing.images:
         return Pairing(dict.fromkeys(label_files), [])
-    matches: dict[Path, list[Path]] = {}
-    for exact, loose in ((_exact_place(listing), _loose_place(listing)), (_anywhere, _anywhere)):
-        if not any(matches.values()):
-            matches = _matches(listing.images, label_files, exact, loose)
+    matches = _matches(listing.images, label_files, _exact_place(listing), _loose_place(listing))
+    if not any(matches.values()):
+        matches = _matches(listing.images, label_files, _anywhere, _anywhere)
 
     pairs: dict[Path, Path | None] = {}
     label_of: dict[Path, Path] = {}
@@ -57,10 +57,8 @@ def images_in_doubt(listing: Listing, images: Sequence[Path], unmatched: Sequenc
     if not unmatched:
         return {}
     place = _loose_place(listing)
-    places, stems = (
-        {place(label.parent) for label in unmatched},
-        {loose_stem(label.stem) for label in unmatched},
-    )
+    places = {place(label.parent) for label in unmatched}
+    stems = {loose_stem(label.stem) for label in unmatched}
     # A label file in a folder that has no images, such as labels/train/old, casts doubt on the one above.
     known = set(map(place, listing.images_by_folder))
     places |= {next((own[:n] for n in range(len(own), -1, -1) if own[:n] in known), own) for own in places}
@@ -71,22 +69,15 @@ def images_named(listing: Listing, names: Sequence[str], source: Path) -> list[P
     """Return the image for each of the `names` in `source`, a label file for many images."""
     # annotations/instances_val.json means val/0001.jpg, never train/0001.jpg
     split = split_named(source.stem)
-
-    def is_own(folder: Path, by_split: bool) -> bool:
-        parts = filter(None, listing.name_of(folder).split("/"))
-        return any(
-            split_named(p) == split if by_split else f"_{source.stem}".endswith(f"_{p}") for p in parts
-        )
-
     folders = listing.images_by_folder
-    own = [f for f in folders if is_own(f, False)] or [f for f in folders if split and is_own(f, True)]
+    parts = {folder: list(filter(None, listing.name_of(folder).split("/"))) for folder in folders}
+    own = [f for f in folders if any(f"_{source.stem}".endswith(f"_{part}") for part in parts[f])]
+    own = own or [f for f in folders if split and split in map(split_named, parts[f])]
     label_folder = listing.name_of(source.parent)
     by_name = {listing.name_of(image): image for image in listing.images} if own else {}
     found = [by_name.get(name) if "/" in name else None for name in names]  # a whole path may lead anywhere
 
-    def look_among(
-        images: Sequence[Path], spell: Callable[[str], str], spell_name: Callable[[str], str]
-    ) -> None:
+    def look_among(images: Sequence[Path], spell: Spelling, spell_name: Spelling) -> None:
         """Fill in what is still missing, from the images that are still free."""
         taken = set(found) if spell is not str else set()
         if all(found) or taken.issuperset(images):
@@ -105,11 +96,7 @@ def images_named(listing: Listing, names: Sequence[str], source: Path) -> list[P
     images = [image for folder in own or folders for image in folders[folder]]
     look_among(images, str, str)
     exact = list(found)
-    for spell, spell_name in (
-        (loose_path, loose_path),
-        (loose_path, _unprefixed),
-        (_unprefixed, loose_path),
-    ):
+    for spell, spell_name in ((loose_path, loose_path), (loose_path, _unprefixed), (_unprefixed, loose_path)):
         look_among(images, spell, spell_name)
     claims = Counter(found)
     return [image if sure or claims[image] == 1 else None for image, sure in zip(found, exact, strict=True)]
@@ -149,10 +136,7 @@ def _exact_place(listing: Listing) -> Callable[[Path], tuple[str, ...]]:
 
 
 def _loose_place(listing: Listing) -> Callable[[Path], tuple[str, ...]]:
-    """Return a key for folders.
-
-    `images/Valid` and `labels/val` are one place, and `test1` and `test2` are two.
-    """
+    """Return a key under which `images/Valid` and `labels/val` are one place, and `test1` and `test2` two."""
     exact = _exact_place(listing)
 
     def plain(name: str) -> str:

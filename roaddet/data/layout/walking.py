@@ -43,10 +43,11 @@ class Walk:
         for folder in place.parents:
             _refuse_unfinished(folder, place.relative_to(folder).parts[0])
 
-    def files(self, visited: list[Path] | None = None) -> Iterator[Path]:
-        """Yield them in name order. The folders on the way are added to `visited`."""
-        yield from self._visit(self._root, frozenset(), [] if visited is None else visited)
-        self._tell_of_left_out()
+    def files(self, visited: list[Path]) -> list[Path]:
+        """Return them in name order. The folders on the way are added to `visited`."""
+        files = list(self._visit(self._root, frozenset(), visited))
+        self._log_notes()
+        return files
 
     def subfolders(self, is_data: Callable[[Path], bool]) -> list[Path]:
         """Return the root's folders, but for those that hold outputs and no data."""
@@ -56,7 +57,7 @@ class Walk:
             has_data = any(map(is_data, self._visit(folder, frozenset(), [])))
             if has_data or (self._skips == skips and folder.name != RUNS):
                 folders.append(folder)
-        self._tell_of_left_out()
+        self._log_notes()
         return folders
 
     def is_output(self, path: Path) -> bool:
@@ -111,7 +112,7 @@ class Walk:
             else:
                 yield path
 
-    def _tell_of_left_out(self) -> None:
+    def _log_notes(self) -> None:
         for note in self._notes:
             _log_once(note)
 
@@ -180,9 +181,5 @@ def _entries(folder: Path) -> list[tuple[str, bool]]:
     return [entry for entry in entries if not entry[0].startswith(".") and entry[0] != "__MACOSX"]
 
 
-def walk_files(folder: Path, visited: list[Path] | None = None) -> Iterator[Path]:
-    return Walk(folder).files(visited)
-
-
 def list_files(folder: Path, visited: list[Path] | None = None) -> list[Path]:
-    return list(walk_files(folder, visited))
+    return Walk(folder).files([] if visited is None else visited)

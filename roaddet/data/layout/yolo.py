@@ -2,9 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from roaddet.core.errors import UserError
@@ -14,29 +13,13 @@ from roaddet.data.load_report import LoadReport
 from roaddet.formats import image_list, yolo, yolo_manifest
 from roaddet.formats.images import is_image
 from roaddet.formats.split_names import TEST, split_named
+from roaddet.formats.yolo import RowMeaning
 from roaddet.formats.yolo_manifest import Manifest
 
-_NAMES_FILES = (
-    "data.yaml",
-    "data.yml",
-    "dataset.yaml",
-    "dataset.yml",
-    "classes.txt",
-    "obj.names",
-    "classes.names",
-    "_darknet.labels",
-)
+_MANIFESTS = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
+_NAMES_FILES = (*_MANIFESTS, "classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _LEVELS_UP = 2
 _MOST_MANIFESTS = 16  # in one folder; more are a file for each image
-
-
-@dataclass(frozen=True)
-class RowMeaning:
-    """What other files say about the rows of YOLO's label files."""
-
-    names: Sequence[str]
-    names_file: Path | None
-    keypoint_numbers: int
 
 
 def label_files(listing: Listing) -> list[Path]:
@@ -45,11 +28,10 @@ def label_files(listing: Listing) -> list[Path]:
 
 def names_files_above(folder: Path) -> list[Path]:
     """Return where a file could name the classes of a data set in `folder`, nearest first."""
-    spellings = [
-        spelling
-        for name in _NAMES_FILES
-        for spelling in dict.fromkeys([name, name.capitalize(), name.upper(), _with_upper_stem(name)])
-    ]
+    spellings: list[str] = []
+    for name in _NAMES_FILES:
+        stem, suffix = name.split(".")
+        spellings += dict.fromkeys([name, name.capitalize(), name.upper(), f"{stem.upper()}.{suffix}"])
     return [place / name for place in (folder, *folder.parents[:_LEVELS_UP]) for name in spellings]
 
 
@@ -58,10 +40,8 @@ def yaml_files_above(folder: Path) -> list[Path]:
     files = []
     for place in absolute_path(folder).parents[: 2 * _LEVELS_UP]:  # the root may be two levels up itself
         with suppress(OSError):
-            names = sorted(
-                e.name for e in os.scandir(place) if e.name.lower().endswith(yolo_manifest.SUFFIXES)
-            )
-            files += [place / name for name in names[:_MOST_MANIFESTS]]
+            names = [e.name for e in os.scandir(place) if e.name.lower().endswith(yolo_manifest.SUFFIXES)]
+            files += [place / name for name in sorted(names)[:_MOST_MANIFESTS]]
     return files
 
 
@@ -72,52 +52,46 @@ def _manifests_leading_to(listing: Listing) -> list[Path]:
     for path in yaml_files_above(listing.root / "_"):
         if path.parent in homes and path.name.lower() not in _NAMES_FILES:
             with suppress(UserError):  # any other program's YAML
-                places = set().union(*places_of(yolo_manifest.read(path), path, [], LoadReport()).values())
+                places = set().union(*places_of(yolo_manifest.read(path), [], LoadReport()).values())
                 folders = (each for folder in listing.images_by_folder for each in (folder, *folder.parents))
                 if places and not places.isdisjoint([*listing.images, *folders]):
                     leading.append(path)
-    return list(manifests_in(Listing(listing.root, [], leading)))
+    return [manifest.path for manifest in manifests_among(leading)]
 
 
-def _with_upper_stem(name: str) -> str:
-    return Path(name).stem.upper() + Path(name).suffix
-
-
-def manifests_in(listing: Listing) -> dict[Path, Manifest]:
+def manifests_among(files: Iterable[Path]) -> list[Manifest]:
     """Return each folder's manifest: the one with a usual name, or else its only one."""
     by_folder = defaultdict(list)
-    for path in listing.others:
+    for path in files:
         if path.suffix.lower() in yolo_manifest.SUFFIXES:
             by_folder[path.parent].append(path)
-    manifests: dict[Path, Manifest] = {}
+    manifests = []
     for paths in by_folder.values():
-        own = {}
-        usual = [path for path in paths if path.name.lower() in _NAMES_FILES]
+        own = []
+        usual = [path for path in paths if path.name.lower() in _MANIFESTS]
         for path in usual[:1] or paths[:_MOST_MANIFESTS]:
             with suppress(UserError):  # any other program's YAML
                 if (manifest := yolo_manifest.read(path)).splits or manifest.keypoint_numbers:
-                    own[path] = manifest
-        manifests |= own if len(own) == 1 else {}
+                    own.append(manifest)
+        if len(own) == 1:
+            manifests += own
     return manifests
 
 
-def row_meaning(listing: Listing, classes: Sequence[str] | None, given: Path | None = None) -> RowMeaning:
+def row_meaning(listing: Listing, classes: Sequence[str] | None, given: Manifest | None = None) -> RowMeaning:
     """Find the class names and keypoints of the rows.
 
     `given` is the manifest that the user named. Without names in it, they are found as for a folder.
     """
     if given:
-        manifest = yolo_manifest.read(given)
-        if names := _names_in(manifest, given):
-            return RowMeaning(names, given, manifest.keypoint_numbers)
-        beside = [path for path in names_files_above(given.parent) if path.parent == given.parent]
-        return RowMeaning(*_names_of_ids(listing, classes, beside), manifest.keypoint_numbers)
+        if names := _names_in(given):
+            return RowMeaning(names, given.path, given.keypoint_numbers)
+        beside = [path for path in names_files_above(given.path.parent) if path.parent == given.path.parent]
+        return RowMeaning(*_names_of_ids(listing, classes, beside), given.keypoint_numbers)
     above = [path for path in names_files_above(listing.root) if path.is_file()]
     above = sorted([*above, *_manifests_leading_to(listing)], key=lambda path: -len(path.parts))
-    manifests = (
-        list(manifests_in(listing).values()) or manifests_in(Listing(listing.root, [], above)).values()
-    )
-    keypoint_numbers = next((manifest.keypoint_numbers for manifest in manifests), 0)
+    manifests = manifests_among(listing.others) or manifests_among(above)
+    keypoint_numbers = manifests[0].keypoint_numbers if manifests else 0
     return RowMeaning(*_names_of_ids(listing, classes, above), keypoint_numbers)
 
 
@@ -128,7 +102,7 @@ def _names_of_ids(
     inside = [p for p in listing.others if p.name.lower() in _NAMES_FILES or p.suffix.lower() == ".names"]
     names_by_file = {path: names for path in inside if (names := _read_names(path))}
     inside = list(names_by_file)
-    for path in [*(() if inside else manifests_in(listing)), *above]:
+    for path in [] if inside else [*(each.path for each in manifests_among(listing.others)), *above]:
         if not names_by_file and path.is_file() and (names := _read_names(path)):
             names_by_file[path] = names
     if not names_by_file:
@@ -161,16 +135,19 @@ def _collection(listing: Listing, path: Path) -> str | None:
     return folders[0] if folders and not split_named(folders[0]) else None
 
 
-def _names_in(manifest: Manifest, path: Path) -> list[str]:
-    if isinstance(manifest.names, list):
-        return manifest.names
-    return yolo.read_names(_located(manifest.names, path.parent, manifest, path))
+def _read_names(path: Path) -> list[str]:
+    if path.suffix.lower() in yolo_manifest.SUFFIXES:
+        return _names_in(yolo_manifest.read(path))
+    return yolo.read_names(path)
 
 
-def places_of(
-    manifest: Manifest, path: Path, needed: Sequence[str], load_report: LoadReport
-) -> dict[str, list[Path]]:
-    """Return the folders and images of each split of the manifest at `path`.
+def _names_in(manifest: Manifest) -> list[str]:
+    names = manifest.names
+    return names if isinstance(names, list) else yolo.read_names(_located(names, manifest))
+
+
+def places_of(manifest: Manifest, needed: Sequence[str], load_report: LoadReport) -> dict[str, list[Path]]:
+    """Return the folders and images of each split.
 
     A path that leads nowhere is an error only in a `needed` split. Exports name a test split whether they
     have one or not.
@@ -180,18 +157,15 @@ def places_of(
     for split, entries in manifest.splits.items():
         with nullcontext() if split in needed and split != TEST else suppress(UserError):
             images = [entry for entry in entries if is_image(Path(entry))]
-            places[split] += _images(images, path, manifest, path, load_report) if images else []
+            places[split] += _images(images, manifest.path, manifest, load_report)
             for written in (entry for entry in entries if not is_image(Path(entry))):
-                place = _located(written, path.parent, manifest, path)
-                if written_as.setdefault(place, written) != written and not _is_same(
-                    written_as[place], written
-                ):
+                place = _located(written, manifest)
+                first = written_as.setdefault(place, written)
+                if PureWindowsPath(first) != PureWindowsPath(written):
                     raise UserError(
-                        f"In {path}, both {written_as[place]} and {written} lead to {place}. Mend them."
+                        f"In {manifest.path}, both {first} and {written} lead to {place}. Mend them."
                     )
-                places[split] += (
-                    [place] if place.is_dir() else _listed_images(place, manifest, path, load_report)
-                )
+                places[split] += [place] if place.is_dir() else _listed_images(place, manifest, load_report)
     return places
 
 
@@ -212,47 +186,37 @@ def list_places(places: Mapping[str, Sequence[Path]], path: Path, label_suffixes
     return Listing(root, list(images), list(others))
 
 
-def _is_same(written: str, other: str) -> bool:
-    return PureWindowsPath(written) == PureWindowsPath(other)
-
-
-def _read_names(path: Path) -> list[str]:
-    if path.suffix.lower() in yolo_manifest.SUFFIXES:
-        return _names_in(yolo_manifest.read(path), path)
-    return yolo.read_names(path)
-
-
-def _listed_images(list_file: Path, manifest: Manifest, path: Path, load_report: LoadReport) -> list[Path]:
+def _listed_images(list_file: Path, manifest: Manifest, load_report: LoadReport) -> list[Path]:
     lines = []
     for names in image_list.parse(read_text(list_file)):
         if image := next((name for name in names if is_image(Path(name))), None):
             lines.append(image)
         elif not names[0].startswith("#"):
-            raise UserError(f"{list_file}, named in {path}, should list images, one a line.")
-    return _images(lines, list_file, manifest, path, load_report) if lines else []
+            raise UserError(f"{list_file}, named in {manifest.path}, should list images, one a line.")
+    return _images(lines, list_file, manifest, load_report)
 
 
-def _images(
-    lines: Sequence[str], source: Path, manifest: Manifest, path: Path, load_report: LoadReport
-) -> list[Path]:
-    images = {line: _find(line, source.parent, manifest, path) for line in lines}
+def _images(lines: Sequence[str], source: Path, manifest: Manifest, load_report: LoadReport) -> list[Path]:
+    images = {line: _find(line, source.parent, manifest) for line in lines}
     for line, image in images.items():
-        load_report.add("listed images left out, picture not found", line, image is None)
-    if not any(images.values()):
-        raise UserError(f"None of the images that {source} lists is there, or below {path.parent}.")
+        if image is None:
+            load_report.add("listed images left out, picture not found", line)
+    if lines and not any(images.values()):
+        raise UserError(f"None of the images that {source} lists is there, or below {manifest.path.parent}.")
     return list(filter(None, images.values()))
 
 
-def _located(written: str, beside: Path, manifest: Manifest, path: Path) -> Path:
-    if found := _find(written, beside, manifest, path):
+def _located(written: str, manifest: Manifest) -> Path:
+    home = manifest.path.parent
+    if found := _find(written, home, manifest):
         return found
-    raise UserError(f"{path} leads to {written}, which is neither there nor anywhere below {path.parent}.")
+    raise UserError(f"{manifest.path} leads to {written}, which is neither there nor anywhere below {home}.")
 
 
-def _find(written: str, beside: Path, manifest: Manifest, path: Path) -> Path | None:
+def _find(written: str, beside: Path, manifest: Manifest) -> Path | None:
     """Return what a path means here, though it may be written for another computer or working directory."""
     written, root = (text.replace("\\", "/") for text in (written, manifest.root))
-    found = next(filter(os.path.exists, _candidates(written, beside, root, path.parent)), None)
+    found = next(filter(os.path.exists, _candidates(written, beside, root, manifest.path.parent)), None)
     return found and absolute_path(found)
 
 

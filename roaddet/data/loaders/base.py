@@ -85,6 +85,9 @@ class Loader:
     def __init__(self, source: Source) -> None:
         self.source = source
 
+    def files(self) -> list[Path]:
+        return self.source.listing.with_suffix(self.suffix)
+
     def detect(self) -> bool:
         """Tell whether the folder's images have labels in this format."""
         return False
@@ -124,9 +127,6 @@ class PerImageLoader(Loader):
     def is_labels(self, path: Path) -> bool:
         """Tell this format's files from others that have its suffix."""
         return True
-
-    def files(self) -> list[Path]:
-        return self.source.listing.with_suffix(self.suffix)
 
     @cached_property
     def pairing(self) -> Pairing:
@@ -177,9 +177,6 @@ class WholeFileLoader(Loader):
         """Return the file's `candidates`, or None if it is not in this format."""
         raise NotImplementedError
 
-    def files(self) -> list[Path]:
-        return self.source.listing.with_suffix(self.suffix)
-
     def detect(self) -> bool:
         return bool(self._parsed_files)
 
@@ -200,15 +197,11 @@ class WholeFileLoader(Loader):
         images = images_named(listing, names, path)
         self.source.claimed.update(images)
         listed_in = (*listing.name_of(path).split("/")[:-1], path.stem)
-        return [
-            Candidate(
-                image or path.parent / name.lstrip("/"),
-                bool(image),
-                partial(self.source.labelled, annotation, image),
-                listed_in,
-            )
-            for annotation, name, image in zip(annotations, names, images, strict=True)
-        ]
+        found = []
+        for annotation, name, image in zip(annotations, names, images, strict=True):
+            load = partial(self.source.labelled, annotation, image)
+            found.append(Candidate(image or path.parent / name.lstrip("/"), bool(image), load, listed_in))
+        return found
 
     @cached_property
     def _parsed_files(self) -> list[list[Candidate]]:

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 from itertools import compress, filterfalse
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path
-from roaddet.core.labelled import Patch, Record
+from roaddet.core.labelled import Patch
 from roaddet.data.dataset import Dataset, in_order
 from roaddet.data.layout.walking import Walk, list_files
 from roaddet.data.load_report import LoadReport
@@ -19,6 +20,12 @@ from roaddet.formats.images import is_image, is_video, read_header
 from roaddet.formats.split_names import TEST, TRAIN, TRAINVAL, split_named, splits_among
 
 _PROBLEMS_SHOWN = 20
+
+
+class _Example(NamedTuple):
+    label: str
+    image: Path
+    splits: Splits
 
 
 def has_class_folders(path: Path) -> bool:
@@ -37,60 +44,60 @@ def read_class_folders(folder: Path, splits: Sequence[str] = ()) -> Dataset:
     given, folder, load_report = folder, absolute_path(folder), LoadReport()
     children = _unwrapped(_subfolders(folder))
     homes = _split_folders(children)
-    if not {TRAIN, TRAINVAL}.isdisjoint(homes.values()) or len(homes) == len(children):
-        for other in (child for child in children if child not in homes):
-            load_report.add("folders left out, as they are not train, val or test", other.name)
-        classes = [(each, split) for home, split in homes.items() for each in _classes_of(home)]
-        tops = list(homes)
+    others = [child for child in children if child not in homes]
+    if others and {TRAIN, TRAINVAL}.isdisjoint(homes.values()):
+        classes, tops = [(child, "") for child in others], [folder, *homes]
     else:
-        classes = [(child, "") for child in children if child not in homes]
-        classes += [(each, split) for home, split in homes.items() for each in _classes_of(home)]
-        tops = [folder, *homes]
+        classes, tops = [], list(homes)
+        for other in others:
+            load_report.add("folders left out, as they are not train, val or test", other.name)
+    classes += [(each, split) for home, split in homes.items() for each in _classes_of(home)]
 
-    listed: list[tuple[str, Path, Splits]] = []
-    for class_folder, split in classes:
-        images = _images_of(class_folder, load_report)
-        inner = (
-            {}
-            if split
-            else splits_among(
-                {i.relative_to(class_folder).parts[0] for i in images if i.parent != class_folder}
-            )
-        )
-        for image in images:
-            own = split or inner.get(image.relative_to(class_folder).parts[0])
-            listed.append((class_folder.name, image, frozenset([own] if own else [])))
-    settled = settle([image.name for _, image, _ in listed], [own for *_, own in listed], load_report)
-    listed = [
-        (name, image, own) for (name, image, _), own in zip(listed, settled, strict=True) if own is not None
-    ]
-    are_taken = choose(given, [own for *_, own in listed], splits, load_report, is_whole=len(tops) == 1)
-    examples = list(compress(listed, are_taken))
+    found = _examples_in(classes, load_report)
+    are_taken = choose(given, [each.splits for each in found], splits, load_report, is_whole=len(tops) == 1)
+    examples = list(compress(found, are_taken))
     if not examples:
         raise UserError(f"{folder} has neither labels with boxes nor a folder of images for each class.")
-    unused = passed_over(splits, [own for *_, own in examples])
+    taken = [each.splits for each in examples]
+    unused = passed_over(splits, taken)
     for top in (top for top in tops if homes.get(top) not in unused):
         for image in filterfalse(Walk(folder).is_output, sorted(filter(is_image, top.glob("[!.]*")))):
             load_report.add("images left out, in no class's folder", image.name)
-    found = in_order([name for name, *_ in examples])
-    records: list[Record] = []
-    broken = LoadReport(broken=[])
-    for name, image, _ in examples:
-        with broken.reading():
-            size, label = read_header(image).upright_size, np.array([found.index(name)])
-            whole = np.array([[0.0, 0.0, *size]])
-            records.append(Patch(whole, label, found, image.relative_to(folder).as_posix(), image, *size))
-    if problems := broken.broken:
+    patches = _patches(examples, folder)
+    left_out = compress(found, (not is_taken for is_taken in are_taken))
+    names = [each.image.relative_to(folder).as_posix() for each in left_out]
+    return Dataset(folder, patches, patches[0].classes, load_report, splits=taken, other_splits=names)
+
+
+def _examples_in(classes: Sequence[tuple[Path, str]], load_report: LoadReport) -> list[_Example]:
+    """List the images of class folders. One that comes without a split may have a folder for each."""
+    found = []
+    for class_folder, split in classes:
+        images = _images_of(class_folder, load_report)
+        tops = {i: i.relative_to(class_folder).parts[0] for i in images if i.parent != class_folder}
+        inner = splits_among(set(tops.values()))
+        for image in images:
+            own = split or inner.get(tops.get(image, ""))
+            found.append(_Example(class_folder.name, image, frozenset([own] if own else [])))
+    settled = settle([each.image.name for each in found], [each.splits for each in found], load_report)
+    return [each._replace(splits=own) for each, own in zip(found, settled, strict=True) if own is not None]
+
+
+def _patches(examples: Sequence[_Example], folder: Path) -> list[Patch]:
+    """Return a patch of each whole image, or name the unreadable ones all at once."""
+    classes, patches, problems = in_order([each.label for each in examples]), [], []
+    for label, image, _ in examples:
+        try:
+            size = read_header(image).upright_size
+        except UserError as error:
+            problems.append(str(error))
+            continue
+        whole, labels = np.array([[0.0, 0.0, *size]]), np.array([classes.index(label)])
+        patches.append(Patch(whole, labels, classes, image.relative_to(folder).as_posix(), image, *size))
+    if problems:
         more = [f"And {len(problems) - _PROBLEMS_SHOWN:,} more."] if problems[_PROBLEMS_SHOWN:] else []
         raise UserError("\n".join(problems[:_PROBLEMS_SHOWN] + more))
-    others = [
-        i.relative_to(folder).as_posix()
-        for (_, i, _), taken in zip(listed, are_taken, strict=True)
-        if not taken
-    ]
-    return Dataset(
-        folder, records, found, load_report, splits=[own for *_, own in examples], other_splits=others
-    )
+    return patches
 
 
 def _unwrapped(children: list[Path]) -> list[Path]:

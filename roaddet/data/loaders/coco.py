@@ -40,9 +40,8 @@ class CocoLoader(WholeFileLoader):
             return None
         labels = coco.parse_labels(document, path)
         self.source.declared = tuple(dict.fromkeys(labels.categories.values()))
-        self.source.load_report.add(
-            "crowd regions, kept only for scoring and COCO", path.name, labels.crowd_regions
-        )
+        reason = "crowd regions, kept only for scoring and COCO"
+        self.source.load_report.add(reason, path.name, labels.crowd_regions)
         pairs = zip(self.candidates(labels.images.values(), path), labels.images, strict=True)
         return [replace(candidate, coco_entry=(labels, key)) for candidate, key in pairs]
 

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from roaddet.core.errors import UserError
-from roaddet.core.files import absolute_path, read_text
+from roaddet.core.files import absolute_path
 from roaddet.core.labelled import Annotation, Detections
 from roaddet.data.checking import Labelled
 from roaddet.data.layout.listing import Listing
@@ -19,10 +19,10 @@ class PseudoLabelLoader(Loader):
     def read_file(self) -> list[Candidate]:
         """Read an image in which nothing was found as undamaged, and leave out one that was unreadable."""
         source, path, load_report = self.source, self.source.path, self.source.load_report
-        lines = list(detections_jsonl.parse_as(Detections, read_text(path), path))
-        root, images = _folder_of_images(path, [line.image for line, _ in lines]), []
-        for line, found in lines:
-            image = root / line.image
+        lines = list(detections_jsonl.read(path, Detections))
+        root, images = _folder_of_images(path, [line.image for line in lines]), []
+        for line in lines:
+            image, found = root / line.image, line.found
             if line.width is None and not len(found):
                 load_report.add("images left out, as predict could not read them", line.image)
             elif not image.is_file():
@@ -31,7 +31,7 @@ class PseudoLabelLoader(Loader):
                 size = (line.width, line.height) if line.width and line.height else None
                 annotation = Annotation(found.boxes, found.labels, found.classes, path, line.image, size)
                 images.append(Candidate(image, True, partial(_labelled, annotation, line.image, image)))
-        lowest = min((found.scores.min(initial=1) for _, found in lines), default=1)
+        lowest = min((line.found.scores.min(initial=1) for line in lines), default=1)
         load_report.remarks.append(
             f"model-labelled: every box in {path.name} is taken as true, down to {lowest:.3f}"
         )

@@ -10,7 +10,6 @@ from roaddet.core.labelled import Annotation, Record
 from roaddet.data.checking import Labelled
 from roaddet.data.layout.pairing import images_in_doubt
 from roaddet.data.layout.yolo import (
-    RowMeaning,
     label_files,
     list_places,
     names_files_above,
@@ -42,7 +41,7 @@ class YoloLoader(PerImageLoader):
     def detect_without_images(self) -> bool:
         return False
 
-    def read(self, manifest: Path | None = None) -> list[Candidate]:
+    def read(self, manifest: yolo_manifest.Manifest | None = None) -> list[Candidate]:
         listing, load_report, pairs = self.source.listing, self.source.load_report, self.pairing.images
         load_report.add_errors(self.pairing.conflicts)
         meaning = row_meaning(listing, self.source.id_names, manifest)
@@ -53,21 +52,13 @@ class YoloLoader(PerImageLoader):
 
         # An image with labels in another format must not pass for undamaged.
         self.source.claimed.update(label_of)
-        others = [
-            each
-            for loader in self.source.loaders
-            if loader is not type(self)
-            for each in loader(self.source).read_beside(self)
-        ]
+        rivals = [loader(self.source) for loader in self.source.loaders if loader is not type(self)]
+        others = [each for loader in rivals for each in loader.read_beside(self)]
         in_other_formats = {each.file for each in others}
 
         # YOLO tools write no file for an undamaged image, but a folder without any is simply unlabelled.
         labelled_folders = {image.parent for image in label_of}
-        images = [
-            image
-            for image in listing.images
-            if image.parent in labelled_folders and image not in in_other_formats
-        ]
+        images = [p for p in listing.images if p.parent in labelled_folders and p not in in_other_formats]
         self.source.claimed.update(images)
         in_doubt = images_in_doubt(listing, [image for image in images if image not in label_of], unmatched)
         for image in in_doubt:
@@ -93,15 +84,15 @@ class YoloLoader(PerImageLoader):
 
     def read_file(self) -> list[Candidate]:
         source, path = self.source, absolute_path(self.source.path)
-        needed = [*(source.splits or SPLITS), TRAINVAL]
-        places = places_of(yolo_manifest.read(path), path, needed, source.load_report)
+        manifest = yolo_manifest.read(path)
+        places = places_of(manifest, [*(source.splits or SPLITS), TRAINVAL], source.load_report)
         if not any(places.values()):
             raise UserError(f"{source.path} names no `train` images. Give the folder that holds them.")
         source.listing = listing = list_places(places, path, source.label_suffixes)
         if not self.detect():
             raise UserError(f"Found no YOLO labels for the images that {source.path} names.")
         source.split_lists = SplitLists(listed_by_manifest(places, listing.images), {listing.root})
-        return self.read(path)
+        return self.read(manifest)
 
     @staticmethod
     def write(records: Sequence[Record], classes: tuple[str, ...]) -> Iterator[tuple[str, str]]:
@@ -113,7 +104,7 @@ class YoloLoader(PerImageLoader):
         has_splits = len(folders) > 1 and "" not in folders
         yield "data.yaml", yolo_manifest.to_text(classes, folders if has_splits else {TRAIN: ["images"]})
 
-    def _images(self, pairs: Sequence[tuple[Path, Path | None]], meaning: RowMeaning) -> list[Candidate]:
+    def _images(self, pairs: Sequence[tuple[Path, Path | None]], meaning: yolo.RowMeaning) -> list[Candidate]:
         """Return a candidate for each image and its label file, and note what names the ids."""
         self.source.declared = tuple(dict.fromkeys(meaning.names))
         if meaning.names:
@@ -127,17 +118,10 @@ class YoloLoader(PerImageLoader):
     def _styles(self) -> Callable[[Path], yolo.RowStyle]:
         return cache(yolo.style_of)
 
-    def _image(self, image: Path, path: Path | None, meaning: RowMeaning) -> Labelled:
+    def _image(self, image: Path, path: Path | None, meaning: yolo.RowMeaning) -> Labelled:
         header = read_header(image)
         if path:
-            annotation = yolo.read(
-                path,
-                meaning.names,
-                *header.upright_size,
-                meaning.names_file,
-                meaning.keypoint_numbers,
-                self._styles,
-            )
+            annotation = yolo.read(path, header.upright_size, meaning, self._styles)
         else:
             annotation = Annotation.from_names([], [], source=image)
             self.source.load_report.add("images without a label file, taken as undamaged", image.name)

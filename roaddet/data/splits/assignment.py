@@ -17,8 +17,8 @@ def assign_splits(
     lists, load_report = source.split_lists or SplitLists(), source.load_report
     parents = [each.file.parent for each in found]
     of_folder = _splits_by_folder(source.listing, parents)
-    of_label_file = splits_of_folders({each.listed_in for each in found})
-    stated = [{of_label_file[each.listed_in], *lists.splits.get(each.file, ())} - {None} for each in found]
+    of_file = splits_of_folders({each.listed_in for each in found})
+    stated = [{of_file[each.listed_in], *lists.splits.get(each.file, ())} - {None} for each in found]
     # CVAT calls whatever it exports `train`, unless it is told otherwise.
     says_only_train = set().union(*stated) == {TRAIN}
 
@@ -31,11 +31,11 @@ def assign_splits(
         if not named and not is_held_out and lists.leaves_out(candidate.file):
             load_report.add("images left out, as no split lists them", candidate.file.name)
             continue
-        own = frozenset(
-            filter(None, named if named and not (says_only_train and is_held_out) else [by_folder])
-        )
+        is_overruled = not named or (says_only_train and is_held_out)
+        own = frozenset(filter(None, [by_folder] if is_overruled else named))
         position = positions.setdefault(candidate.file, len(kept)) if candidate.has_image else len(kept)
-        if position < len(kept) and _are_of_two_splits(kept[position], candidate, of_label_file):
+        # An image may come twice because trainval.json or all.json lists it as well as train.json.
+        if position < len(kept) and of_file[kept[position].listed_in] != of_file[candidate.listed_in]:
             splits[position] |= own
         else:
             kept.append(candidate)
@@ -61,13 +61,7 @@ def report_unlabelled(source: Source, found: Sequence[Candidate], passed_over: C
 
 def _splits_by_folder(listing: Listing, more: Sequence[Path]) -> dict[Path, str | None]:
     """Return the split that the name gives to each folder of images, and to `more` folders."""
-    names = {
-        f: tuple(filter(None, listing.name_of(f).split("/"))) for f in {*listing.images_by_folder, *more}
-    }
+    folders = {*listing.images_by_folder, *more}
+    names = {folder: tuple(filter(None, listing.name_of(folder).split("/"))) for folder in folders}
     splits = splits_of_folders(names.values())
     return {folder: splits[name] for folder, name in names.items()}
-
-
-def _are_of_two_splits(one: Candidate, other: Candidate, splits: dict[tuple[str, ...], str | None]) -> bool:
-    """Tell whether an image comes twice because trainval.json or all.json lists it as well as train.json."""
-    return splits[one.listed_in] != splits[other.listed_in]

@@ -11,9 +11,9 @@ from pathlib import Path, PureWindowsPath
 
 from roaddet.core.errors import UserError
 from roaddet.core.files import MAX_LABEL_BYTES, read_bytes, read_text
-from roaddet.data.layout.listing import IMAGE_SETS, Listing, PathIndex
-from roaddet.data.layout.names import IMAGE_FOLDERS, loose_path, simplified
-from roaddet.data.layout.yolo import manifests_in, places_of
+from roaddet.data.layout.listing import Listing, PathIndex
+from roaddet.data.layout.names import IMAGE_FOLDERS, IMAGE_SETS, loose_path, simplified
+from roaddet.data.layout.yolo import manifests_among, places_of
 from roaddet.data.load_report import LoadReport
 from roaddet.formats import image_list, yolo
 from roaddet.formats.images import is_image
@@ -33,6 +33,12 @@ class SplitLists:
 
     splits: dict[Path, set[str]] = field(default_factory=lambda: defaultdict(set))
     complete: set[Path] = field(default_factory=set)  # folders whose training images are all listed
+
+    def add(self, home: Path, splits: Mapping[Path, set[str]]) -> None:
+        for file, own in splits.items():
+            self.splits[file] |= own
+        if any(TRAIN in own or TRAINVAL in own for own in splits.values()):
+            self.complete.add(home)
 
     def leaves_out(self, file: Path) -> bool:
         return bool(self.complete) and file not in self.splits and not self.complete.isdisjoint(file.parents)
@@ -62,7 +68,8 @@ def listed_by_manifest(places: Mapping[str, Sequence[Path]], files: Sequence[Pat
 
 def read_split_lists(listing: Listing, labelled: Sequence[Path], load_report: LoadReport) -> SplitLists:
     """Find the splits of the images. Where those are missing, `labelled` holds their label files."""
-    lists, manifests, text_files = SplitLists(), manifests_in(listing), _text_files_by_folder(listing)
+    lists = SplitLists()
+    manifests, text_files = manifests_among(listing.others), _text_files_by_folder(listing)
     if not manifests and not text_files:
         return lists
     by_folder = defaultdict(list)
@@ -72,18 +79,19 @@ def read_split_lists(listing: Listing, labelled: Sequence[Path], load_report: Lo
     for folder, own in by_folder.items():
         for home in (folder, *folder.parents):
             below[home] += own
-    homes = _homes_of_lists(text_files, listing.root, below.keys())
-    done = {
-        path.parent
-        for path, manifest in manifests.items()
-        if _add(lists, path.parent, _of_manifest(manifest, path, below[path.parent]))
-    }
+    divided = set()  # the first manifest or group of lists that names any of a folder's images divides it
+    for manifest in manifests:
+        home = manifest.path.parent
+        if splits := _of_manifest(manifest, below.get(home, [])):
+            lists.add(home, splits)
+            divided.add(home)
     labelled_files = set(labelled)
-    for home, paths in homes:
-        if home not in done and (named := _splits_of_lists(paths)):
+    for home, paths in _homes_of_lists(text_files, listing.root, below.keys()):
+        if home not in divided and (named := _splits_of_lists(paths)):
             index = _Index(home, below[home], labelled_files, listing.label_suffixes)
-            if _add(lists, home, _of_text_files(named, index, load_report)):
-                done.add(home)
+            if splits := _of_text_files(named, index, load_report):
+                lists.add(home, splits)
+                divided.add(home)
     return lists
 
 
@@ -91,7 +99,8 @@ def _text_files_by_folder(listing: Listing) -> dict[Path, list[Path]]:
     """Return the text files that could be lists, rather than the labels of an image."""
     stems, by_folder = {image.stem for image in listing.images}, defaultdict(list)
     for path in listing.with_suffix(".txt"):
-        if _may_be_list(path) and (path.stem not in stems or _home(path.parent, listing.root)):
+        is_named_so = _LIST_WORDS.search(path.stem.lower())
+        if is_named_so and (path.stem not in stems or _home(path.parent, listing.root)):
             by_folder[path.parent].append(path)
     return by_folder
 
@@ -176,14 +185,6 @@ class _Index:
         return files if not splits or split_named(folder) in {None, *splits} else []
 
 
-def _add(lists: SplitLists, home: Path, splits: Mapping[Path, set[str]]) -> bool:
-    for file, own in splits.items():
-        lists.splits[file] |= own
-    if any(TRAIN in own or TRAINVAL in own for own in splits.values()):
-        lists.complete.add(home)
-    return bool(splits)
-
-
 def _home(folder: Path, root: Path) -> Path | None:
     """Return the data set below `root` that a folder of lists belongs to."""
     for each in (folder, folder.parent):
@@ -192,14 +193,10 @@ def _home(folder: Path, root: Path) -> Path | None:
     return None
 
 
-def _may_be_list(path: Path) -> bool:
-    return bool(_LIST_WORDS.search(path.stem.lower()))
-
-
-def _of_manifest(manifest: Manifest, path: Path, files: Sequence[Path]) -> dict[Path, set[str]]:
-    """Ignore a manifest that no longer leads to its training images."""
+def _of_manifest(manifest: Manifest, files: Sequence[Path]) -> dict[Path, set[str]]:
+    """Return the splits of `files`, or none if the manifest no longer leads to its training images."""
     with suppress(UserError):
-        splits = listed_by_manifest(places_of(manifest, path, [], LoadReport()), files)
+        splits = listed_by_manifest(places_of(manifest, [], LoadReport()), files)
         if any(TRAIN in own for own in splits.values()):
             return splits
     return {}
@@ -227,9 +224,8 @@ def _of_text_files(
             is_in_vain = not listed and not _IMAGE_NUMBER.search(path.stem) and not yolo.has_rows(path)
         except UserError:
             # A note that is called test.txt may be in any encoding. A list, whose ASCII names tell, may not.
-            if index.find_all(
-                read_bytes(path, MAX_LABEL_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
-            ):
+            as_ascii = read_bytes(path, MAX_LABEL_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
+            if index.find_all(as_ascii):
                 raise
             listed, is_in_vain = [], True
         if is_in_vain:

@@ -20,7 +20,7 @@ def main_split(splits: Splits) -> str | None:
 
 
 def settle(names: Sequence[str], stated: Sequence[Splits], load_report: LoadReport) -> list[Splits | None]:
-    """Return each image's splits in terms of train, val and test. None stands for an image to leave out."""
+    """Return the splits of the images with these file names as train, val and test. None leaves one out."""
     stated = list(stated)
     for held_out in (VAL, TEST):
         # `val` names the training images in many a data.yaml, as Ultralytics insists on the key.
@@ -29,14 +29,12 @@ def settle(names: Sequence[str], stated: Sequence[Splits], load_report: LoadRepo
     present = frozenset().union(*stated)
     if TRAINVAL not in present:
         return list(stated)
-    originals = {
-        name.rpartition("/")[2] for name, splits in zip(names, stated, strict=True) if splits & {TRAIN, VAL}
-    }
+    originals = {name for name, splits in zip(names, stated, strict=True) if splits & {TRAIN, VAL}}
     settled: list[Splits | None] = []
     for name, splits in zip(names, stated, strict=True):
         if splits != {TRAINVAL}:
             settled.append(splits - {TRAINVAL})
-        elif {TRAIN, VAL} <= present or name.rpartition("/")[2] in originals:
+        elif {TRAIN, VAL} <= present or name in originals:
             load_report.add("images of trainval left out, as train and val take its place", name)
             settled.append(None)
         else:
@@ -45,11 +43,7 @@ def settle(names: Sequence[str], stated: Sequence[Splits], load_report: LoadRepo
 
 
 def choose(
-    path: Path,
-    splits: Sequence[Splits],
-    wanted: Sequence[str],
-    load_report: LoadReport,
-    is_whole: bool = False,
+    path: Path, splits: Sequence[Splits], wanted: Sequence[str], load_report: LoadReport, is_whole: bool
 ) -> list[bool]:
     """Return for each image whether its split is taken, and note the choice. If none is `wanted`, all are.
 

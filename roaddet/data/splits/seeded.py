@@ -12,20 +12,14 @@ TrainAndVal = tuple[Dataset, Dataset]
 
 
 def split(dataset: Dataset, val_fraction: float, seed: int, groups: np.ndarray | None = None) -> TrainAndVal:
-    """Split into train and val.
-
-    Each gets its share of every class and country. Records of one group stay together.
-    """
+    """Give train and val each its share of every class and country. Records of one group stay together."""
     return _divided(dataset, _deal(dataset, [1 - val_fraction, val_fraction], seed, groups) == 1)
 
 
 def fold(
     dataset: Dataset, number: int, count: int, seed: int, groups: np.ndarray | None = None
 ) -> TrainAndVal:
-    """Hold out one fold, as `split` does.
-
-    Over the numbers from 0 to `count` - 1, each record is held out once.
-    """
+    """Hold out one fold, as `split` does. The numbers from 0 to `count` - 1 hold out each record once."""
     return _divided(dataset, _deal(dataset, [1 / count] * count, seed, groups) == number)
 
 
@@ -64,7 +58,8 @@ def _deal(dataset: Dataset, shares: Sequence[float], seed: int, groups: np.ndarr
         raise UserError(
             f"{dataset.source} has too few images with boxes for {len(shares)} splits. Give data.val."
         )
-    contents = np.zeros((groups.max() + 1, len((features := _features(dataset)).T)))
+    features = _features(dataset)
+    contents = np.zeros((groups.max() + 1, features.shape[1]))
     np.add.at(contents, groups, features)
     totals = contents.sum(axis=0).clip(min=1)
     weights = contents / totals**2
@@ -89,9 +84,7 @@ def _deal(dataset: Dataset, shares: Sequence[float], seed: int, groups: np.ndarr
 
 def _features(dataset: Dataset) -> np.ndarray:
     """Return for each record its boxes of each class, whether it is undamaged, and its country."""
-    boxes = np.array(
-        [np.bincount(record.labels, minlength=len(dataset.classes)) for record in dataset.records]
-    )
+    boxes = np.array([np.bincount(r.labels, minlength=len(dataset.classes)) for r in dataset.records])
     countries = np.array([country_of(record.name) or "" for record in dataset.records])
     return np.column_stack([boxes, ~boxes.any(axis=1), countries[:, None] == np.unique(countries)])
 

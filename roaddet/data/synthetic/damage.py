@@ -12,9 +12,7 @@ class Damage:
     holes: list[np.ndarray] = field(default_factory=list)  # each an (N, 2) outline
 
     def moved(self, offset: np.ndarray) -> "Damage":
-        return Damage(
-            self.name, [line + offset for line in self.cracks], [hole + offset for hole in self.holes]
-        )
+        return Damage(self.name, [c + offset for c in self.cracks], [h + offset for h in self.holes])
 
     def scaled(self, factor: float, centre: np.ndarray) -> "Damage":
         grown = ([centre + factor * (line - centre) for line in lines] for lines in (self.cracks, self.holes))

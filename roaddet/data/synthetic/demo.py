@@ -9,8 +9,8 @@ from roaddet.core.parallel import map_ahead
 from roaddet.data.synthetic.scene import draw_scene
 from roaddet.formats import voc
 from roaddet.formats.images import write_jpeg
+from roaddet.formats.split_names import SPLITS, TRAIN
 
-_SPLITS = ("train", "val", "test")
 _HELD_OUT_SHARE = 0.125
 
 
@@ -19,15 +19,14 @@ def write_demo_data(folder: Path, train_scenes: int, seed: int) -> None:
 
     def write_scene(key: tuple[str, int]) -> None:
         split, number = key
-        pixels, targets = draw_scene(np.random.default_rng([seed, _SPLITS.index(split), number]))
+        pixels, targets = draw_scene(np.random.default_rng([seed, SPLITS.index(split), number]))
         image = folder / split / "images" / f"synthetic_{split}_{number:05}.jpg"
         write_jpeg(image, pixels)
-        record = Record(
-            targets.boxes, targets.labels, targets.classes, image.name, image, *pixels.shape[1::-1]
-        )
+        height, width = pixels.shape[:2]
+        record = Record(targets.boxes, targets.labels, targets.classes, image.name, image, width, height)
         voc.write(folder / split / "annotations" / "xmls" / f"{image.stem}.xml", record)
 
     held_out = max(4, round(train_scenes * _HELD_OUT_SHARE))
-    keys = [(split, n) for split in _SPLITS for n in range(train_scenes if split == "train" else held_out)]
+    keys = [(split, n) for split in SPLITS for n in range(train_scenes if split == TRAIN else held_out)]
     for _ in map_ahead(write_scene, keys):
         pass

@@ -52,18 +52,14 @@ def scatter_damage(rng: np.random.Generator, metres: float, mean_gap: float = 12
     while (along := along + rng.exponential(mean_gap * (1 + 0.8 * np.sin(along / 70)))) < metres - _RUN_OUT:
         new = Placed(KINDS[rng.integers(len(KINDS))](rng).moved(np.array([rng.uniform(-1.4, 1.4), along])))
         others = np.reshape([each.corners for each in placed[-5:]], (-1, 4))
-        if not box_math.pairwise_iou(
-            new.corners.reshape(1, 4) + np.array([-0.3, -0.6, 0.3, 0.6]), others
-        ).any():
+        with_margin = new.corners.reshape(1, 4) + np.array([-0.3, -0.6, 0.3, 0.6])
+        if not box_math.pairwise_iou(with_margin, others).any():
             placed.append(new)
     return placed
 
 
 def half_a_year_later(rng: np.random.Generator, defects: Sequence[Placed], metres: float) -> list[Placed]:
-    """Return the defects as they are later.
-
-    Every fifth is repaired, every fifth has grown, and some are new.
-    """
+    """Return the defects after every fifth was repaired, every fifth has grown, and some new ones came."""
     kept = []
     for number, each in enumerate(defects):
         centre = each.corners.mean(axis=0)
@@ -74,7 +70,7 @@ def half_a_year_later(rng: np.random.Generator, defects: Sequence[Placed], metre
 
 
 class SyntheticDrive:
-    """The car speeds up and slows down, and waits once at a light."""
+    """A drive past `defects`, on which the car speeds up, slows down, and waits once at a light."""
 
     def __init__(
         self, defects: Sequence[Placed], metres: float, speed: float = 12.0, wait: float = 8.0
@@ -92,16 +88,13 @@ class SyntheticDrive:
 
     def positions(self) -> np.ndarray:
         """Return (N, 2) longitudes and latitudes of the defects."""
-        return _degrees(
-            self._world(np.reshape([each.corners.mean(axis=0) for each in self.defects], (-1, 2)))
-        )
+        centres = np.reshape([each.corners.mean(axis=0) for each in self.defects], (-1, 2))
+        return _degrees(self._world(centres))
 
     def fixes(
         self, rng: np.random.Generator, start: float, noise: float = 1.0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return a fix a second with a slow drift, jitter and now and then a jump; and their errors in
-        metres.
-        """
+        """Return a fix a second, with drift, jitter and the odd jump, and each one's error in metres."""
         times = np.arange(0, self.seconds + 1)
         drift = rng.normal(0, 1.5 * noise, 2)
         errors = np.array([drift := 0.98 * drift + rng.normal(0, 0.3 * noise, 2) for _ in times])
@@ -111,9 +104,7 @@ class SyntheticDrive:
         return np.column_stack([start + times, _degrees(places)]), np.linalg.norm(errors, axis=1)
 
     def boxes(self, time: float, side: int) -> tuple[LabelledBoxes, np.ndarray]:
-        """Return the boxes of the defects that are near enough and in view by a third or more, and their
-        numbers.
-        """
+        """Return the boxes and numbers of the defects that are near, and in view by a third or more."""
         boxes, numbers, driven = [], [], self._driven_at(time)
         for number, each in enumerate(self.defects):
             if driven < each.corners[1, 1] and each.corners[0, 1] < driven + _SIGHT:
@@ -144,9 +135,8 @@ class SyntheticDrive:
 
     def _world(self, on_road: np.ndarray) -> np.ndarray:
         right, along = on_road.T
-        east, north, heading = (
-            np.interp(along, self._marks, each) for each in (*self._line.T, self._headings)
-        )
+        east, north = (np.interp(along, self._marks, each) for each in self._line.T)
+        heading = np.interp(along, self._marks, self._headings)
         return np.column_stack([east + right * np.cos(heading), north - right * np.sin(heading)])
 
     def _from_camera(self, points: np.ndarray, driven: np.ndarray) -> np.ndarray:
@@ -163,9 +153,8 @@ class SyntheticDrive:
         along, offset = (np.interp(ahead, centre[:, 1], each) for each in (marks, centre[:, 0]))
         tile = int(driven // _TILE_METRES)
         columns = ((right - offset + _HALF_WIDTH + _VERGE) * _PIXELS_A_METRE).astype(np.float32)
-        rows = np.broadcast_to((along - tile * _TILE_METRES) * _PIXELS_A_METRE, columns.shape).astype(
-            np.float32
-        )
+        rows = ((along - tile * _TILE_METRES) * _PIXELS_A_METRE).astype(np.float32)
+        rows = np.broadcast_to(rows, columns.shape).copy()
         image = cv2.remap(self._tile(tile), columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         image[ahead[:, 0] > centre[-1, 1]] = 50, 66, 36  # trees
         image[steps < self._camera.horizon - 0.02] = 170, 195, 228
@@ -181,13 +170,11 @@ class SyntheticDrive:
                 if each.photo is None and bottom > 0 and top < len(image):
                     draw_damage(np.random.default_rng(index), image, view, each.damage)
                 elif each.photo is not None and top >= 0 and bottom <= len(image):
-                    patch = cv2.resize(
-                        each.photo[::-1], (right - left, bottom - top), interpolation=cv2.INTER_AREA
-                    )
+                    size = right - left, bottom - top
+                    patch = cv2.resize(each.photo[::-1], size, interpolation=cv2.INTER_AREA)
                     image[top:bottom, left:right] = (patch - patch.mean(axis=(0, 1)) + _ASPHALT).clip(0, 255)
-            self._tiles = {key: tile for key, tile in self._tiles.items() if key >= number - 1} | {
-                number: image
-            }
+            recent = {key: tile for key, tile in self._tiles.items() if key >= number - 1}
+            self._tiles = recent | {number: image}
         return image
 
 
@@ -203,10 +190,8 @@ class _FromAbove:
 
 
 def _bare_road(number: int) -> np.ndarray:
-    rng, size = (
-        np.random.default_rng(number),
-        (round(2 * (_HALF_WIDTH + _VERGE) * _PIXELS_A_METRE), _TILE_METRES * _PIXELS_A_METRE),
-    )
+    rng = np.random.default_rng(number)
+    size = round(2 * (_HALF_WIDTH + _VERGE) * _PIXELS_A_METRE), _TILE_METRES * _PIXELS_A_METRE
     from_the_middle = abs(np.arange(size[0]) / _PIXELS_A_METRE - _HALF_WIDTH - _VERGE)[:, None]
     across = np.where(from_the_middle < _HALF_WIDTH, _ASPHALT, (85, 112, 58))
     across = np.where(abs(from_the_middle - _HALF_WIDTH + 0.3) < 0.06, 215, across)
@@ -214,11 +199,8 @@ def _bare_road(number: int) -> np.ndarray:
         depth * cv2.resize(rng.standard_normal((size[1] // cell, size[0] // cell), np.float32), size)
         for depth, cell in ((4, 75), (8, 2))
     )
-    return (
-        (across + np.asarray(texture)[..., None] * (from_the_middle < _HALF_WIDTH + _VERGE / 2))
-        .clip(0, 255)
-        .astype(np.uint8)
-    )
+    is_textured = from_the_middle < _HALF_WIDTH + _VERGE / 2
+    return (across + np.asarray(texture)[..., None] * is_textured).clip(0, 255).astype(np.uint8)
 
 
 def _degrees(points: np.ndarray) -> np.ndarray:

@@ -24,17 +24,15 @@ class Viewpoint(Protocol):
 
 def draw_scene(rng: np.random.Generator, side: int = 256) -> tuple[np.ndarray, LabelledBoxes]:
     """Return a square RGB image and the boxes of its damage."""
-    camera = Camera(
-        side / 2, side * rng.uniform(0.05, 0.2), side * rng.uniform(0.9, 1.1), rng.uniform(2.1, 2.5)
-    )
+    horizon, focal_length = side * rng.uniform(0.05, 0.2), side * rng.uniform(0.9, 1.1)
+    camera = Camera(side / 2, horizon, focal_length, rng.uniform(2.1, 2.5))
     centre, half_width = rng.uniform(-0.5, 0.5), rng.uniform(2.9, 3.6)
     image = _asphalt_and_landscape(rng, camera, side, centre, half_width)
     _paint_lanes(rng, image, camera, centre, half_width)
 
     occupied: list[np.ndarray] = []
-    if rng.random() < 0.4 and (
-        cover := _place(rng, camera, side, Damage("", holes=[0.33 * ring(24)]), occupied)
-    ):
+    manhole = Damage("", holes=[0.33 * ring(24)])
+    if rng.random() < 0.4 and (cover := _place(rng, camera, side, manhole, occupied)):
         _draw_manhole(image, camera, cover.points)
     names = []
     first_box = len(occupied)
@@ -42,9 +40,7 @@ def draw_scene(rng: np.random.Generator, side: int = 256) -> tuple[np.ndarray, L
         if damage := _place(rng, camera, side, KINDS[rng.integers(len(KINDS))](rng), occupied):
             draw_damage(rng, image, camera, damage)
             names.append(damage.name)
-    return _light(rng, image, camera), LabelledBoxes.from_names(
-        [b.tolist() for b in occupied[first_box:]], names
-    )
+    return _light(rng, image, camera), LabelledBoxes.from_names(occupied[first_box:], names)
 
 
 def draw_damage(rng: np.random.Generator, image: np.ndarray, camera: Viewpoint, damage: Damage) -> None:
@@ -54,13 +50,9 @@ def draw_damage(rng: np.random.Generator, image: np.ndarray, camera: Viewpoint, 
         _outline(image, camera, line, (darkness,) * 3, max(1, thickness), closed=False)
     for hole in damage.holes:
         middle = hole.mean(axis=0)
+        bottom = middle + 0.75 * (hole - middle) + (0, 0.04)
         _fill(image, camera, hole, (darkness + 50, darkness + 42, darkness + 32))
-        _fill(
-            image,
-            camera,
-            middle + 0.75 * (hole - middle) + (0, 0.04),
-            (darkness + 8, darkness + 4, darkness),
-        )
+        _fill(image, camera, bottom, (darkness + 8, darkness + 4, darkness))
         _outline(image, camera, hole, (175, 170, 160), 1, closed=True)
 
 
@@ -98,9 +90,8 @@ def _asphalt_and_landscape(
     image = np.where((abs(right - centre) < half_width)[..., None], asphalt, grass) + texture[..., None]
 
     horizon = int(camera.horizon) + 2
-    image[:horizon] = np.linspace(rng.uniform((110, 150, 200), (170, 190, 235)), (215, 222, 230), horizon)[
-        :, None
-    ]
+    sky = np.linspace(rng.uniform((110, 150, 200), (170, 190, 235)), (215, 222, 230), horizon)
+    image[:horizon] = sky[:, None]
     treetops = horizon * np.interp(columns[0], np.linspace(0, side, 24), rng.uniform(0.45, 1, 24))
     image[(rows >= treetops) & (rows < horizon)] = 0.6 * grass
     return image.clip(0, 255).astype(np.uint8)
@@ -135,9 +126,8 @@ def _light(rng: np.random.Generator, image: np.ndarray, camera: Camera) -> np.nd
         middle = rng.choice([-1, 1]) * rng.uniform(1, 3), rng.uniform(3.5, 9)
         blob = ring(18) * rng.uniform(0.6, 1.2, (18, 1)) * rng.uniform((1, 0.3), (2.2, 1.3))
         _fill(shade, camera, middle + blob, (255,))
-    gain = rng.uniform(0.85, 1.15) * (
-        1 - cv2.GaussianBlur(shade, (0, 0), 2) * np.float32(rng.uniform(0.2, 0.4) / 255)
-    )
+    exposure, depth = rng.uniform(0.85, 1.15), np.float32(rng.uniform(0.2, 0.4) / 255)
+    gain = exposure * (1 - cv2.GaussianBlur(shade, (0, 0), 2) * depth)
     noise = 2 * rng.standard_normal(shade.shape, dtype=np.float32)
     return (image * gain[..., None] + noise[..., None]).clip(0, 255).astype(np.uint8)
 

@@ -1,4 +1,4 @@
-"""Numbers in label and prediction files."""
+"""Class names and numbers in label and prediction files."""
 
 import math
 from contextlib import suppress
@@ -6,6 +6,13 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+
+
+def class_name(value: object) -> str:
+    """Return a name with plain single spaces, so that names which look alike are one class."""
+    if name := "" if value is None else " ".join(str(value).split()):
+        return name
+    raise ValueError("a class name is missing or empty")
 
 
 def finite(value: Any) -> float:
