@@ -1,6 +1,7 @@
 """Segmentation masks, whose regions become boxes."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -71,10 +72,14 @@ def region_boxes(mask: np.ndarray) -> list[list[int]]:
 
     reach = max(1, round(max(mask.shape) * _WIDEST_GAP))
     grown = cv2.dilate(mask.view(np.uint8), np.ones((reach, reach), np.uint8))
-    count, regions, extents, _ = cv2.connectedComponentsWithStats(grown)
+    # Outlines give the regions' extents several times faster than `connectedComponentsWithStats` does.
+    regions, outlines = cv2.connectedComponents(grown)[1], defaultdict(list)
+    for outline in cv2.findContours(grown, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        x, y = outline[0, 0]
+        outlines[regions[y, x]].append(outline)  # a region has one more for each hole
     boxes = []
-    for region in range(1, count):
-        left, top, width, height = extents[region, :4].tolist()
+    for region in sorted(outlines):
+        left, top, width, height = cv2.boundingRect(np.concatenate(outlines[region]))
         window = np.s_[top : top + height, left : left + width]
         own = mask[window] & (regions[window] == region)
         if np.count_nonzero(own) >= (_SMALLEST_REGION * max(mask.shape)) ** 2:
@@ -92,9 +97,9 @@ def _layers(
     id_names: Sequence[str],
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Yield the name and the pixels of each class."""
-    brightness = np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
-    if not brightness.any() and not colour_names:
+    if not pixels.max() and not colour_names:
         return
+    brightness = np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
     is_lossy = path.suffix.lower() in (".jpg", ".jpeg", ".jfif", ".webp")
     if name:
         # Soft edges and JPEG's ringing are darker than what was painted.
