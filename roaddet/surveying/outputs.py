@@ -27,23 +27,16 @@ def write_outputs(
                 name = f"{CROPS}/{defect.id}.jpg"
                 (folder / name).write_bytes(crop)
                 geometry = {"type": "Point", "coordinates": position} if position else None
-                defects.append(
-                    (geometry, defect.properties() | {"segment": index + 1 or None, "picture": name})
-                )
-    segments: list[Feature] = [
-        (
-            segment.line.__geo_interface__,
-            {"id": id, "name": segment.name, "length_m": round(segment.metres, 1), "score": segment.score}
-            | {"defects": segment.counts.total()}
-            | {f"{name}_per_km": segment.per_km(name) for name in state.classes},
-        )
-        for id, segment in enumerate(state.segments, start=1)
-    ]
+                properties = defect.properties() | {"segment": index + 1 or None, "picture": name}
+                defects.append((geometry, properties))
+    segments: list[Feature] = []
+    for id, segment in enumerate(state.segments, start=1):
+        per_km = {f"{name}_per_km": segment.per_km(name) for name in state.classes}
+        segments.append((segment.line.__geo_interface__, {"id": id, **segment.properties(), **per_km}))
     summary = _summary(state, [properties for _, properties in defects])
     date = state.surveys[state.number].date
-    title = f"Road survey of {date[:10]}" if date else "Road survey"
     about = {
-        "title": title,
+        "title": f"Road survey of {date[:10]}" if date else "Road survey",
         "summary": f"{summary} The drive is synthetic." if settings.is_demo else summary,
         "classes": state.classes,
         "basemap": settings.basemap,

@@ -1,7 +1,7 @@
 """From a drive's files to a survey in the database."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ from roaddet.surveying.defects.calibration import choose_camera
 from roaddet.surveying.defects.detection import DetectionLog, detect_along
 from roaddet.surveying.defects.finding import Finding
 from roaddet.surveying.defects.locating import find_defects, is_confirmed
-from roaddet.surveying.defects.projection import DriveDetections, Footprints
+from roaddet.surveying.defects.projection import Footprints
 from roaddet.surveying.drive.frames import Clips, Drive, Photos
 
 
@@ -38,13 +38,13 @@ class DriveImport:
         self.drive = _open_drive(media, settings)
         self.was_added = False
         self._files = {digests[name]: name for name in self.drive.files}
-        self._described = _described(settings)
+        self._identity = _identity(settings)
 
     def state_if_known(self) -> RoadState | None:
         """Return the roads as of this drive's survey, if the database has that already."""
         settings = self._settings
         with transaction(settings.database, writing=False) as database:
-            number, _ = _same_drive(database, self._files, self._described, settings)
+            number, _ = _same_drive(database, self._files, self._identity, settings)
             if number is None:
                 return None
             for problem in self.drive.problems:
@@ -61,13 +61,11 @@ class DriveImport:
             detection_log = detect_along(drive, predictor, settings.spacing, settings.threshold, spool)
             route = route_of(detection_log.poses, drive.track.plane) if drive.track else []
             _log_coverage(drive, detection_log.poses, route)
-            findings, observations = self._find_defects(detection_log, predictor)
-            survey = Survey(_date(drive.start), route, predictor.classes, self._files, self._described)
-            return self._store(survey, observations, findings)
+            observations = self._find_defects(detection_log, predictor)
+        survey = Survey(_date(drive.start), route, predictor.classes, self._files, self._identity)
+        return self._store(survey, observations)
 
-    def _find_defects(
-        self, detection_log: DetectionLog, predictor: Predictor
-    ) -> tuple[list[Finding], Iterator[NewObservation]]:
+    def _find_defects(self, detection_log: DetectionLog, predictor: Predictor) -> list[NewObservation]:
         detections, poses, track = detection_log.detections(), detection_log.poses, self.drive.track
         footprints = Footprints.of(detections, choose_camera(detections, self._settings.camera))
         candidates = find_defects(footprints, predictor.classes, track.plane if track else None)
@@ -84,17 +82,15 @@ class DriveImport:
         if unconfirmed := len(candidates) - len(findings):
             message += f" Weak boxes left out, as no other frame confirms them: {unconfirmed:,}"
         log(message)
-        return findings, _observations(findings, detections, detection_log)
+        return [_observation(each, detections.frames[each.best], detection_log) for each in findings]
 
-    def _store(
-        self, survey: Survey, observations: Iterator[NewObservation], findings: list[Finding]
-    ) -> RoadState:
+    def _store(self, survey: Survey, observations: list[NewObservation]) -> RoadState:
         settings = self._settings
         with transaction(settings.database, writing=True) as database:
-            number, replaced = _same_drive(database, self._files, self._described, settings)
+            number, replaced = _same_drive(database, self._files, self._identity, settings)
             if number is not None:  # another process has imported it meanwhile
                 return read_state(database, number, self._network, settings)
-            number = database.add(survey, observations, findings)
+            number = database.add(survey, observations)
             for earlier in replaced:  # only now, so that the defects that both found keep their rows
                 database.remove(earlier)
             state = read_state(database, number, self._network, settings)
@@ -130,45 +126,41 @@ def _read_network(settings: SurveySettings) -> list[Road] | None:
 
 def _without_copies(media: Media) -> tuple[Media, dict[str, str]]:
     """Drop copies, such as a dashcam makes of an event. Also returns the hash of each file."""
-    names = [name for name in media.videos or media.images if (media.root / name).is_file()]
-    digests = dict(zip(names, map_ahead(lambda name: file_digest(media.root / name), names), strict=True))
+    names = media.videos or media.images
+    files = [name for name in names if (media.root / name).is_file()]
+    digests = dict(zip(files, map_ahead(lambda name: file_digest(media.root / name), files), strict=True))
     firsts = {digest: name for name, digest in reversed(digests.items())}
-    kept = [
-        name for name in media.videos or media.images if name not in digests or firsts[digests[name]] == name
-    ]
+    kept = [name for name in names if name not in digests or firsts[digests[name]] == name]
     if copies := len(digests) - len(firsts):
         log(f"Files left out as copies of others: {copies:,}")
     return Media(media.root, *(([], kept) if media.videos else (kept, []))), digests
 
 
-def _described(settings: SurveySettings) -> dict[str, Any]:
+def _identity(settings: SurveySettings) -> dict[str, Any]:
     """Describe all that a survey's findings depend on. Files count by their content, not their path."""
     digests = {
         "weights": list(map(model_digest, as_tuple(settings.weights))),
         "gps": settings.gps and file_digest(settings.gps),
     }
-    return (
-        settings.model_dump(mode="json", include=set(keys_with(SurveySettings, Is.SURVEY_IDENTITY))) | digests
-    )
+    keys = set(keys_with(SurveySettings, Is.SURVEY_IDENTITY))
+    return settings.model_dump(mode="json", include=keys) | digests
 
 
 def _same_drive(
-    database: Database, files: dict[str, str], described: dict[str, Any], settings: SurveySettings
+    database: Database, files: dict[str, str], identity: dict[str, Any], settings: SurveySettings
 ) -> tuple[int | None, list[int]]:
     """Return the number of the survey that is this very import, or else of those that it replaces."""
-    sharing = {
-        n: survey for n, survey in database.surveys().items() if not files.keys().isdisjoint(survey.files)
-    }
+    surveys = database.surveys()
+    sharing = {number: survey for number, survey in surveys.items() if files.keys() & survey.files.keys()}
     for number, survey in sharing.items():
-        changed = [key for key, value in described.items() if survey.settings.get(key) != value]
+        changed = [key for key, value in identity.items() if survey.settings.get(key) != value]
         if survey.files.keys() == files.keys() and not changed:
             return number, []
         if not settings.replace:
             shared = next(name for digest, name in files.items() if digest in survey.files)
             how = f"with another {changed[0]}" if changed else "among other files"
             raise UserError(
-                f"{settings.database} has {shared} already, in survey {number} of {survey.date}, "
-                f"{how}. "
+                f"{settings.database} has {shared} already, in survey {number} of {survey.date}, {how}. "
                 "To take that survey out and put this one in, pass replace=true."
             )
     return None, list(sharing)
@@ -194,15 +186,10 @@ def _log_coverage(drive: Drive, poses: np.ndarray, route: Route) -> None:
         )
 
 
-def _observations(
-    findings: Sequence[Finding], detections: DriveDetections, detection_log: DetectionLog
-) -> Iterator[NewObservation]:
-    for finding in findings:
-        sample = detection_log.samples[detections.frames[finding.best]]
-        file = sample.file.encode(errors="backslashreplace").decode()  # SQLite takes only valid Unicode
-        yield NewObservation(
-            finding, _date(sample.time), file, sample.seconds, detection_log.crop(finding.best)
-        )
+def _observation(finding: Finding, frame: int, detection_log: DetectionLog) -> NewObservation:
+    sample = detection_log.samples[frame]
+    file = sample.file.encode(errors="backslashreplace").decode()  # SQLite takes only valid Unicode
+    return NewObservation(finding, _date(sample.time), file, sample.seconds, detection_log.crop(finding.best))
 
 
 def _date(seconds: float) -> str | None:

@@ -138,9 +138,8 @@ class Database:
         return [defect for defect in defects if defect.with_finding]
 
     def crop(self, observation: int) -> bytes:
-        return self._connection.execute(
-            "SELECT picture FROM observations WHERE id = ?", (observation,)
-        ).fetchone()[0]
+        query = "SELECT picture FROM observations WHERE id = ?"
+        return self._connection.execute(query, (observation,)).fetchone()[0]
 
     def remove(self, survey: int) -> None:
         """Remove a survey, with the defects that it alone found."""
@@ -151,18 +150,17 @@ class Database:
         self._connection.execute("DELETE FROM observations WHERE survey = ?", (survey,))
         self._connection.execute("DELETE FROM surveys WHERE id = ?", (survey,))
 
-    def add(self, survey: Survey, observations: Iterator[NewObservation], findings: Sequence[Finding]) -> int:
-        """Add a survey, and return its number. `observations` gives each of `findings` with its crop."""
+    def add(self, survey: Survey, observations: Sequence[NewObservation]) -> int:
+        """Add a survey, and return its number."""
+        findings = [each.finding for each in observations]
         known = [defect for defect in self.defects() if defect.finding.position]
         placed = [index for index, finding in enumerate(findings) if finding.position]
         pairs = same_defects([defect.finding for defect in known], [findings[index] for index in placed])
         ids = {placed[new]: known[old].id for old, new in pairs}
         texts = {key: json.dumps(getattr(survey, key)) for key in ("classes", "files", "settings")}
         route = to_blob(shapely.MultiLineString(list(survey.route)))
-        number = self._insert(
-            "surveys",
-            {"geom": route, "date": survey.date, "length_m": round(length_of(survey.route), 1), **texts},
-        )
+        length = round(length_of(survey.route), 1)
+        number = self._insert("surveys", {"geom": route, "date": survey.date, "length_m": length, **texts})
         for index, each in enumerate(observations):
             finding = each.finding
             seen = {
@@ -188,28 +186,14 @@ class Database:
 
     def publish(self, defects: Sequence[Defect], segments: Sequence[Segment], classes: Sequence[str]) -> None:
         """Update the layers `defects` and `segments` in place, so that a user's own columns survive."""
-        rows = [defect.properties() | {"geom": _point(defect.finding)} for defect in defects]
-        self._upsert("defects", rows)
+        for defect in defects:
+            self._upsert("defects", defect.properties() | {"geom": _point(defect.finding)})
         self._connection.execute("DELETE FROM segments WHERE id > ?", (len(segments),))
-        lines = [(id, to_blob(segment.line)) for id, segment in enumerate(segments, start=1)]
-        self._connection.executemany("DELETE FROM segments WHERE id = ? AND geom IS NOT ?", lines)
-        self._upsert(
-            "segments",
-            [
-                {
-                    "id": id,
-                    "geom": to_blob(segment.line),
-                    "name": segment.name,
-                    "length_m": round(segment.metres, 1),
-                    "score": segment.score,
-                    "defects": segment.counts.total(),
-                    "per_km": json.dumps(
-                        {name: segment.per_km(name) for name in classes}, ensure_ascii=False
-                    ),
-                }
-                for id, segment in enumerate(segments, start=1)
-            ],
-        )
+        for id, segment in enumerate(segments, start=1):
+            line = to_blob(segment.line)
+            self._connection.execute("DELETE FROM segments WHERE id = ? AND geom IS NOT ?", (id, line))
+            per_km = json.dumps({name: segment.per_km(name) for name in classes}, ensure_ascii=False)
+            self._upsert("segments", {"id": id, "geom": line, **segment.properties(), "per_km": per_km})
         for name in (name for name, (geometry, _) in _LAYERS.items() if geometry):
             geopackage.note_change(self._connection, name)
 
@@ -227,9 +211,8 @@ class Database:
                 if defect.finding.name in survey.classes
                 and all(o.survey != number for o in defect.observations)
             ]
-            for defect, was_in_view in zip(
-                unseen, were_in_view([d.finding for d in unseen], survey.route), strict=True
-            ):
+            in_view = were_in_view([defect.finding for defect in unseen], survey.route)
+            for defect, was_in_view in zip(unseen, in_view, strict=True):
                 if was_in_view:
                     absent = {"defect": defect.id, "survey": number, "found": False, "date": survey.date}
                     self._insert("observations", absent | {"geom": _point(defect.finding)})
@@ -238,14 +221,11 @@ class Database:
         statement = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
         return self._connection.execute(statement, tuple(row.values())).lastrowid or 0
 
-    def _upsert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
+    def _upsert(self, table: str, row: dict[str, Any]) -> None:
         # Not ON CONFLICT, on which the spatial index of a GeoPackage before 1.4 fails.
-        for row in rows:
-            changes = ", ".join(f"{name} = :{name}" for name in row if name != "id")
-            if not self._connection.execute(
-                f"UPDATE {table} SET {changes} WHERE id = :id", dict(row)
-            ).rowcount:
-                self._insert(table, row)
+        changes = ", ".join(f"{name} = :{name}" for name in row if name != "id")
+        if not self._connection.execute(f"UPDATE {table} SET {changes} WHERE id = :id", row).rowcount:
+            self._insert(table, row)
 
 
 def _point(finding: Finding) -> bytes | None:

@@ -24,12 +24,10 @@ def route_of(poses: np.ndarray, plane: Plane) -> list[np.ndarray]:
     """Draw lines through the (N, 5) poses of the sampled frames, with at most a point a metre."""
     steps = np.linalg.norm(np.diff(poses[:, :2], axis=0), axis=1)
     continues = (np.diff(poses[:, 4]) == 0) & (steps <= _LONGEST_STEP)
-    lines = [
-        line for line in np.split(poses[:, :2], np.flatnonzero(~continues) + 1) if along(line)[-1] >= STEP
-    ]
-    return [
-        plane.to_degrees(line[np.unique(along(line) // 1, return_index=True)[1]]).round(7) for line in lines
-    ]
+    lines = np.split(poses[:, :2], np.flatnonzero(~continues) + 1)
+    lines = [line for line in lines if along(line)[-1] >= STEP]
+    thinned = [line[np.unique(along(line) // 1, return_index=True)[1]] for line in lines]
+    return [plane.to_degrees(line).round(7) for line in thinned]
 
 
 def resample(points: np.ndarray) -> np.ndarray:

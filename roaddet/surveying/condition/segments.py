@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import shapely
@@ -30,6 +31,11 @@ class Segment:
     metres: float  # that were driven
     counts: Counter[str]
     score: float
+
+    def properties(self) -> dict[str, Any]:
+        """Return the segment's columns, as all outputs name them."""
+        length = round(self.metres, 1)
+        return {"name": self.name, "length_m": length, "score": self.score, "defects": self.counts.total()}
 
     def per_km(self, name: str) -> float:
         return round(1000 * self.counts[name] / self.metres, 1)
@@ -61,18 +67,16 @@ def rate_segments(
         middles = [(points[1:] + points[:-1]) / 2 for _, points, _ in pieces]
         owners = np.r_[np.repeat(np.arange(len(pieces)), list(map(len, middles))), -1]
         places = to_space(np.array([position for _, position in defects]))
-        indices = owners[
-            KDTree(np.concatenate(middles)).query(places, distance_upper_bound=_FARTHEST_DEFECT)[1]
-        ]
+        nearest = KDTree(np.concatenate(middles)).query(places, distance_upper_bound=_FARTHEST_DEFECT)[1]
+        indices = owners[nearest]
     counts: list[Counter[str]] = [Counter() for _ in range(len(pieces) + 1)]
     for index, (class_name, _) in zip(indices, defects, strict=True):
         counts[index][class_name] += 1
     segments = []
     for (name, points, metres), own in zip(pieces, counts, strict=False):
         line = shapely.LineString(to_degrees(points).round(7)).simplify(2e-6)
-        segments.append(
-            Segment(name, line, metres, own, score_of(own, max(metres, _SHORTEST_REST * length), severity))
-        )
+        score = score_of(own, max(metres, _SHORTEST_REST * length), severity)
+        segments.append(Segment(name, line, metres, own, score))
     return segments, indices
 
 
@@ -114,13 +118,10 @@ def _driven_roads(network: Sequence[Road], driven: Sequence[np.ndarray], length:
         return
     marks = [resample(piece) for _, piece in pieces]
     every, ends = np.concatenate(marks), np.cumsum(list(map(len, marks)))
-    is_nearest = np.isin(
-        np.arange(len(every)), KDTree(every).query(route.data, distance_upper_bound=_SAME_ROAD)[1]
-    )
-    is_passed = np.isfinite(route.query(every, distance_upper_bound=_SAME_ROAD)[0])
-    for (name, piece), nearest, passed in zip(
-        pieces, np.split(is_nearest, ends), np.split(is_passed, ends), strict=False
-    ):
+    nearest_marks = KDTree(every).query(route.data, distance_upper_bound=_SAME_ROAD)[1]
+    is_nearest = np.split(np.isin(np.arange(len(every)), nearest_marks), ends)
+    is_passed = np.split(np.isfinite(route.query(every, distance_upper_bound=_SAME_ROAD)[0]), ends)
+    for (name, piece), nearest, passed in zip(pieces, is_nearest, is_passed, strict=False):
         if passed.mean() >= _LEAST_SHARE_DRIVEN and nearest.mean() > _LEAST_SHARE_DRIVEN * passed.mean():
             yield name, piece, float(passed.mean() * along(piece)[-1])
 

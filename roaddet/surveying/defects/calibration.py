@@ -20,11 +20,8 @@ _LONGEST_STEP_SECONDS = 1.5
 def choose_camera(detections: DriveDetections, given: CameraSettings) -> Camera:
     """Build the camera from the given angles. One that is `auto` is fitted, or else takes its default."""
     given_pitch, given_fov = (None if value == "auto" else value for value in (given.pitch, given.fov))
-    fitted = (
-        calibrate(detections, given.height, given_pitch, given_fov)
-        if None in (given_pitch, given_fov)
-        else None
-    )
+    is_given = given_pitch is not None and given_fov is not None
+    fitted = None if is_given else calibrate(detections, given.height, given_pitch, given_fov)
     pitch, fov = fitted or (_DEFAULT_PITCH if given_pitch is None else given_pitch, given_fov or _DEFAULT_FOV)
     if len(detections):
         pitch_source = _source(given_pitch, fitted is not None)
@@ -53,7 +50,7 @@ def calibrate(
     tolerances = 0.003 + 0.1 * np.linalg.norm(end - start, axis=1)
     has_odometer = np.isfinite(later.driven - earlier.driven + earlier.headings)
 
-    def agreement(angles: tuple[float, float]) -> float:
+    def inlier_score(angles: tuple[float, float]) -> float:
         camera = Camera.pitched(height, *angles)
         ground = np.column_stack(camera.ground_at(*start.T))
         # Without a track, the car is taken to have gone as far as fits, and only the sideways place tells.
@@ -66,8 +63,8 @@ def calibrate(
     if len(start) < _FEWEST_AGREEING:
         return None
     fovs = [fov] if fov else _FOVS.tolist() if has_odometer.any() else [_DEFAULT_FOV]
-    best = max(product(_PITCHES.tolist() if pitch is None else [pitch], fovs), key=agreement)
-    return best if agreement(best) >= max(_FEWEST_AGREEING / 2, len(start) / 10) else None
+    best = max(product(_PITCHES.tolist() if pitch is None else [pitch], fovs), key=inlier_score)
+    return best if inlier_score(best) >= max(_FEWEST_AGREEING / 2, len(start) / 10) else None
 
 
 def _pairs(detections: DriveDetections) -> tuple[DriveDetections, DriveDetections]:

@@ -98,11 +98,8 @@ def _cropped(item: _Result) -> tuple[FrameSample, Prediction[Detections] | UserE
     repeats = np.tril(box_math.pairwise_iou(found.boxes, found.boxes) > _DUPLICATE_IOU, -1)
     found = found.select(repeats.sum(axis=1) == 0)
     pixels = load_image(image, lambda *size: _CROPPED_FROM_SIDE / 2 / max(size)).pixels
-    return (
-        sample,
-        Prediction(found, result.width, result.height),
-        list(_crops(pixels, found.boxes * pixels.shape[1] / result.width)),
-    )
+    crops = list(_crops(pixels, found.boxes * pixels.shape[1] / result.width))
+    return sample, Prediction(found, result.width, result.height), crops
 
 
 def _crops(pixels: np.ndarray, boxes: np.ndarray) -> Iterator[bytes]:

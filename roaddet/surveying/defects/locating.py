@@ -31,10 +31,9 @@ def find_defects(detections: Footprints, classes: Sequence[str], plane: Plane | 
         same = {new: old for old, new in same_defects(kept, lap)}
         for new, finding in enumerate(lap):
             if new in same:
-                best = max(
-                    kept[same[new]], finding, key=lambda each: (each.placement == "ground", each.confidence)
-                )
-                kept[same[new]] = replace(best, sightings=kept[same[new]].sightings + finding.sightings)
+                earlier = kept[same[new]]
+                best = max(earlier, finding, key=lambda each: (each.placement == "ground", each.confidence))
+                kept[same[new]] = replace(best, sightings=earlier.sightings + finding.sightings)
         kept += [finding for new, finding in enumerate(lap) if new not in same]
     return sorted(kept + [each for each in findings if not each.position], key=lambda each: each.best)
 
@@ -80,11 +79,8 @@ def _finding(own: Footprints, rows: np.ndarray, classes: Sequence[str], plane: P
     # Near and whole detections count most.
     weights = np.where(on_road, own.scores / own.range_errors**2 * np.where(own.is_cut, _WEIGHT_IF_CUT, 1), 0)
     widths = own.boxes[:, 2] - own.boxes[:, 0]
-    best = int(
-        (
-            np.where(own.is_cut, _CROP_MERIT_IF_CUT, 1) * own.scores * np.sqrt(widths) * (own.labels == label)
-        ).argmax()
-    )
+    merits = np.where(own.is_cut, _CROP_MERIT_IF_CUT, 1) * own.scores * np.sqrt(widths)
+    best = int((merits * (own.labels == label)).argmax())
     across, depth = (_weighted_median(side[on_road], weights[on_road]) for side in own.sizes.T)
 
     points = own.to_world(own.centres)
@@ -99,15 +95,16 @@ def _finding(own: Footprints, rows: np.ndarray, classes: Sequence[str], plane: P
         extent = reach[ends[-1], 1] - reach[ends[0], 0]
         if own.is_cut[ends].sum() > 1 and extent > (depth or 0) + _LEAST_CONTINUATION:
             depth, point = float(extent), points[ends[[0, -1]]].mean(axis=0)
+    position = None
+    if plane is not None and point is not None:
+        position = tuple(plane.to_degrees(point[None])[0].round(7).tolist())
     name, heading = classes[label], own.headings[best]
     is_linear = name in LINEAR_CLASSES
     return Finding(
         name=name,
         confidence=float(own.scores.max()),
         sightings=len(own),
-        position=None
-        if plane is None or point is None
-        else tuple(plane.to_degrees(point[None])[0].round(7).tolist()),
+        position=position,
         placement=placement,
         heading=round(float(np.degrees(heading) % 360), 1) if np.isfinite(heading) else None,
         length=round(float(np.hypot(across, depth)), 2) if across and depth and is_linear else None,

@@ -49,45 +49,36 @@ def _reach(earlier: Finding, later: Finding, is_shift_known: bool) -> float:
         return _NEAR_FOR_OTHER_CLASS if is_shift_known else 0.0
     # The middle of a long crack moves as it grows, and a camera's place is not its subject's.
     growth = abs((earlier.length or 0) - (later.length or 0))
-    return (
-        (_NEAR if is_shift_known else FAR_APART)
-        + growth / 2
-        + (0 if earlier.placement == later.placement else _NEAR)
-    )
+    reach = (_NEAR if is_shift_known else FAR_APART) + growth / 2
+    return reach if earlier.placement == later.placement else reach + _NEAR
 
 
 def _shifts(
     earlier: Sequence[Finding], later: Sequence[Finding], old: np.ndarray, new: np.ndarray
 ) -> np.ndarray:
     """Estimate each later finding's (3,) shift, as that which most neighbours share. NaN where few agree."""
-    axes = level_axes(
-        np.array([each.position for each in later]), np.radians([each.heading or 0 for each in later])
-    )
+    headings = np.radians([each.heading or 0 for each in later])
+    axes = level_axes(np.array([each.position for each in later]), headings)
     # Ahead and to the right, so that they follow bends.
     offsets = np.full((len(later), _CANDIDATES, 2), np.nan)
     old_names, new_names = (np.array([each.name for each in findings]) for findings in (earlier, later))
     for name in set(old_names).intersection(new_names):
         points, own = old[old_names == name], new_names == name
         nearest = KDTree(points).query(new[own], _CANDIDATES, distance_upper_bound=_LARGEST_SHIFT)[1]
-        offsets[own] = (new[own, None] - np.vstack([points, [np.nan] * 3])[nearest]) @ axes[own].swapaxes(
-            1, 2
-        )
+        candidates = np.vstack([points, [np.nan] * 3])[nearest]
+        offsets[own] = (new[own, None] - candidates) @ axes[own].swapaxes(1, 2)
 
     shifts = np.full((len(later), 3), np.nan)
-    for index, neighbours in enumerate(
-        KDTree(new).query(new, _NEIGHBOURS, distance_upper_bound=_NEIGHBOURHOOD)[1]
-    ):
+    neighbourhoods = KDTree(new).query(new, _NEIGHBOURS, distance_upper_bound=_NEIGHBOURHOOD)[1]
+    for index, neighbours in enumerate(neighbourhoods):
         neighbour_offsets = offsets[neighbours[neighbours < len(new)]]
         if not len(proposals := neighbour_offsets[np.isfinite(neighbour_offsets[..., 0])]):
             continue
         agrees = np.linalg.norm(proposals[:, None, None] - neighbour_offsets, axis=-1) < _SAME_SHIFT
         support, lengths = agrees.any(axis=2).sum(axis=1), np.linalg.norm(proposals, axis=1)
         # Among the many large shifts, some fit a few defects by chance.
-        needed = np.where(
-            lengths < FAR_APART,
-            _FEWEST_AGREEING,
-            max(_FEWEST_AGREEING + 1, _SHARE_AGREEING_ON_A_LARGE_SHIFT * len(neighbour_offsets)),
-        )
+        needed_if_large = max(_FEWEST_AGREEING + 1, _SHARE_AGREEING_ON_A_LARGE_SHIFT * len(neighbour_offsets))
+        needed = np.where(lengths < FAR_APART, _FEWEST_AGREEING, needed_if_large)
         best = ((support - lengths / FAR_APART / 2) * (support >= needed)).argmax()
         if support[best] >= needed[best]:
             shifts[index] = np.median(neighbour_offsets[agrees[best]], axis=0) @ axes[index]

@@ -26,9 +26,8 @@ def track_detections(detections: Footprints) -> list[np.ndarray]:
     unplaced = np.isnan(detections.places[:, 0])
     if unplaced.any() and (driven := _visual_odometry(detections, defects)) is not None:
         straight_on = np.column_stack([0 * driven, driven, 0 * driven, driven, 0 * driven + _VISUAL_STRETCH])
-        return _associate(
-            replace(detections, poses=np.where(unplaced[:, None], straight_on, detections.poses))
-        )
+        poses = np.where(unplaced[:, None], straight_on, detections.poses)
+        return _associate(replace(detections, poses=poses))
     return defects
 
 
@@ -53,11 +52,8 @@ def _associate(detections: Footprints) -> list[np.ndarray]:
         now = detections[rows]
         latest = detections[np.array([own[-1] for own in in_view], int)[:, None]]
         costs, may_return = _costs(latest, now)
-        chosen = {
-            column: row
-            for row, column in zip(*linear_sum_assignment(costs), strict=True)
-            if costs[row, column] < _NEVER
-        }
+        assigned = zip(*linear_sum_assignment(costs), strict=True)
+        chosen = {column: row for row, column in assigned if costs[row, column] < _NEVER}
         for column, row in chosen.items():
             in_view[row].append(rows[column])
         new = [[row] for column, row in enumerate(rows) if column not in chosen]
@@ -72,23 +68,19 @@ def _costs(latest: Footprints, now: Footprints) -> tuple[np.ndarray, np.ndarray]
     is_placed = np.isfinite(now.places[..., 0] + latest.places[..., 0])
     moved = np.linalg.norm(now.places - latest.places, axis=-1)
     has_odometer = (now.stretches == latest.stretches) & np.isfinite(now.driven + now.headings)
-    is_standing = (moved < 1) | (
-        (moved < _CRAWLING_SPEED * seconds) & has_odometer & (moved < _METRES_BEHIND)
-    )
-    is_remembered = np.where(
-        has_odometer,
-        abs(now.driven - latest.driven)
-        < np.nan_to_num(latest.centres[..., 1] + latest.sizes[..., 1] / 2, nan=FARTHEST / 2) + _METRES_BEHIND,
-        (seconds <= _SECONDS_REMEMBERED) | ((moved < 1) & (now.stretches == latest.stretches)),
-    )
+    is_crawling = (moved < _CRAWLING_SPEED * seconds) & has_odometer & (moved < _METRES_BEHIND)
+    is_standing = (moved < 1) | is_crawling
+    far_end = np.nan_to_num(latest.centres[..., 1] + latest.sizes[..., 1] / 2, nan=FARTHEST / 2)
+    is_not_passed = abs(now.driven - latest.driven) < far_end + _METRES_BEHIND
+    is_recent = (seconds <= _SECONDS_REMEMBERED) | ((moved < 1) & (now.stretches == latest.stretches))
+    is_remembered = np.where(has_odometer, is_not_passed, is_recent)
 
     # Without an odometer, the car may have gone any distance straight ahead that a car can.
     offsets = latest.centres - now.centres
     guessed = offsets[..., 1].clip(0, np.where(is_placed, 2 * moved, _TOP_SPEED * seconds))
     offsets[..., 1] -= guessed
-    offsets = np.where(
-        has_odometer[..., None], now.from_world(latest.to_world(latest.centres)) - now.centres, offsets
-    )
+    measured = now.from_world(latest.to_world(latest.centres)) - now.centres
+    offsets = np.where(has_odometer[..., None], measured, offsets)
     travel = np.where(has_odometer, moved, guessed)
 
     slip = np.where(now.stretches == _VISUAL_STRETCH, 0.2, 0.1)
@@ -106,9 +98,8 @@ def _costs(latest: Footprints, now: Footprints) -> tuple[np.ndarray, np.ndarray]
     slack *= ~is_other_class[..., None]
     widths = np.log((latest.sizes[..., 0] + 0.2) / (now.sizes[..., 0] + 0.2)) * ~is_cut[..., 0]
     gaps = (((abs(offsets) - slack).clip(min=0) / errors) ** 2).sum(axis=-1) + penalty + (widths / 0.4) ** 2
-    costs = np.where(
-        gaps < _GATE, gaps + np.log1p(((offsets / errors) ** 2).sum(axis=-1)) + 0.02 * travel, _NEVER
-    )
+    centre_gaps = np.log1p(((offsets / errors) ** 2).sum(axis=-1))
+    costs = np.where(gaps < _GATE, gaps + centre_gaps + 0.02 * travel, _NEVER)
 
     overlaps = pairwise_iou(latest.boxes[:, 0], now.boxes)
     is_off_road = np.isnan(latest.centres[..., 0] + now.centres[..., 0])

@@ -22,11 +22,8 @@ def with_demo_drive(settings: SurveySettings, folder: Path) -> SurveySettings:
     video, track = folder / "synthetic/drive.mp4", folder / "synthetic/drive.gpx"
     defects = drive.scatter_damage(np.random.default_rng(0), _METRES)
     defects = drive.half_a_year_later(rng, defects, _METRES) if is_later else defects
-    log(
-        f"A synthetic drive with {len(defects)} defects goes to the folder {video.parent.name}/ of the result"
-    )
-    drive.SyntheticDrive(defects, _METRES).write(
-        video, track, rng, parse_time(_STARTS[is_later]), _FRAME_RATE, _SIDE
-    )
+    log(f"A synthetic drive with {len(defects)} defects goes to the folder synthetic/ of the result")
+    start = parse_time(_STARTS[is_later])
+    drive.SyntheticDrive(defects, _METRES).write(video, track, rng, start, _FRAME_RATE, _SIDE)
     camera = CameraSettings(**dict(zip(("height", "pitch", "fov"), drive.MOUNTING, strict=True)))
     return settings.model_copy(update={"source": video, "gps": track, "camera": camera})

@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -68,14 +68,23 @@ class Drive(ABC):
             )
 
 
+class _Clip(NamedTuple):
+    name: str
+    created: float | None
+    seconds: float
+
+
 class Clips(Drive):
     def __init__(self, media: Media, gps: Path | None, start: float | str | None, zone: tzinfo) -> None:
         super().__init__(media)
-        names, created, lengths = self._read_headers(media.videos)
+        clips = self._read_headers(media.videos)
+        by_time = sorted(clips, key=lambda clip: clip.created or 0)
+        are_timed = _have_own_times(by_time)
+        names, created, lengths = zip(*(by_time if are_timed else clips), strict=True)
         self._seconds = sum(lengths)
         self.expected_samples = round(self._seconds / _SECONDS_BETWEEN_SAMPLES_WITHOUT_TRACK)
-        self.files, are_timed = names, self._are_timed
-        offsets = [time - created[0] for time in created] if are_timed else [0, *accumulate(lengths[:-1])]  # type: ignore[operator]
+        self.files = names
+        offsets = [time - created[0] for time in created] if are_timed else [0, *accumulate(lengths[:-1])]
         if len(names) > 1:
             self.remarks.append(f"Clips are timed {'by their own clocks' if are_timed else 'end to end'}.")
         fixes = read_track(gps, zone, start if isinstance(start, float) else created[0]) if gps else None
@@ -95,13 +104,8 @@ class Clips(Drive):
             with Video(self._root / name) as video:
                 for frame in video.frames():
                     pose = self.track.pose_at(began + frame.time) if self.track else Pose()
-                    sample = FrameSample(
-                        began + frame.time,
-                        pose,
-                        name,
-                        frame.time,
-                        (done + frame.time) / (self._seconds or math.inf),
-                    )
+                    progress = (done + frame.time) / (self._seconds or math.inf)
+                    sample = FrameSample(began + frame.time, pose, name, frame.time, progress)
                     if last is None or is_due(sample, last, spacing):
                         last = sample
                         yield sample, frame
@@ -109,27 +113,24 @@ class Clips(Drive):
             if video.problem:
                 self.problems.append(video.problem)
 
-    def _read_headers(
-        self, names: Sequence[str]
-    ) -> tuple[Sequence[str], Sequence[float | None], Sequence[float]]:
-        """Read each clip's name, time and length. They are sorted by their own times, or else by name."""
+    def _read_headers(self, names: Sequence[str]) -> list[_Clip]:
+        """Return the clips that can be read, sorted by name with numbers in their order."""
         clips = []
         for name in sorted(names, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name)):
             try:
                 with Video(self._root / name) as video:
-                    clips.append((name, video.created, video.seconds))
+                    clips.append(_Clip(name, video.created, video.seconds))
             except UserError as error:
                 self.problems.append(str(error))
         if not clips:
             raise UserError(self.problems[0])
-        by_time = list(zip(*sorted(clips, key=lambda clip: clip[1] or 0), strict=True))
-        self._are_timed = _have_own_times(*by_time)
-        return tuple(by_time if self._are_timed else zip(*clips, strict=True))  # type: ignore[return-value]
+        return clips
 
     def _first_time(
         self, start: float | str | None, created: float | None, fixes: np.ndarray | None, seconds: float
     ) -> float:
         first, last = (0.0, 0.0) if fixes is None else fixes[[0, -1], 0].tolist()
+        tolerance = max(_LIKE_LENGTHS_SECONDS, _LIKE_LENGTHS_SHARE * seconds)
         if isinstance(start, float):
             time, reason = start, "as given"
         elif start is None and created is not None:
@@ -137,9 +138,7 @@ class Clips(Drive):
         elif first < EARLIEST:
             self.remarks.append("The video has no date. start=TIME gives it one.")
             return 0.0
-        elif start or abs(last - first - seconds) <= max(
-            _LIKE_LENGTHS_SECONDS, _LIKE_LENGTHS_SHARE * seconds
-        ):
+        elif start or abs(last - first - seconds) <= tolerance:
             time, reason = first, "with the track"
         else:
             raise UserError(
@@ -207,18 +206,16 @@ class Photos(Drive):
             return None
 
 
-def _have_own_times(names: Sequence[str], created: Sequence[Any], lengths: Sequence[float]) -> bool:
+def _have_own_times(clips: Sequence[_Clip]) -> bool:
     """Tell whether the clips' times differ. Some cameras, and copying, give them all the same one."""
-    if None in created:
+    times = [clip.created for clip in clips if clip.created is not None]
+    if len(times) < len(clips):
         return False
-    follows = [
-        later - earlier > length / 2
-        for (earlier, later), length in zip(pairwise(created), lengths, strict=False)
-    ]
+    follows = [gap > clip.seconds / 2 for clip, gap in zip(clips, np.diff(times).tolist(), strict=False)]
     if any(follows) and not all(follows):
         first = follows.index(False)
         raise UserError(
-            f"{names[first]} and {names[first + 1]} were filmed at the same time, by their clocks. "
+            f"{clips[first].name} and {clips[first + 1].name} were filmed at the same time, by their clocks. "
             "Give the clips of one recording by one camera, with a pattern such as 'source=clips/*F.mp4'."
         )
     return all(follows)
@@ -228,6 +225,5 @@ def is_due(sample: FrameSample, last: FrameSample, spacing: float) -> bool:
     seconds = abs(sample.time - last.time)
     if sample.pose.stretch != last.pose.stretch:  # also where both have no place
         return seconds >= _SECONDS_BETWEEN_SAMPLES_WITHOUT_TRACK
-    return (
-        abs(sample.pose.driven - last.pose.driven) >= spacing or seconds >= _SECONDS_BETWEEN_SAMPLES_AT_REST
-    )
+    metres = abs(sample.pose.driven - last.pose.driven)
+    return metres >= spacing or seconds >= _SECONDS_BETWEEN_SAMPLES_AT_REST

@@ -83,9 +83,8 @@ class _Stretch:
             self._path = CubicSpline(marks, corners, bc_type="natural")
             leg = (np.searchsorted(knots, np.arange(len(smooth)), "right") - 1).clip(max=len(knots) - 2)
             directions = np.diff(corners, axis=0) / np.diff(marks)[:, None]
-            driven = isotonic_regression(
-                marks[leg] + ((smooth - corners[leg]) * directions[leg]).sum(axis=1)
-            ).x
+            into_leg = ((smooth - corners[leg]) * directions[leg]).sum(axis=1)
+            driven = isotonic_regression(marks[leg] + into_leg).x
             # The car keeps its speed just beyond the ends.
             speeds = np.diff(driven)[[0, -1]] / np.diff(self._times)[[0, -1]] * _GRACE_SECONDS
             self._driven = np.r_[driven[0] - speeds[0], driven, driven[-1] + speeds[1]]
