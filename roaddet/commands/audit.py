@@ -48,9 +48,8 @@ def audit(*arguments: str, **keywords: Any) -> AuditResult:
 
         from roaddet.report.audit import write_audit_page  # matplotlib is slow to load
 
-        tried = {
-            r.name: v.restoration for r, v in zip(inspection.records, verdicts, strict=True) if v.restoration
-        }
+        judged = zip(inspection.records, verdicts, strict=True)
+        tried = {record.name: verdict.restoration for record, verdict in judged if verdict.restoration}
         write_audit_page(staging / _RESULTS[1], dataset, findings, tried)
         write_json(staging / _RESULTS[0], findings)
     log_summary(dataset, findings)

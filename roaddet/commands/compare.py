@@ -47,7 +47,6 @@ def compare(*arguments: str, **keywords: Any) -> CompareResult:
     report.print_comparison(groups, metric)
     log(report.summary(groups, metric))
     best_run = max(groups[0].folds[0], key=lambda run: objective(run.metrics, metric))
-    print_next_step(
-        out.path, _RESULTS, "predict", weights=settings.runs / best_run.name / "best.pt", source="IMAGES"
-    )
+    weights = settings.runs / best_run.name / "best.pt"
+    print_next_step(out.path, _RESULTS, "predict", weights=weights, source="IMAGES")
     return CompareResult(out.path, rows)

@@ -15,7 +15,7 @@ from roaddet.engine.lifecycle.run_folder import METRICS, is_run
 from roaddet.formats import combination
 from roaddet.report.pages import ANALYSIS, REPORT
 from roaddet.tasks.contract import task_of_predictions
-from roaddet.tasks.loading import Weights
+from roaddet.tasks.loading import Weights, is_torch_file
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def evaluate(*arguments: str, **keywords: Any) -> EvaluateResult:
 def _torch_file(settings: EvaluateSettings) -> Path | None:
     """Return the weights if they are one torch file, which a report can look inside."""
     files = as_tuple(settings.weights)
-    return files[0] if len(files) == 1 and files[0].suffix.lower() not in (".onnx", ".xml", ".json") else None
+    return files[0] if len(files) == 1 and is_torch_file(files[0]) else None
 
 
 def _subject(settings: EvaluateSettings) -> str:

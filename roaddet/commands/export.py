@@ -13,10 +13,10 @@ from roaddet.core.errors import UserError
 from roaddet.core.files import as_tuple, write_json
 from roaddet.data.images.media import find_media
 from roaddet.tasks.contract import parity_of
-from roaddet.tasks.loading import require_weights
+from roaddet.tasks.loading import is_torch_file, require_weights
 
-# The file that `weights=` names comes last.
-_FILES = {"onnx": ("phones.txt", "model.onnx"), "openvino": ("model.bin", "model.xml")}
+# The file that `weights=` names comes first.
+_FILES = {"onnx": ("model.onnx", "phones.txt"), "openvino": ("model.xml", "model.bin")}
 _LIBRARIES = {"onnx": ("onnx", "onnxruntime"), "openvino": ("onnx", "onnxruntime", "openvino")}
 
 
@@ -33,10 +33,10 @@ def export(*arguments: str, **keywords: Any) -> ExportResult:
     >>> export(weights="runs/first/best.pt", format="onnx", int8=True, source="roads/train").weights
     """
     settings = load_settings("export", ExportSettings, to_overrides(arguments, keywords))
-    if require_weights(settings.weights).suffix.lower() in (".onnx", ".xml", ".json"):
+    if not is_torch_file(require_weights(settings.weights)):
         raise UserError(f"weights={settings.weights}: export takes one run's best.pt.")
-    files, check_file = _FILES[settings.format], f"export-{settings.format}.json"
-    out = output_folder(f"export-{settings.format}", settings, [*files[::-1], check_file])
+    written = model_file, _, check_file = *_FILES[settings.format], f"export-{settings.format}.json"
+    out = output_folder(f"export-{settings.format}", settings, written)
     extras.require("export", "export", *_LIBRARIES[settings.format])
     media = find_media(as_tuple(settings.source)) if settings.source else None
 
@@ -46,12 +46,9 @@ def export(*arguments: str, **keywords: Any) -> ExportResult:
 
     keep_freed_memory()
     source = TorchRuntime.load(settings.weights, "cpu")
+    parity = parity_of(source.metadata.task)
     with out.writing() as staging:
-        check = write_checked(
-            staging / files[-1], source, media, settings.int8, parity_of(source.metadata.task)
-        )
+        check = write_checked(staging / model_file, source, media, settings.int8, parity)
         write_json(staging / check_file, check)
-    print_next_step(
-        out.path, [*files[::-1], check_file], "evaluate", weights=out.path / files[-1], truth="LABELS"
-    )
-    return ExportResult(out.path, out.path / files[-1], check)
+    print_next_step(out.path, written, "evaluate", weights=out.path / model_file, truth="LABELS")
+    return ExportResult(out.path, out.path / model_file, check)

@@ -20,10 +20,8 @@ def output_folder(command: str, settings: CommandSettings, results: Collection[s
 
 def print_next_step(folder: Path, written: Sequence[str], next_command: str, **next_keys: object) -> None:
     log(f"Wrote {', '.join(written)} in {folder}")
-    arguments = " ".join(
-        f"{shell_quoted(key)}={shell_quoted(str(value))}" for key, value in next_keys.items()
-    )
-    log(f"Next: roaddet {next_command} {arguments}")
+    arguments = [f"{shell_quoted(key)}={shell_quoted(str(value))}" for key, value in next_keys.items()]
+    log(f"Next: roaddet {next_command} {' '.join(arguments)}")
 
 
 def as_argument(paths: Path | tuple[Path, ...] | None) -> str:

@@ -12,7 +12,6 @@ from roaddet.core.files import as_tuple, growing_file, write_json
 from roaddet.data.images.media import find_media
 from roaddet.formats.detections_jsonl import ORIGIN_FILE
 from roaddet.report.drawings_folder import DRAWINGS, drawing_names
-from roaddet.tasks.contract import find_task
 from roaddet.tasks.loading import Weights
 from roaddet.tasks.predicting import PredictJob
 
@@ -37,10 +36,10 @@ def predict(*arguments: str, **keywords: Any) -> PredictResult:
     media = find_media(as_tuple(settings.source))
     if settings.fps and not media.videos:
         raise UserError("fps= applies to videos, and source= gives only images. Leave it out.")
-    predictor = Weights(settings).predictor_for_command(None if media.videos else len(media.images))
+    models = Weights(settings)
+    predictor = models.predictor_for_command(None if media.videos else len(media.images))
     predictor.stream([], settings.threshold)  # which refuses a threshold that does not apply
-    task = find_task(predictor.metadata.task)
-    output = task.output(predictor, settings, media)
+    output = models.task.output(predictor, settings, media)
     submission = [output.submission] if output.submission else []
 
     drawings = drawing_names(media) if settings.draw else {}
@@ -59,16 +58,13 @@ def predict(*arguments: str, **keywords: Any) -> PredictResult:
 
     job.summarise()
     written = [_DETECTIONS, *submission, ORIGIN_FILE, *([f"{DRAWINGS}/"] if settings.draw else [])]
-    if media.videos and task.spec.finds_boxes:
-        weights, source = as_argument(settings.weights), as_argument(settings.source)
-        print_next_step(folder, written, "survey", weights=weights, source=source, gps="TRACK")
-    elif media.videos:  # only stills can be labelled and scored
-        print_next_step(folder, written, "convert", source=as_argument(settings.source), format="frames")
-    else:
+    detections, source = folder / _DETECTIONS, as_argument(settings.source)
+    if not media.videos:
         classes = f"[{','.join(predictor.classes)}]"
-        print_next_step(
-            folder, written, "evaluate", predictions=folder / _DETECTIONS, truth="LABELS", classes=classes
-        )
-    return PredictResult(
-        folder, folder / _DETECTIONS, folder / submission[0] if submission else None, job.unreadable
-    )
+        print_next_step(folder, written, "evaluate", predictions=detections, truth="LABELS", classes=classes)
+    elif models.task.spec.finds_boxes:
+        weights = as_argument(settings.weights)
+        print_next_step(folder, written, "survey", weights=weights, source=source, gps="TRACK")
+    else:  # only stills can be labelled and scored
+        print_next_step(folder, written, "convert", source=source, format="frames")
+    return PredictResult(folder, detections, folder / submission[0] if submission else None, job.unreadable)

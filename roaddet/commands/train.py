@@ -20,7 +20,7 @@ from roaddet.engine.lifecycle.preflight import check_paths_and_gpus
 from roaddet.engine.lifecycle.resume import resolve_settings
 from roaddet.engine.task import Job
 from roaddet.metrics.support import objective
-from roaddet.report.training import print_validation_scores, warn_if_at_chance
+from roaddet.report.tables import print_validation_scores, warn_if_at_chance
 from roaddet.tasks.contract import find_task
 from roaddet.tasks.training_data import load_training_data
 

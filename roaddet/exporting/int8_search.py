@@ -1,6 +1,6 @@
 """The search for the layers that can run in int8 without changing the results."""
 
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,6 @@ import onnx
 
 from roaddet.core.console import counted, log
 from roaddet.core.errors import UserError
-from roaddet.exporting.graph_file import save_and_open
 from roaddet.exporting.quantisation import Quantiser
 from roaddet.inference.parity import Parity
 from roaddet.inference.runtimes.base import Runtime
@@ -21,10 +20,13 @@ _HOLD_OUT_EVERY = 4
 _ATTEMPTS = (5e-3, 0), (5e-3, 3), (2.5e-3, 3), (1e-3, 3), (2e-4, 3)
 
 
+Save = Callable[[onnx.ModelProto], Runtime]  # writes the export's file, and opens it
+
+
 def write_int8(
-    graph: onnx.ModelProto, path: Path, source: Runtime, inputs: list[np.ndarray], parity: Parity
+    graph: onnx.ModelProto, save: Save, source: Runtime, inputs: list[np.ndarray], parity: Parity
 ) -> dict[str, Any]:
-    """Write the graph in int8, with more and more layers in float until held-out results hold."""
+    """Save the graph in int8, with more and more layers in float until held-out results hold."""
     if len(inputs) < _HOLD_OUT_EVERY:
         raise UserError(
             f"int8 needs {_HOLD_OUT_EVERY} images or more, and is best with {INT8_IMAGES}. "
@@ -35,13 +37,13 @@ def write_int8(
     quantiser, attempts = Quantiser(graph, calibration), []
     for most_noise, skip_first in _ATTEMPTS:
         chosen = quantiser.quiet_convolutions(most_noise, skip_first)
-        converted = save_and_open(quantiser.quantised(chosen), path)
+        converted = save(quantiser.quantised(chosen))
         if (drift := parity.int8_drift(source, converted, held_out)) <= parity.good_drift:
             break
         attempts.append((drift, chosen))
     else:  # fewer layers in int8 do not always drift less
         drift, chosen = min(attempts, key=lambda attempt: attempt[0])
-        converted = save_and_open(quantiser.quantised(chosen), path)
+        converted = save(quantiser.quantised(chosen))
     if not drift <= parity.worst_drift:
         advice = (
             "They hold on the images that calibrated it, so give source= more images like the others."

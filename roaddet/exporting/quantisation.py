@@ -17,7 +17,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from roaddet.inference.runtimes.onnx_runtime import open_session
-from roaddet.inference.runtimes.saturation import MAX_WEIGHT_LEVEL
+from roaddet.inference.runtimes.openvino_runtime import MAX_WEIGHT_LEVEL
 
 _SMALLEST_SCALE = 1e-12
 
@@ -43,14 +43,9 @@ class Quantiser:
         for node in graph.graph.node:  # the exporter stores equal tensors once
             if node.op_type == "Identity" and node.input[0] in self._tensors:
                 self._tensors[node.output[0]] = self._tensors[node.input[0]]
-        convolutions = [
-            node
-            for node in graph.graph.node
-            if node.op_type == "Conv" and np.ndim(self._tensors.get(node.input[1], 0)) == 4
-        ]
-        self._statistics = _measure(
-            graph, list(dict.fromkeys(node.input[0] for node in convolutions)), inputs
-        )
+        convolutions = list(filter(self._is_2d_convolution, graph.graph.node))
+        input_names = list(dict.fromkeys(node.input[0] for node in convolutions))
+        self._statistics = _measure(graph, input_names, inputs)
         self.noise = {node.name: self._noise_of(node) for node in convolutions}
 
     def quiet_convolutions(self, max_noise: float, skip_first: int = 0) -> set[str]:
@@ -69,15 +64,16 @@ class Quantiser:
             builder.nodes.append(node)
         return builder.in_place_of(self._graph)
 
+    def _is_2d_convolution(self, node: onnx.NodeProto) -> bool:
+        return node.op_type == "Conv" and np.ndim(self._tensors.get(node.input[1], 0)) == 4
+
     def _quantise(self, node: onnx.NodeProto, builder: "_Builder") -> None:
         weight, statistics = self._tensors[node.input[1]], self._statistics[node.input[0]]
         bias = self._tensors[node.input[2]] if len(node.input) > 2 else np.zeros(len(weight), np.float32)
-        least_scales = np.maximum(
-            abs(bias) / statistics.scale / 2**30, _SMALLEST_SCALE
-        )  # the bias must fit 32 bits
-        scales = np.maximum(abs(weight).max(axis=(1, 2, 3)) / MAX_WEIGHT_LEVEL, least_scales).astype(
-            np.float32
-        )
+        # The bias must fit 32 bits.
+        least_scales = np.maximum(abs(bias) / statistics.scale / 2**30, _SMALLEST_SCALE)
+        peaks = abs(weight).max(axis=(1, 2, 3))
+        scales = np.maximum(peaks / MAX_WEIGHT_LEVEL, least_scales).astype(np.float32)
         levels = np.round(weight / scales[:, None, None, None])
         # Bias correction: rounding the weights shifts each output's mean, and the bias takes that back.
         bias = bias + _weighted_sum(weight - levels * scales[:, None, None, None], statistics.means)
@@ -114,9 +110,8 @@ class _Builder:
         levels, rounded = f"{name}.levels", f"{name}.rounded"
         if f"{name}.scale" not in self._constants:
             scale = self.constant(f"{name}.scale", np.array(statistics.scale, np.float32))
-            zero = self.constant(
-                f"{name}.zero", np.array(round(-statistics.low / statistics.scale), np.uint8)
-            )
+            zero_point = round(-statistics.low / statistics.scale)
+            zero = self.constant(f"{name}.zero", np.array(zero_point, np.uint8))
             self.nodes.append(helper.make_node("QuantizeLinear", [name, scale, zero], [levels], levels))
             self.nodes.append(helper.make_node("DequantizeLinear", [levels, scale, zero], [rounded], rounded))
         return rounded
@@ -128,9 +123,8 @@ class _Builder:
             if needed.intersection(node.output):
                 needed.update(node.input)
                 nodes.append(node)
-        constants = [
-            each for each in (*model.graph.initializer, *self._constants.values()) if each.name in needed
-        ]
+        every_constant = *model.graph.initializer, *self._constants.values()
+        constants = [each for each in every_constant if each.name in needed]
         result = deepcopy(model)
         result.graph.CopyFrom(
             helper.make_graph(nodes[::-1], model.graph.name, model.graph.input, model.graph.output, constants)

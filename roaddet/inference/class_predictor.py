@@ -1,7 +1,6 @@
 """From pixels to a class, for one classifier or several, in any runtime."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,25 +12,20 @@ from roaddet.core.metadata import Combine, ModelMetadata
 from roaddet.core.resizing import stretch
 from roaddet.inference.images import ImageSource, load_image
 from roaddet.inference.runtimes.base import Runtime
-from roaddet.inference.streaming import Prediction, Streaming, job_length, stream
+from roaddet.inference.streaming import Prediction, PreparedImage, Streaming, job_length, stream
 from roaddet.inference.voting import combine
 
-
-@dataclass(frozen=True)
-class Stretched:
-    pixels: list[np.ndarray]  # for each model
-    width: int
-    height: int
+_Input = PreparedImage[np.ndarray]
 
 
-def stretched(image: ImageSource, sizes: Sequence[tuple[int, int]]) -> Stretched:
+def _stretched(image: ImageSource, sizes: Sequence[tuple[int, int]]) -> _Input:
     decoded = load_image(image, lambda w, h: max(max(size[0] / h, size[1] / w) for size in sizes))
-    return Stretched([stretch(decoded.pixels, size) for size in sizes], decoded.width, decoded.height)
+    return PreparedImage([stretch(decoded.pixels, size) for size in sizes], decoded.width, decoded.height)
 
 
 def classifier_input(image: ImageSource, metadata: ModelMetadata) -> np.ndarray:
     """Return the image stretched to the model's input size."""
-    return stretched(image, [metadata.image_size]).pixels[0]
+    return _stretched(image, [metadata.image_size]).inputs[0]
 
 
 class ClassPredictor(Streaming[Classification]):
@@ -77,27 +71,24 @@ class ClassPredictor(Streaming[Classification]):
             raise UserError("threshold= applies to a detector's boxes, and these weights are a classifier's.")
         count = job_length(images) if count is None else count
         runtimes = [runtime.suited_to(count * (1 + self.mirrors)) for runtime in self.runtimes]
-        batch_size, streams = (
-            min(each.batch_size for each in runtimes),
-            min(each.streams for each in runtimes),
-        )
+        batch_size = min(runtime.batch_size for runtime in runtimes)
+        streams = min(runtime.streams for runtime in runtimes)
         return stream(images, self._prepare, partial(self._run, runtimes), batch_size, streams)
 
-    def _prepare(self, image: ImageSource) -> Stretched:
-        return stretched(image, [runtime.metadata.image_size for runtime in self.runtimes])
+    def _prepare(self, image: ImageSource) -> _Input:
+        return _stretched(image, [runtime.metadata.image_size for runtime in self.runtimes])
 
-    def _run(self, runtimes: Sequence[Runtime], inputs: list[Stretched]) -> list[Prediction[Classification]]:
+    def _run(self, runtimes: Sequence[Runtime], images: list[_Input]) -> list[Prediction[Classification]]:
         member_probabilities = []
         for member, runtime in enumerate(runtimes):
-            batch = np.stack([item.pixels[member] for item in inputs])
+            batch = np.stack([image.inputs[member] for image in images])
             views = [batch, batch[:, :, ::-1].copy()] if self.mirrors else [batch]
             order = [runtime.metadata.classes.index(name) for name in self.classes]
-            member_probabilities.append(
-                np.stack([runtime(view)[0][:, order] for view in views]).mean(0, np.float64)
-            )
+            per_view = np.stack([runtime(view)[0][:, order] for view in views])
+            member_probabilities.append(per_view.mean(0, np.float64))
         # Rounded as files store them, so that scoring a file equals scoring the weights.
         rows = combine(np.stack(member_probabilities), self._rule, self._stacker).round(6)
         return [
-            Prediction(Classification(self.classes, row), item.width, item.height)
-            for item, row in zip(inputs, rows, strict=True)
+            Prediction(Classification(self.classes, row), image.width, image.height)
+            for image, row in zip(images, rows, strict=True)
         ]

@@ -56,8 +56,7 @@ def load_image(image: ImageSource, largest_scale: Callable[[int, int], float]) -
         from roaddet.formats.video import Frame
 
         if isinstance(image, Frame):
-            return DecodedImage(
-                image.pixels(min(1, _DECODING_MARGIN * largest_scale(*image.size))), *image.size
-            )
+            scale = min(1, _DECODING_MARGIN * largest_scale(*image.size))
+            return DecodedImage(image.pixels(scale), *image.size)
         found = f"a {type(image).__name__}"
     raise UserError(f"An image is a path, a PIL image or a (height, width, 3) uint8 RGB array, not {found}.")

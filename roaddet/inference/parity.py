@@ -38,7 +38,7 @@ class Parity(ABC):
         """Return the largest gap in a score and in a box, between the outputs for one image."""
 
     @abstractmethod
-    def int8_drift(self, source: Runtime, converted: Runtime, inputs: Iterable[np.ndarray]) -> float:
+    def int8_drift(self, source: Runtime, converted: Runtime, inputs: list[np.ndarray]) -> float:
         """Return the share of the results that differs, from 0 to 1."""
 
     def can_show_drift(self, source: Runtime, inputs: Iterable[np.ndarray]) -> bool:

@@ -1,7 +1,7 @@
 """The one path from pixels to boxes, for one model or several, in any runtime."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -18,15 +18,10 @@ from roaddet.inference.box_fusion import weighted_box_fusion
 from roaddet.inference.images import ImageSource, load_image
 from roaddet.inference.nms import LOWEST_SCORE, nms
 from roaddet.inference.runtimes.base import Outputs, Runtime
-from roaddet.inference.streaming import Prediction, Streaming, job_length, stream
+from roaddet.inference.streaming import Prediction, PreparedImage, Streaming, job_length, stream
 from roaddet.inference.views import TileGrid, View, ViewOptions
 
-
-@dataclass(frozen=True)
-class _Input:
-    views: list[list[View]]  # for each model
-    width: int
-    height: int
+_Input = PreparedImage[list[View]]
 
 
 class Predictor(Streaming[Detections]):
@@ -62,7 +57,7 @@ class Predictor(Streaming[Detections]):
     def predict(self, image: ImageSource, threshold: float | None = None) -> Detections:
         """Return the detections in one image, best first."""
         thresholds, prepared = self.thresholds(threshold), self._prepare(image)
-        passes = [sum(len(grid.corners) for view in views for grid in view.grids) for views in prepared.views]
+        passes = [sum(len(grid.corners) for grid in _grids(views)) for views in prepared.inputs]
         runtimes = [each.suited_to(n, streams=1) for each, n in zip(self.runtimes, passes, strict=True)]
         return self._run(runtimes, thresholds, [prepared])[0].found
 
@@ -88,35 +83,27 @@ class Predictor(Streaming[Detections]):
         return stream(images, self._prepare, partial(self._run, runtimes, thresholds), batch_size, streams)
 
     def _prepare(self, image: ImageSource) -> _Input:
-        models = [runtime.metadata for runtime in self.runtimes]
-        decoded = load_image(
-            image, lambda w, h: max(self.view_options.largest_scale(w, h, m) for m in models)
-        )
-        return _Input(
-            [self.view_options.views(decoded, model) for model in models], decoded.width, decoded.height
-        )
+        models, options = [runtime.metadata for runtime in self.runtimes], self.view_options
+        decoded = load_image(image, lambda w, h: max(options.largest_scale(w, h, model) for model in models))
+        views = [options.views(decoded, model) for model in models]
+        return PreparedImage(views, decoded.width, decoded.height)
 
     def _run(
-        self, runtimes: Sequence[Runtime], thresholds: Mapping[str, float], inputs: list[_Input]
+        self, runtimes: Sequence[Runtime], thresholds: Mapping[str, float], images: list[_Input]
     ) -> list[Prediction[Detections]]:
         # Weak boxes cannot change a stronger one, unless they are fused or joined with it.
         lowest = max(LOWEST_SCORE, min(thresholds.values())) if self.is_plain else LOWEST_SCORE
-        per_view: list[list[Detections]] = [[] for _ in inputs]
+        per_view: list[list[Detections]] = [[] for _ in images]
         for member, runtime in enumerate(runtimes):
-            outputs = _outputs(runtime, [g for item in inputs for v in item.views[member] for g in v.grids])
-            for item, own in zip(inputs, per_view, strict=True):
-                own += [
-                    _detections_of_view(v, outputs, runtime.metadata, item, lowest)
-                    for v in item.views[member]
-                ]
+            outputs = _outputs(runtime, [grid for image in images for grid in _grids(image.inputs[member])])
+            for image, own in zip(images, per_view, strict=True):
+                for view in image.inputs[member]:
+                    own.append(_detections_of_view(view, outputs, runtime.metadata, image, lowest))
         predictions = []
-        for item, own in zip(inputs, per_view, strict=True):
-            found = (
-                own[0]
-                if len(own) == 1
-                else nms(weighted_box_fusion(own, self.classes), item.width, item.height)
-            )
-            predictions.append(Prediction(found.above(thresholds), item.width, item.height))
+        for image, own in zip(images, per_view, strict=True):
+            size = image.width, image.height
+            found = own[0] if len(own) == 1 else nms(weighted_box_fusion(own, self.classes), *size)
+            predictions.append(Prediction(found.above(thresholds), *size))
         return predictions
 
 
@@ -124,6 +111,10 @@ def detector_input(image: ImageSource, metadata: ModelMetadata) -> np.ndarray:
     """Return the image letterboxed to the model's input size."""
     decoded = load_image(image, lambda width, height: fit_scale(width, height, metadata.image_size))
     return next(ViewOptions().views(decoded, metadata)[0].whole.inputs(metadata))
+
+
+def _grids(views: Sequence[View]) -> list[TileGrid]:
+    return [grid for view in views for grid in (view.whole, view.tiled) if grid]
 
 
 def _outputs(runtime: Runtime, grids: Sequence[TileGrid]) -> Iterator[Outputs]:

@@ -5,6 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from roaddet.formats.video import Frame
 
 Found = TypeVar("Found")
-Prepared = TypeVar("Prepared")
+Input = TypeVar("Input")
 Result = TypeVar("Result")
 
 _LONG_JOB = 10**6
@@ -33,6 +34,15 @@ class Prediction(Generic[Found]):
     """What was found in one image, with its upright size."""
 
     found: Found
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class PreparedImage(Generic[Input]):
+    """An image as each model takes it, with its upright size."""
+
+    inputs: list[Input]
     width: int
     height: int
 
@@ -89,29 +99,28 @@ def job_length(images: Iterable[ImageSource]) -> int:
 
 def stream(
     images: Iterable[ImageSource],
-    prepare: Callable[[ImageSource], Prepared],
-    run: Callable[[list[Prepared]], list[Result]],
+    prepare: Callable[[ImageSource], Input],
+    run: Callable[[list[Input]], list[Result]],
     batch_size: int,
     streams: int,
 ) -> Iterator[Result | UserError]:
     """Prepare and run the images in threads. One that cannot be prepared yields its error in its place."""
 
-    def prepare_or_error(image: "ImageSource | UserError") -> Prepared | UserError:
+    def prepare_or_error(image: "ImageSource | UserError") -> Input | UserError:
         try:
             return image if isinstance(image, UserError) else prepare(image)
         except UserError as error:
             return UserError(str(error))  # without the traceback, which holds pixels
 
-    def run_readable(batch: list[Prepared | UserError]) -> list[Result | UserError]:
+    def run_readable(batch: list[Input | UserError]) -> list[Result | UserError]:
         readable = [item for item in batch if not isinstance(item, UserError)]
         results = iter(run(readable) if readable else [])
         return [item if isinstance(item, UserError) else next(results) for item in batch]
 
     prepared = map_ahead(prepare_or_error, map(_snapshot, images), ahead=2 * batch_size * streams)
     batches = iter(lambda: list(islice(prepared, batch_size)), [])
-    for results in (
-        map_ahead(run_readable, batches, 2 * streams, streams) if streams > 1 else map(run_readable, batches)
-    ):
+    mapper = partial(map_ahead, ahead=2 * streams, threads=streams) if streams > 1 else map
+    for results in mapper(run_readable, batches):
         yield from results
 
 

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from roaddet.core.boxes import pairwise_iou
 from roaddet.core.labelled import Detections
 
-_LEAST_AGREEMENT = 0.5
+_LEAST_SHARED = 0.5  # of two boxes' extent within the tiles' overlap
 # A confident box must not grow by a far weaker one.
 _LEAST_SCORE_RATIO = 0.3
 
@@ -65,8 +65,8 @@ def _links(first: Detections, second: Detections, zone: np.ndarray, axis: int) -
     weaker = np.minimum.outer(first.scores, second.scores)
     may_link = (
         (first.labels[:, None] == second.labels)
-        & (shared[..., axis] > _LEAST_AGREEMENT * spanned[..., axis])
-        & (shared[..., 1 - axis] > _LEAST_AGREEMENT * np.minimum.outer(*drifts))
+        & (shared[..., axis] > _LEAST_SHARED * spanned[..., axis])
+        & (shared[..., 1 - axis] > _LEAST_SHARED * np.minimum.outer(*drifts))
         & (weaker >= _LEAST_SCORE_RATIO * np.maximum.outer(first.scores, second.scores))
     )
     affinity = may_link * weaker * pairwise_iou(*seen)

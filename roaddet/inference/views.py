@@ -48,10 +48,6 @@ class View:
     tiled: TileGrid | None
     is_mirrored: bool
 
-    @property
-    def grids(self) -> list[TileGrid]:
-        return [self.whole, self.tiled] if self.tiled else [self.whole]
-
 
 @dataclass(frozen=True)
 class ViewOptions:
@@ -59,13 +55,9 @@ class ViewOptions:
     tile: Tile = False  # a tile's longer side in the image's pixels; True for the model's own choice
 
     @property
-    def variants(self) -> tuple[tuple[float, bool], ...]:
-        return _VARIANTS[self.tta]
-
-    @property
     def passes_per_image(self) -> int:
         """An estimate of how many inputs the model gets for one image."""
-        return len(self.variants) * (_TYPICAL_TILES if self.tile else 1)
+        return len(_VARIANTS[self.tta]) * (_TYPICAL_TILES if self.tile else 1)
 
     def largest_scale(self, width: int, height: int, metadata: ModelMetadata) -> float:
         return self._tile_scale(width, height, metadata) or fit_scale(width, height, metadata.image_size)
@@ -79,9 +71,8 @@ class ViewOptions:
             if scale not in scaled:
                 scaled[scale] = image.at(scale)
             pixels, factors = scaled[scale]
-            corners = (
-                _corners(pixels.shape[0], pixels.shape[1], metadata.image_size) if is_tiled else [(0, 0)]
-            )
+            height, width = pixels.shape[:2]
+            corners = _corners(height, width, metadata.image_size) if is_tiled else [(0, 0)]
             return TileGrid(cv2.flip(pixels, 1) if is_mirrored else pixels, factors, corners)
 
         return [
@@ -90,7 +81,7 @@ class ViewOptions:
                 grid(zoom * tile_scale, is_mirrored, True) if tile_scale else None,
                 is_mirrored,
             )
-            for zoom, is_mirrored in self.variants
+            for zoom, is_mirrored in _VARIANTS[self.tta]
         ]
 
     def _tile_scale(self, width: int, height: int, metadata: ModelMetadata) -> float | None:

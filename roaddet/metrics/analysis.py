@@ -70,9 +70,8 @@ def confusion(records: Sequence[Record], detections: Sequence[Detections]) -> np
         # What is left over is matched once more, now regardless of class.
         rows, columns = np.flatnonzero(matched < 0), np.setdiff1d(np.arange(len(record)), matched)
         missed = replace(record, labels=record.labels * 0).select(columns)
-        matched[rows] = np.r_[columns, -1][
-            match(missed, replace(found, labels=found.labels * 0).select(rows))
-        ]
+        unmatched = replace(found, labels=found.labels * 0).select(rows)
+        matched[rows] = np.r_[columns, -1][match(missed, unmatched)]
         np.add.at(counts, (np.r_[record.labels, background][matched], found.labels), 1)
         np.add.at(counts[:, background], np.delete(record.labels, matched[matched >= 0]), 1)
     return counts
@@ -105,17 +104,12 @@ def f1_curve(matches: Matches, label: int | None = None) -> np.ndarray:
 def _gains_by_kind(
     mistakes: Sequence[Mistake], tp: int, found: int, targets: int
 ) -> dict[str, dict[str, Any]]:
-    totals = {kind: {"count": 0, "false": 0, "missed": 0} for kind in KINDS}
-    for mistake in mistakes:
-        total = totals[mistake.kind]
-        total["count"] += 1
-        total["false"] += len(mistake.false)
-        total["missed"] += len(mistake.missed)
-
-    def gain(false: int, missed: int) -> float | None:
-        mended = 2 * (tp + missed) / (found - false + missed + targets) if targets else None
-        return None if mended is None else mended - 2 * tp / (found + targets)
-
-    return {
-        kind: {**total, "F1_gain": gain(total["false"], total["missed"])} for kind, total in totals.items()
-    }
+    gains = {}
+    for kind in KINDS:
+        own = [mistake for mistake in mistakes if mistake.kind == kind]
+        false, missed = sum(len(each.false) for each in own), sum(len(each.missed) for each in own)
+        gain = None
+        if targets:
+            gain = 2 * (tp + missed) / (found - false + missed + targets) - 2 * tp / (found + targets)
+        gains[kind] = {"count": len(own), "false": false, "missed": missed, "F1_gain": gain}
+    return gains

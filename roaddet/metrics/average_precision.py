@@ -34,14 +34,9 @@ def average_precision(
     document = labels_document(records, classes)
     sizes = _targets_by_size(document["annotations"], len(classes))
     ground_truth = COCO(document)
-    results = np.column_stack(
-        [
-            np.repeat(np.arange(1, len(records) + 1), [len(found) for found in detections]),
-            to_xywh(np.concatenate([found.boxes for found in detections])),
-            np.concatenate([found.scores for found in detections]),
-            np.concatenate([found.labels for found in detections]) + 1,
-        ]
-    )
+    every = Detections.joined(detections)
+    image_ids = np.repeat(np.arange(1, len(records) + 1), [len(found) for found in detections])
+    results = np.column_stack([image_ids, to_xywh(every.boxes), every.scores, every.labels + 1])
     evaluation = COCOeval(ground_truth, ground_truth.load_res(results), "bbox")
     evaluation.evaluate()
     evaluation.accumulate()
@@ -57,9 +52,8 @@ def _targets_by_size(annotations: Sequence[dict[str, Any]], class_count: int) ->
     counts = [dict.fromkeys(_AREAS, 0) for _ in range(class_count)]
     for each in annotations:
         for name, (least, most) in _AREAS.items():
-            counts[each["category_id"] - 1][name] += bool(
-                least <= each["area"] <= most and not each["iscrowd"]
-            )
+            if least <= each["area"] <= most and not each["iscrowd"]:
+                counts[each["category_id"] - 1][name] += 1
     return counts
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 
-from roaddet.metrics.intervals import central_95, resample_counts
+from roaddet.metrics.intervals import central_95, f1_scores, resample_counts
 
 _ROC_POINTS = 200
 
@@ -63,18 +63,13 @@ def _area_under_roc(is_positive: np.ndarray, scores: np.ndarray) -> float:
 
 
 def _per_class(counts: np.ndarray) -> dict[str, np.ndarray]:
-    tp, found, targets = counts.diagonal(), counts.sum(axis=0), counts.sum(axis=1)
-    targets = np.where(targets > 0, targets, np.nan)
-    precision = np.where(targets > 0, tp / found.clip(min=1), np.nan)
-    return {"F1": 2 * tp / (found + targets), "precision": precision, "recall": tp / targets}
+    return f1_scores(counts.diagonal(), counts.sum(axis=0), counts.sum(axis=1))
 
 
 def _overall(counts: np.ndarray) -> dict[str, float]:
     """Score a confusion matrix. For each bootstrap draw, scikit-learn's kappa takes 14 times as long."""
-    accuracy, by_chance = (
-        counts.trace() / counts.sum(),
-        counts.sum(axis=0) @ counts.sum(axis=1) / counts.sum() ** 2,
-    )
+    accuracy = counts.trace() / counts.sum()
+    by_chance = counts.sum(axis=0) @ counts.sum(axis=1) / counts.sum() ** 2
     kappa = (accuracy - by_chance) / (1 - by_chance) if by_chance < 1 else np.nan
     return {"accuracy": accuracy, **{key: _mean(v) for key, v in _per_class(counts).items()}, "kappa": kappa}
 

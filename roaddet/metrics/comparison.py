@@ -38,8 +38,8 @@ class Run:
     def validation(self) -> str:
         """Return text that is equal for runs that were scored on the same images and classes."""
         # The counts show files that changed between two runs.
-        truths = {name: each["truths"] for name, each in sorted(self.metrics["per_class"].items())}
-        return repr([self.split, spec_of_metrics(self.metrics).name, self.metrics.get("images"), truths])
+        targets = {name: each["truths"] for name, each in sorted(self.metrics["per_class"].items())}
+        return repr([self.split, spec_of_metrics(self.metrics).name, self.metrics.get("images"), targets])
 
 
 @dataclass(frozen=True)

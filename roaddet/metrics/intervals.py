@@ -25,6 +25,13 @@ def resample_counts(size: int) -> Iterator[np.ndarray]:
         yield np.stack([np.bincount(draw, minlength=size) for draw in draws], axis=1).astype(np.float64)
 
 
+def f1_scores(tp: np.ndarray, found: np.ndarray, targets: np.ndarray) -> dict[str, np.ndarray]:
+    """Compute F1, precision and recall from counts. They are NaN where there is no target."""
+    targets = np.where(targets > 0, targets, np.nan)
+    precision = np.where(targets > 0, tp / found.clip(min=1), np.nan)
+    return {"F1": 2 * tp / (found + targets), "precision": precision, "recall": tp / targets}
+
+
 def central_95(values: np.ndarray) -> Interval:
     """Return the central 95% of the finite values."""
     defined = values[np.isfinite(values)]
@@ -81,20 +88,15 @@ def detection_intervals(
     for weights in resample_counts(len(images)):
         per_class = np.tensordot(counts[images], weights, (0, 0))
         tp, found, targets = np.concatenate([per_class, per_class.sum(axis=0)[None]]).swapaxes(0, 1)
-        targets = np.where(targets > 0, targets, np.nan)
-        scores = {"F1": 2 * tp / (found + targets), "recall": tp / targets}
-        scores["precision"] = np.where(targets > 0, tp / found.clip(min=1), np.nan)
+        scores = f1_scores(tp, found, targets)
         if curves:
-            each = np.stack(
-                [curve.ap50(weights, total) for curve, total in zip(curves, targets, strict=False)]
-            )
+            each = np.stack([curve.ap50(weights, targets[label]) for label, curve in enumerate(curves)])
             scored = np.isfinite(each).sum(axis=0)
             scores["AP50"] = np.vstack([each, np.nansum(each, axis=0) / np.where(scored, scored, np.nan)])
         chunks.append(scores)
     values = {name: np.hstack([chunk[name] for chunk in chunks]) for name in chunks[0]}
-    return [
-        {name: central_95(rows[row]) for name, rows in values.items()} for row in range(counts.shape[1] + 1)
-    ]
+    row_count = counts.shape[1] + 1
+    return [{name: central_95(rows[row]) for name, rows in values.items()} for row in range(row_count)]
 
 
 class _RankedClass:
@@ -110,10 +112,8 @@ class _RankedClass:
         self._boxes_up_to_tp = csr_array((np.ones(len(rows)), (stretches, positions)), shape)[:-1]
 
     def ap50(self, weights: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        tp, boxes = (
-            weights[self._tp_images].cumsum(axis=0),
-            (self._boxes_up_to_tp @ weights).cumsum(axis=0),
-        )
+        tp = weights[self._tp_images].cumsum(axis=0)
+        boxes = (self._boxes_up_to_tp @ weights).cumsum(axis=0)
         precision = np.vstack([tp / boxes.clip(min=1), np.zeros(len(targets))])
         best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
         return np.array(

@@ -98,10 +98,8 @@ class _ImageErrors:
             pieces = np.flatnonzero(self._matched == column).tolist()
             for row in self._false_among(self._is_piece[:, column]):
                 box, others = self._found.boxes[[row]], self._found.boxes[pieces]
-                if (
-                    max(share_inside(*pair).max(initial=0) for pair in ((box, others), (others, box)))
-                    < _MOSTLY
-                ):
+                nested = max(share_inside(*pair).max(initial=0) for pair in ((box, others), (others, box)))
+                if nested < _MOSTLY:
                     pieces.append(row)
             if len(pieces) > 1:
                 false = [row for row in pieces if self._is_false[row]]
@@ -128,17 +126,14 @@ class _ImageErrors:
 
     def _false_alarms(self) -> _Errors:
         rows = np.flatnonzero(self._is_false)
-        boxes, others = (
-            self._found.boxes[rows],
-            np.reshape([box for _, box in self._record.left_out], (-1, 4)),
-        )
+        boxes = self._found.boxes[rows]
+        others = np.reshape([box for _, box in self._record.left_out], (-1, 4))
         is_on = (pairwise_iou(boxes, others) >= _LEFT_OUT_IOU) | (share_inside(boxes, others) >= _MOSTLY)
         for row, is_on_label in zip(rows, np.atleast_1d(is_on.any(axis=1)), strict=True):
             yield "left_out_label" if is_on_label else "background", [row], []
 
     def _misses(self) -> _Errors:
-        is_small = (
-            areas(self._record.boxes) < (_SMALL_SIDE * max(self._record.width, self._record.height)) ** 2
-        )
+        record = self._record
+        is_small = areas(record.boxes) < (_SMALL_SIDE * max(record.width, record.height)) ** 2
         for column in np.flatnonzero(self._is_missed):
             yield "missed_small" if is_small[column] else "missed", [], [column]

@@ -31,9 +31,8 @@ def score(
     def score_images(images: Sequence[int]) -> Metrics:
         overall, per_class = UNSCORED, [UNSCORED] * len(classes)
         if ranked:
-            overall, per_class = average_precision(
-                [records[i] for i in images], [detections[i] for i in images]
-            )
+            own_records, own_detections = [records[i] for i in images], [detections[i] for i in images]
+            overall, per_class = average_precision(own_records, own_detections)
         class_counts = counts[images].sum(axis=0)
         return {
             **overall,
@@ -52,9 +51,8 @@ def score(
     if year is not None:
         challenge_records = [record.with_classes(challenge.CLASSES[year]) for record in records]
         submitted = [challenge.as_submitted(found, year) for found in kept]
-        metrics["F1_top5"] = _f1(
-            *match_all(challenge_records, submitted).counts(len(records)).sum(axis=(0, 1))
-        )["F1"]
+        submitted_counts = match_all(challenge_records, submitted).counts(len(records))
+        metrics["F1_top5"] = _f1(*submitted_counts.sum(axis=(0, 1)))["F1"]
     if thresholds:
         metrics["thresholds"] = {name: thresholds[name] for name in classes if name in thresholds}
     return metrics

@@ -18,17 +18,13 @@ def save_anchor_plot(path: Path, box_sides: np.ndarray, fitted: AnchorShapes, st
     shown = box_sides[:: len(box_sides) // _MOST_POINTS + 1]
     axes.scatter(shown[:, 0], shown[:, 1], s=6, color="#555555", alpha=0.3, linewidths=0, label="boxes")
     limits = np.array([box_sides.min() / 1.3, box_sides.max() * 1.3])
-    for anchors, colour, style, name in (
-        (stock, "#0072B2", ":", "stock"),
-        (fitted, "#D55E00", "-", "fitted"),
-    ):
+    lines = {"stock": (stock, "#0072B2", ":"), "fitted": (fitted, "#D55E00", "-")}
+    for name, (anchors, colour, style) in lines.items():
         for index, (width, height) in enumerate(anchors.ratios):
             label = None if index else f"{name} ratios"
             axes.plot(limits, limits * height / width, style, color=colour, linewidth=1.2, label=label)
-    axes.set(
-        xscale="log", yscale="log", xlim=limits, ylim=limits, aspect="equal", title="Box shapes and anchors"
-    )
-    axes.set(xlabel="width in input pixels", ylabel="height in input pixels")
+    axes.set(xscale="log", yscale="log", xlim=limits, ylim=limits, aspect="equal")
+    axes.set(title="Box shapes and anchors", xlabel="width in input pixels", ylabel="height in input pixels")
     axes.legend(loc="lower left")
     with atomic_write(path, binary=True) as file:
         figure.savefig(file, format="png", dpi=120)

@@ -1,6 +1,6 @@
 """The audit's page."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,28 +36,20 @@ def write_audit_page(
     by_name = {record.name: record for record in dataset.records}
     by_path = {record.path: record for record in dataset.records}
 
-    def marked(record: Record, box: Sequence[float], caption: str) -> LabelledBoxes:
-        """Return the record's boxes, under this one."""
-        corners = np.sort(np.reshape(box, (2, 2)), axis=0).ravel()
-        boxes, labels = np.vstack([corners, record.boxes]), np.r_[len(record.classes), record.labels]
-        return LabelledBoxes(boxes, labels, (*record.classes, caption))
-
     def pair(first: str, second: str, caption: str) -> Card:
-        return Card(_images((by_name[name], by_name[name], None) for name in (first, second)), caption)
-
-    def with_mark(record: Record, box: Sequence[float], mark: str, caption: str) -> Card:
-        return Card(_images([(record, marked(record, box, mark), None)]), f"{record.name}: {caption}")
+        one, other = by_name[first], by_name[second]
+        return Card(_thumbnail(one, one) + _thumbnail(other, other), caption)
 
     def before_and_after(poor: Findings) -> Card:
         record, outcome = by_name[poor["image"]], "restored" if poor["action"] == "restore" else "still poor"
-        images = _images([(record, None, None), (record, None, restorations[record.name])])
+        images = _thumbnail(record) + _thumbnail(record, restoration=restorations[record.name])
         return Card(images, f"{record.name}: {' and '.join(poor['faults'])}; {outcome}")
 
     bad = [change for change in dataset.load_report.changes if change.box and change.image]
     galleries = {
-        "bad_boxes": [with_mark(by_path[c.image], c.box or [], "?", c.reason) for c in bad[:_CARDS]],
+        "bad_boxes": [_marked(by_path[c.image], c.box or [], "?", c.reason) for c in bad[:_CARDS]],
         "duplicate_boxes": [
-            with_mark(by_name[each["image"]], each["box"], "twice", " and ".join(each["labels"]))
+            _marked(by_name[each["image"]], each["box"], "twice", " and ".join(each["labels"]))
             for each in findings["duplicate_boxes"][:_CARDS]
         ],
         "near_duplicates": [
@@ -70,7 +62,7 @@ def write_audit_page(
         ],
         "quality": [before_and_after(poor) for poor in findings["quality"]["poor"][:_CARDS]],
         "suspects": [
-            with_mark(by_name[each["image"]], each["box"], f"{each['suggestion'] or ''}?", _doubt(each))
+            _marked(by_name[each["image"]], each["box"], f"{each['suggestion'] or ''}?", _doubt(each))
             for each in (findings["suspect_labels"] or [])[:_SUSPECT_CARDS]
         ],
     }
@@ -87,6 +79,14 @@ def write_audit_page(
     )
 
 
+def _marked(record: Record, box: Sequence[float], mark: str, caption: str) -> Card:
+    """Show the record's boxes, and on top of them this one."""
+    corners = np.sort(np.reshape(box, (2, 2)), axis=0).ravel()
+    boxes, labels = np.vstack([corners, record.boxes]), np.r_[len(record.classes), record.labels]
+    labelled = LabelledBoxes(boxes, labels, (*record.classes, mark))
+    return Card(_thumbnail(record, labelled), f"{record.name}: {caption}")
+
+
 def _doubt(suspect: Findings) -> str:
     return {
         "missing": f"{suspect['suggestion']} without a label",
@@ -98,23 +98,22 @@ def _doubt(suspect: Findings) -> str:
 def _examples(dataset: Dataset, name: str) -> list[Card]:
     records = [record for record in dataset.records if record.path and name in record.names]
     chosen = records[:: max(1, len(records) // _EXAMPLES)][:_EXAMPLES]
-    return [Card(_images([(record, record, None)]), record.name) for record in chosen]
+    return [Card(_thumbnail(record, record), record.name) for record in chosen]
 
 
-def _images(views: Iterable[tuple[Record, LabelledBoxes | None, Restoration | None]]) -> list[str]:
-    sources = []
-    for record, labelled, restoration in views:
-        with suppress(UserError):  # an unreadable image is listed as such
-            if record.path:
-                pixels = read_image(record.path, least_scale=2 * _SIDE / max(record.width, record.height))
-                pixels = rescale(restoration(pixels) if restoration else pixels, _SIDE / max(pixels.shape))[0]
-                if labelled is not None:
-                    boxes = labelled.boxes * pixels.shape[1] / record.width
-                    pixels = draw_boxes(
-                        pixels, LabelledBoxes(boxes.clip(0, _SIDE - 1), labelled.labels, labelled.classes)
-                    )
-                sources.append(as_jpeg_source(pixels))
-    return sources
+def _thumbnail(
+    record: Record, labelled: LabelledBoxes | None = None, restoration: Restoration | None = None
+) -> list[str]:
+    """Return the image for a card, or nothing if it cannot be read: the page lists those apart."""
+    with suppress(UserError):
+        if record.path:
+            pixels = read_image(record.path, least_scale=2 * _SIDE / max(record.width, record.height))
+            pixels = rescale(restoration(pixels) if restoration else pixels, _SIDE / max(pixels.shape))[0]
+            if labelled is not None:
+                boxes = (labelled.boxes * pixels.shape[1] / record.width).clip(0, _SIDE - 1)
+                pixels = draw_boxes(pixels, LabelledBoxes(boxes, labelled.labels, labelled.classes))
+            return [as_jpeg_source(pixels)]
+    return []
 
 
 def _shapes_plot(dataset: Dataset, names: Sequence[str]) -> Figure:
@@ -122,14 +121,10 @@ def _shapes_plot(dataset: Dataset, names: Sequence[str]) -> Figure:
     size_axes, shape_axes = figure.subplots(1, 2)
     shares = np.concatenate([sides(r.boxes) / max(r.width, r.height) for r in dataset.records])
     labels = np.concatenate([record.labels for record in dataset.records])
+    sizes, aspects = 100 * np.sqrt(shares.prod(axis=1)), shares[:, 0] / shares[:, 1]
     for axes, values, bins, title in (
-        (
-            size_axes,
-            100 * np.sqrt(shares.prod(axis=1)),
-            np.geomspace(0.5, 100, 40),
-            "Size, in % of the image",
-        ),
-        (shape_axes, shares[:, 0] / shares[:, 1], np.geomspace(1 / 50, 50, 40), "Width / height"),
+        (size_axes, sizes, np.geomspace(0.5, 100, 40), "Size, in % of the image"),
+        (shape_axes, aspects, np.geomspace(1 / 50, 50, 40), "Width / height"),
     ):
         for label in map(dataset.classes.index, names):
             clipped = values[labels == label].clip(bins[0], bins[-1])

@@ -1,16 +1,12 @@
 """Line charts that a page draws itself, so that they fit any screen and names in any script show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from roaddet.report.drawing import colour_of
-
-ALL_COLOUR = "#1c2226"
-
-CLASSES_PLOTTED, CLASSES_IN_MATRIX = 7, 24
 
 _STEPS = 1, 2, 2.5, 5, 10
 _MOST_TICKS = 5
@@ -38,12 +34,6 @@ class Chart:
         return [round(float(step * index), 10) for index in range(int(np.ceil(top / step - 1e-9)) + 1)]
 
 
-def commonest(metrics: Mapping[str, Any], count: int) -> list[int]:
-    """Return the labels of the `count` classes with the most targets, in their own order."""
-    targets = [each["truths"] for each in metrics["per_class"].values()]
-    return sorted(np.argsort(np.negative(targets), kind="stable")[:count].tolist())
-
-
 def training_charts(history: Sequence[dict[str, float]], scores: Sequence[str]) -> list[Chart]:
     def curves(names: Sequence[str]) -> list[Curve]:
         columns = {name: [(row["epoch"], row[name]) for row in history if name in row] for name in names}
@@ -53,13 +43,11 @@ def training_charts(history: Sequence[dict[str, float]], scores: Sequence[str]) 
             if points
         ]
 
-    losses = [
-        name for name in dict.fromkeys(key for row in history for key in row) if name.startswith("loss")
-    ]
+    recorded = dict.fromkeys(name for row in history for name in row)
+    losses = [name for name in recorded if name.startswith("loss")]
     losses = losses[:1] if len(losses) == 2 else losses  # a total of one term
-    if any(
-        all(row.get("objective") != row.get(name) for name in scores) for row in history if "objective" in row
-    ):
+    validated = [row for row in history if "objective" in row]
+    if any(row["objective"] not in map(row.get, scores) for row in validated):
         scores = [*scores, "objective"]  # which chose the epoch, and is none of the others
     charts = Chart("Training loss", "Epoch", curves(losses)), Chart("Validation", "Epoch", curves(scores))
     return [chart for chart in charts if chart.curves]

@@ -87,9 +87,8 @@ def print_comparison(groups: Sequence[Group], metric: str) -> None:
             | {k: cell for k, cell in row.items() if k not in settings}
             for group, row in zip(groups, rows, strict=True)
         ]
-    table = Table(
-        *(Column(heading, overflow="fold") for heading in rows[0]), box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1)
-    )
+    columns = [Column(heading, overflow="fold") for heading in rows[0]]
+    table = Table(*columns, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
     for row in rows:
         table.add_row(*row.values())
     console.print(table)
@@ -101,21 +100,21 @@ def write_comparison_page(
     # Labels are the user's text: no mathematics in them, and the browser's fonts for any script.
     with rc_context({"text.parse_math": False, "svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="Glyph .* missing")
-        labels = [
-            f"{f'{group.rank}. ' if group.rank else ''}{_label(group, groups):.{_LONGEST_LABEL}}"
-            for group in groups
-        ]
-        labelled = list(zip(labels, groups, strict=True))[:_MOST_PLOTTED]
+        labelled = []
+        for group in groups:
+            rank = f"{group.rank}. " if group.rank else ""
+            labelled.append((rank + _label(group, groups)[:_LONGEST_LABEL], group))
+        plotted = labelled[:_MOST_PLOTTED]
         write_page(
             path,
             "comparison.html",
             metric=metric,
             summary=summary(groups, metric),
             rows=_readable_rows(groups, metric, metrics_of(groups)),
-            groups=list(zip(labels, groups, strict=True)),
+            groups=labelled,
             left_out=left_out,
-            scores_plot=as_image_source(_scores_plot(labelled, ranking_metric(groups, metric))),
-            curves_plot=as_image_source(_curves_plot(labelled, metric)),
+            scores_plot=as_image_source(_scores_plot(plotted, ranking_metric(groups, metric))),
+            curves_plot=as_image_source(_curves_plot(plotted, metric)),
         )
 
 
@@ -161,9 +160,8 @@ def _label(group: Group, groups: Sequence[Group]) -> str:
     if len(group.settings) > _MOST_SETTINGS_PRINTED:
         first, *others = group.runs
         return f"{first.name} (+{len(others)})" if others else first.name
-    return (
-        " ".join(f"{key}={value}" for key, value in _readable_settings(group, groups).items()) or "all runs"
-    )
+    settings = _readable_settings(group, groups)
+    return " ".join(f"{key}={value}" for key, value in settings.items()) or "all runs"
 
 
 def _scores_plot(labelled: Sequence[tuple[str, Group]], metric: str) -> Figure:

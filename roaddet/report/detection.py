@@ -4,24 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from roaddet.core.files import write_json
 from roaddet.metrics.analysis import Analysis, f1_curve, precision_recall_curve
-from roaddet.metrics.intervals import RESAMPLES, all_widened
-from roaddet.report.charts import (
-    ALL_COLOUR,
-    CLASSES_IN_MATRIX,
-    CLASSES_PLOTTED,
-    Chart,
-    Curve,
-    commonest,
-    training_charts,
-)
+from roaddet.report.charts import Chart, Curve, training_charts
 from roaddet.report.drawing import colour_of
 from roaddet.report.gallery import galleries
-from roaddet.report.pages import ANALYSIS, REPORT, write_page
-from roaddet.report.tables import support_note
+from roaddet.report.scores_page import plotted_labels, write_scores_page
+
+_ALL_COLOUR = "#1c2226"
 
 # A title, and what tends to help.
 KINDS = {
@@ -77,40 +66,28 @@ def write_detection_report(
     analysis: Analysis,
     history: Sequence[dict[str, float]] = (),
 ) -> None:
-    """Write report.html and analysis.json. `subject` names what was scored, and `notes` its caveats."""
-    classes = list(metrics["per_class"])
-    summary = analysis.summary | {"intervals": all_widened(analysis.summary["intervals"], metrics)}
-    shown = [*commonest(metrics, CLASSES_IN_MATRIX), len(classes)]
-    write_json(folder / ANALYSIS, summary)
-    write_page(
-        folder / REPORT,
+    errors = analysis.summary["errors"]
+    by_gain = sorted(errors, key=lambda kind: (-(errors[kind]["F1_gain"] or 0), -errors[kind]["count"]))
+    write_scores_page(
+        folder,
         "detection.html",
+        metrics,
+        analysis.summary,
         subject=subject,
         notes=notes,
-        support_note=support_note(metrics),
-        metrics=metrics,
-        intervals=summary["intervals"],
-        resamples=RESAMPLES,
-        image_accuracy=summary["image_accuracy"],
-        errors=dict(
-            sorted(summary["errors"].items(), key=lambda e: (-(e[1]["F1_gain"] or 0), -e[1]["count"]))
-        ),
+        image_accuracy=analysis.summary["image_accuracy"],
+        errors={kind: errors[kind] for kind in by_gain},
         kinds=KINDS,
         galleries=galleries(analysis),
-        charts=[
-            *_score_charts(analysis, commonest(metrics, CLASSES_PLOTTED), metrics),
-            *training_charts(history, ("AP50", "AP", "F1")),
-        ],
-        matrix_names=[[*classes, "background"][index] for index in shown],
-        matrix=np.array(summary["confusion"]["counts"])[np.ix_(shown, shown)].tolist(),
+        charts=[*_score_charts(analysis, metrics), *training_charts(history, ("AP50", "AP", "F1"))],
     )
 
 
-def _score_charts(analysis: Analysis, labels: Sequence[int], metrics: Mapping[str, Any]) -> list[Chart]:
+def _score_charts(analysis: Analysis, metrics: Mapping[str, Any]) -> list[Chart]:
     if (matches := analysis.ranked) is None:
         return []
     precisions, f1s = [], []
-    for index, label in enumerate(labels):
+    for index, label in enumerate(plotted_labels(metrics)):
         name, colour = matches.classes[label], colour_of(index, on_white=True)
         own, threshold = metrics["per_class"][name], metrics.get("thresholds", {}).get(name)
         if own["truths"]:
@@ -119,5 +96,5 @@ def _score_charts(analysis: Analysis, labels: Sequence[int], metrics: Mapping[st
             f1s.append(Curve(name, colour, f1_curve(matches, label), threshold and (threshold, own["F1"])))
     return [
         Chart("Precision against recall, at IoU 0.5", "Recall", precisions),
-        Chart("F1 against the threshold", "Threshold", [*f1s, Curve("all", ALL_COLOUR, f1_curve(matches))]),
+        Chart("F1 against the threshold", "Threshold", [*f1s, Curve("all", _ALL_COLOUR, f1_curve(matches))]),
     ]

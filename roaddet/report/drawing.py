@@ -34,9 +34,8 @@ def draw_boxes(pixels: np.ndarray, labelled: LabelledBoxes) -> np.ndarray:
     if isinstance(labelled, Detections):
         captions = [f"{name} {score:.2f}" for name, score in zip(captions, labelled.scores, strict=True)]
     # The highest scores come first, and are drawn last to stay on top.
-    for box, label, caption in reversed(
-        list(zip(labelled.boxes.tolist(), labelled.labels, captions, strict=True))
-    ):
+    rows = list(zip(labelled.boxes.tolist(), labelled.labels, captions, strict=True))
+    for box, label, caption in reversed(rows):
         colour = colour_of(label)
         draw.rectangle(box, outline=colour, width=max(1, round(longer_side / 300)))
         _, _, width, height = draw.textbbox((0, 0), caption, font)

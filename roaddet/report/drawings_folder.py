@@ -26,8 +26,7 @@ def _drawing_names(names: Sequence[str], suffix: str, *also: str) -> Iterator[tu
             drawing += suffix
         folder, slash, file = drawing.rpartition("/")
         if len(os.fsencode(file)) > _LONGEST_NAME_BYTES:
-            drawing = (
-                f"{folder}{slash}{file[:50]}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}{suffix}"
-            )
+            digest = hashlib.sha256(os.fsencode(name)).hexdigest()
+            drawing = f"{folder}{slash}{file[:50]}-{digest[:16]}{suffix}"
         taken.add(drawing.casefold())
         yield name, drawing

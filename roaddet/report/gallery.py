@@ -57,9 +57,8 @@ def _example(analysis: Analysis, mistake: Mistake) -> Example:
 
     def involved(boxes: np.ndarray, first: Sequence[int] = ()) -> list[int]:
         overlaps = pairwise_iou(boxes, own).max(axis=1)
-        nearest = np.argsort(-overlaps, kind="stable")[
-            : min(_MOST_OTHER_BOXES, (overlaps > _TOUCHING_IOU).sum())
-        ]
+        count = min(_MOST_OTHER_BOXES, (overlaps > _TOUCHING_IOU).sum())
+        nearest = np.argsort(-overlaps, kind="stable")[:count]
         return list(dict.fromkeys([*first, *nearest.tolist()]))
 
     def css_classes(name: str, index: int, in_error: Sequence[int]) -> str:

@@ -31,20 +31,19 @@ def as_rows(points: Sequence[Feature]) -> list[dict[str, Any]]:
     ]
 
 
+def _write_geojson(path: Path, features: Sequence[Feature]) -> None:
+    """Write a feature collection, with one feature on each line."""
+    objects = ({"type": "Feature", "geometry": geometry, "properties": row} for geometry, row in features)
+    lines = ",\n".join(json.dumps(each, ensure_ascii=False) for each in objects)
+    write_text(path, '{"type": "FeatureCollection", "features": [\n' + lines + "\n]}\n")
+
+
 def write_survey(
     folder: Path, defects: Sequence[Feature], segments: Sequence[Feature], about: Mapping[str, Any]
 ) -> None:
     """Write the files beside the crops in `folder`. `about` has a title, summary, classes and basemap."""
-    for name, features in ((DEFECTS, defects), (SEGMENTS, segments)):
-        lines = (
-            json.dumps(
-                {"type": "Feature", "geometry": geometry, "properties": properties}, ensure_ascii=False
-            )
-            for geometry, properties in features
-        )
-        write_text(
-            folder / name, '{"type": "FeatureCollection", "features": [\n' + ",\n".join(lines) + "\n]}\n"
-        )
+    _write_geojson(folder / DEFECTS, defects)
+    _write_geojson(folder / SEGMENTS, segments)
     rows = as_rows(defects)
     if rows:
         write_rows(folder / TABLE, rows, digits=10)

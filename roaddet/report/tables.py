@@ -1,6 +1,6 @@
-"""Scores as terminal tables."""
+"""Scores in the terminal: tables, and the notes that go with them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -13,11 +13,18 @@ from roaddet.metrics.support import ENOUGH_TARGETS, rare_classes, rests_on_few
 _SCORES = ("AP", "AP50", "AP75", "F1", "precision", "recall", "AUC")
 _SIZES = {"AP small": "APs", "medium": "APm", "large": "APl"}
 _RARE_CLASSES_NAMED = 5
+_CHANCE = {"AP50": 0.02, "kappa": 0.05}  # kappa is 0 for guesses, whatever the shares of the classes
 
 
 def print_detection_scores(metrics: Mapping[str, Any]) -> None:
     console.print(_table("class", metrics["per_class"], metrics, metrics.get("thresholds", {})))
-    _print_countries_and_sizes(metrics)
+    if len(metrics["per_country"]) > 1:
+        console.print(_table("country", metrics["per_country"], metrics, {}))
+    extras = dict(_SIZES) if metrics["AP"] is not None else {}
+    if "F1_top5" in metrics:
+        extras["F1 as a submission"] = "F1_top5"
+    if extras:
+        log(", ".join(f"{title} {_flagged_score(metrics, key)}" for title, key in extras.items()))
     if note := support_note(metrics, [*_SCORES, *_SIZES.values()]):
         log(note)
 
@@ -30,6 +37,22 @@ def print_classification_scores(metrics: Mapping[str, Any]) -> None:
         log(note)
 
 
+def print_validation_scores(metrics: dict[str, Any], print_scores: Callable[[dict[str, Any]], None]) -> None:
+    epoch = f"best.pt is from epoch {metrics['epoch']:g}. " if "epoch" in metrics else ""
+    log(f"\n{epoch}On the validation images:")
+    print_scores(metrics)
+    if "thresholds" in metrics:
+        log("F1 is optimistic here: the thresholds were fitted on these same images.")
+
+
+def warn_if_at_chance(metrics: dict[str, Any]) -> None:
+    if any(metrics.get(name) is not None and metrics[name] < least for name, least in _CHANCE.items()):
+        log(
+            "\nThis model has learnt nothing yet: it does no better than chance on the validation images. "
+            "Train for longer, or check the labels with `roaddet audit`."
+        )
+
+
 def support_note(metrics: Mapping[str, Any], shown: Sequence[str] = _SCORES) -> str:
     """Explain the asterisks on those `shown` scores that rest on a handful of targets. Empty without any."""
     rare = rare_classes(metrics)
@@ -38,23 +61,13 @@ def support_note(metrics: Mapping[str, Any], shown: Sequence[str] = _SCORES) -> 
         return ""
     unit = spec_of_metrics(metrics).target_unit
     note = f"* Rests on fewer than {ENOUGH_TARGETS} {unit}, or is a mean with such a class in it."
-    return f"{note} Too few {unit}: {listed_counts(rare)}." if rare else note
+    return f"{note} Too few {unit}: {_listed_counts(rare)}." if rare else note
 
 
-def listed_counts(counts: Mapping[str, int]) -> str:
+def _listed_counts(counts: Mapping[str, int]) -> str:
     named = [f"{name} ({counts[name]})" for name in sorted(counts, key=counts.__getitem__)]
     more = len(named) - _RARE_CLASSES_NAMED
     return ", ".join(named[:_RARE_CLASSES_NAMED]) + (f" and {more} more" if more > 0 else "")
-
-
-def _print_countries_and_sizes(metrics: Mapping[str, Any]) -> None:
-    if len(metrics["per_country"]) > 1:
-        console.print(_table("country", metrics["per_country"], metrics, {}))
-    extras = dict(_SIZES) if metrics["AP"] is not None else {}
-    if "F1_top5" in metrics:
-        extras["F1 as a submission"] = "F1_top5"
-    if extras:
-        log(", ".join(f"{title} {_flagged_score(metrics, key)}" for title, key in extras.items()))
 
 
 def format_score(value: float | None) -> str:

@@ -7,7 +7,7 @@ conversion never load them, and a mistake in the labels does not wait for them.
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -56,23 +56,15 @@ class Task(TrainingTask):
 
     output: type[PredictOutput[Any]]  # makes the lines and drawings of `predict`
     parity: Parity  # checks that a converted model gives the results of its source
+    read: Callable[..., Dataset] = staticmethod(load_dataset)  # reads labelled images for training
 
     def __init__(self, spec: TaskSpec) -> None:
         self.spec = spec
 
-    # Reading
+    # Training data
 
-    def read(
-        self,
-        paths: Path | tuple[Path, ...],
-        classes: tuple[str, ...] | None,
-        key: str,
-        default: tuple[str, ...] | None,
-        rename: tuple[tuple[str, str], ...],
-        splits: tuple[str, ...],
-    ) -> Dataset:
-        """Read labelled images, as `load_dataset` does."""
-        return load_dataset(paths, classes, key, True, default, rename, splits)
+    def check_classes(self, train: Dataset) -> None:
+        """Refuse training data, as it was read, whose classes this task cannot learn."""
 
     def prepare_splits(self, train: Dataset, val: Dataset, settings: DataSettings) -> tuple[Dataset, Dataset]:
         """Return the records to train and to validate on, once the images are split."""

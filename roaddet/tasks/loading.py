@@ -18,11 +18,11 @@ class Weights:
     def __init__(self, settings: RunningSettings) -> None:
         files, self.combination = weights_files(settings)
         # Only now, so that mistakes do not wait for the runtimes to load.
-        from roaddet.inference.runtimes.choice import ModelFile, RuntimeOptions
+        from roaddet.inference.runtimes.choice import ModelFile
 
-        options = RuntimeOptions(settings.runtime, settings.device, settings.half)
         self._settings, self.files = settings, files
-        self._models = [ModelFile(file, options, parity_of) for file in files]
+        options = settings.runtime, settings.device, settings.half
+        self._models = [ModelFile(file, parity_of, *options) for file in files]
         self.classes = tuple(dict.fromkeys(name for each in self._models for name in each.metadata.classes))
         self.task = find_task(self._models[0].metadata.task)
         spec = self.task.spec
@@ -69,6 +69,11 @@ def weights_files(settings: RunningSettings) -> tuple[list[Path], combination.Co
         raise UserError(f"{combinations[0]} is a combination already. List the models themselves.")
     stored, files = combination.read(files[0])
     return files, stored
+
+
+def is_torch_file(weights: Path) -> bool:
+    """Tell whether the weights are a run's own file, and no export or combination."""
+    return weights.suffix.lower() not in (".onnx", ".xml", ".json")
 
 
 def require_weights(path: Path) -> Path:

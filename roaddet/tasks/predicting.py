@@ -25,6 +25,7 @@ from roaddet.inference.streaming import Prediction, Streaming
 _DRAWINGS_AHEAD = 4
 
 Found = TypeVar("Found")
+_NamedPrediction = tuple[str, Prediction[Any] | UserError]
 
 
 class PredictOutput(ABC, Generic[Found]):
@@ -139,14 +140,11 @@ class PredictJob:
                     yield _Result(name, (result.width, result.height), result.found, {})
                 bar.advance()
 
-    def _draw(
-        self, named: tuple[str, Prediction[Any] | UserError]
-    ) -> tuple[str, Prediction[Any] | UserError]:
+    def _draw(self, named: _NamedPrediction) -> _NamedPrediction:
         name, result = named
         if not isinstance(result, UserError):
-            write_jpeg(
-                self.drawings[name], self.output.draw(read_image(self.media.root / name), result.found)
-            )
+            pixels = read_image(self.media.root / name)
+            write_jpeg(self.drawings[name], self.output.draw(pixels, result.found))
         return named
 
     def _of_video(self, name: str) -> Iterator[_Result]:

@@ -35,9 +35,11 @@ def load_training_data(settings: DataSettings, run_folder: Path, task: Task) -> 
         log(preset.summary(train_path))
 
     rename, splits = settings.rename, (TRAIN,) if val_path else (TRAIN, VAL)
-    train = require_boxes(task.read(train_path, classes, "data.train", None, rename, splits), "data.train")
+    train = task.read(train_path, classes, "data.train", True, None, rename, splits)
+    task.check_classes(train)
+    require_boxes(train, "data.train")
     if val_path:
-        val = task.read(val_path, classes, "data.val", train.classes, rename, (VAL,))
+        val = task.read(val_path, classes, "data.val", True, train.classes, rename, (VAL,))
         train = _without_validation_images(train, require_boxes(val, "data.val"))
     elif any(train.splits) and not settings.asks_for_a_split:
         train, val = _own_splits(train, settings, keep_classes=classes is not None)

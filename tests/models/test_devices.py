@@ -10,7 +10,7 @@ from roaddet.cli.main import run
 from roaddet.core.errors import UserError
 from roaddet.engine.performance.memory import room_for_activations
 from roaddet.engine.performance.precision import choose_precision
-from roaddet.inference.runtimes.choice import ModelFile, RuntimeOptions
+from roaddet.inference.runtimes.choice import ModelFile
 from roaddet.models import devices
 from roaddet.models.devices import choose_device, process_count
 from roaddet.tasks.contract import parity_of
@@ -159,4 +159,4 @@ def test_mps_is_refused_where_it_cannot_run(machine, tmp_path):
     with pytest.raises(UserError, match="no device mps"):
         choose_device("mps")
     with pytest.raises(UserError, match="runtime=onnx does not run on device=mps"):
-        ModelFile(tmp_path / "model.onnx", RuntimeOptions(device="mps"), parity_of)
+        ModelFile(tmp_path / "model.onnx", parity_of, "auto", "mps", half=False)

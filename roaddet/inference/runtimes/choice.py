@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -31,33 +30,24 @@ _PIXELS_TO_REPAY = 200 * 384**2
 _CONVERSIONS_KEPT = 8
 
 
-@dataclass(frozen=True)
-class RuntimeOptions:
-    """How a user wants a model to run."""
-
-    runtime: str = "auto"  # torch, onnx or openvino
-    device: str = "auto"
-    half: bool = False  # 16-bit arithmetic, in which scores depend on the processor
-
-
 class ModelFile:
     """A weights file or an export. Its metadata is known before its runtime is chosen."""
 
-    def __init__(self, path: Path, options: RuntimeOptions, parity_of: Callable[[str], Parity]) -> None:
-        """`parity_of` gives a task's check, which a conversion must pass."""
-        self._path, self._options, self._parity_of = path, options, parity_of
-        self._library = _choose_library(path, options)
+    def __init__(
+        self, path: Path, parity_of: Callable[[str], Parity], runtime: str, device: str, half: bool
+    ) -> None:
+        """Open the file. A conversion must pass the check that `parity_of` gives for its task."""
+        self._path, self._parity_of, self._device, self._half = path, parity_of, device, half
+        self._library = _choose_library(path, runtime, device)
         is_export = path.suffix.lower() in _OWN_RUNTIMES
-        self._may_stay_in_torch = options.runtime == "auto" and not is_export
+        self._may_stay_in_torch = runtime == "auto" and not is_export
         self._graph: Runtime | None = None
         if is_export:
-            self._graph = self._open_graph(read_bytes(path, MAX_GRAPH_BYTES), path, options.half)
+            self._graph = self._open_graph(read_bytes(path, MAX_GRAPH_BYTES), path, half)
         elif self._library != "torch":
-            self._cache_file = _cache_file(path, self._library)
+            self._cache_file = cached = _cache_file(path, self._library)
             with suppress(UserError):  # with a cached conversion, nothing waits for torch to load
-                self._graph = self._open_graph(
-                    read_bytes(self._cache_file, MAX_GRAPH_BYTES), self._cache_file, options.half
-                )
+                self._graph = self._open_graph(read_bytes(cached, MAX_GRAPH_BYTES), cached, half)
         self.metadata = (self._graph or self._torch).metadata
 
     def runtime(self, passes: int | None) -> Runtime:
@@ -70,7 +60,7 @@ class ModelFile:
         if not self._may_stay_in_torch:
             return self._graph or self._convert()
         is_short = passes is not None and passes * self.metadata.pixels < _PIXELS_TO_REPAY
-        if family_of(self.metadata).is_fitted or (is_short and not self._options.half):
+        if family_of(self.metadata).is_fitted or (is_short and not self._half):
             return self._torch
         try:
             return self._graph or self._convert()
@@ -82,13 +72,13 @@ class ModelFile:
     def _torch(self) -> "TorchRuntime":
         from roaddet.inference.runtimes.torch_runtime import TorchRuntime
 
-        device = self._options.device if self._library == "torch" else "cpu"
-        return TorchRuntime.load(self._path, device, self._options.half)
+        device = self._device if self._library == "torch" else "cpu"
+        return TorchRuntime.load(self._path, device, self._half)
 
     def _open_graph(self, content: bytes, path: Path, half: bool) -> Runtime:
         if self._library == "openvino":
             return OpenVinoRuntime(content, path, half)
-        return OnnxRuntime(content, path, "cpu" if self._may_stay_in_torch else self._options.device)
+        return OnnxRuntime(content, path, "cpu" if self._may_stay_in_torch else self._device)
 
     def _convert(self) -> Runtime:
         """Convert the torch model, check the graph against it, and keep the graph in the cache."""
@@ -104,19 +94,19 @@ class ModelFile:
                 with atomic_write(self._cache_file, binary=True) as file:
                     file.write(graph)
                 keep_newest(self._cache_file, _CONVERSIONS_KEPT)
-        return self._open_graph(graph, name, half=True) if self._options.half else runtime
+        return self._open_graph(graph, name, half=True) if self._half else runtime
 
 
-def _choose_library(path: Path, options: RuntimeOptions) -> str:
+def _choose_library(path: Path, runtime: str, device: str) -> str:
     """Return the library for a long job, and refuse one that does not suit the file or the device."""
     own = _OWN_RUNTIMES.get(path.suffix.lower())
-    name = own if own and options.runtime == "auto" else options.runtime
+    name = own if own and runtime == "auto" else runtime
     if name == "auto":
         installed = [each for each, module in _MODULES.items() if extras.is_installed("onnx", module)]
-        return installed[0] if installed and not _uses_gpu(options.device) else "torch"
-    if name == "openvino" and options.device.startswith("cuda"):
-        raise UserError(f"OpenVINO does not run on device={options.device}. Use auto or cpu.")
-    if name != "torch" and options.device == "mps":
+        return installed[0] if installed and not _uses_gpu(device) else "torch"
+    if name == "openvino" and device.startswith("cuda"):
+        raise UserError(f"OpenVINO does not run on device={device}. Use auto or cpu.")
+    if name != "torch" and device == "mps":
         raise UserError(f"runtime={name} does not run on device=mps. Use auto or cpu.")
     if own and name not in (own, "openvino"):
         raise UserError(f"runtime={name} cannot run {path}. Leave the key out, or give a best.pt.")

@@ -32,9 +32,8 @@ class OnnxRuntime(GraphRuntime):
         self._providers = [(_GPU, {"device_id": device.partition(":")[2] or 0})] if self.is_on_gpu else []
         self._first_session = self._session(usable_cores())
         description = self._first_session.get_modelmeta().custom_metadata_map.get(graph_description.KEY)
-        super().__init__(
-            graph_description.parse(description, path), max_streams=1 if self.is_on_gpu else None
-        )
+        metadata = graph_description.parse(description, path)
+        super().__init__(metadata, max_streams=1 if self.is_on_gpu else None)
 
     def _compile(self, streams: int) -> Callable[[np.ndarray], Outputs]:
         # A calling thread works too, beside those of the pool.

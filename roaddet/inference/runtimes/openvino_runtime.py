@@ -15,7 +15,10 @@ from roaddet.core.files import read_bytes
 from roaddet.core.metadata import MAX_GRAPH_BYTES
 from roaddet.formats import graph_description
 from roaddet.inference.runtimes.base import GraphRuntime, Outputs
-from roaddet.inference.runtimes.saturation import MAX_WEIGHT_LEVEL
+
+# x86 without VNNI adds two products of a uint8 input and an int8 weight in 16 bits, and clips the sum at
+# 32,767. With weights of 7 bits the sum is at most 2 * 255 * 64 = 32,640, whatever the input.
+MAX_WEIGHT_LEVEL = 64
 
 # Where OpenVINO puts the metadata of an ONNX file.
 _DESCRIPTION = ["framework", graph_description.KEY]
@@ -31,8 +34,7 @@ class OpenVinoRuntime(GraphRuntime):
         description = self._model.get_rt_info(_DESCRIPTION).astype(str) if is_described else None
         super().__init__(graph_description.parse(description, path))
         self._model.reshape([1, *self.metadata.image_size, 3])  # fixed shapes get faster kernels
-        if saturating := _saturating_weights(self._model):
-            _convert_to_float(saturating)
+        if _move_saturating_weights_to_float(self._model):
             log(
                 f"{path} runs in float, because its int8 weights would saturate on x86 CPUs without VNNI. "
                 "For the speed of int8, export it again from its best.pt."
@@ -59,22 +61,16 @@ class OpenVinoRuntime(GraphRuntime):
         return run
 
 
-def _saturating_weights(model: Any) -> list[Any]:
-    """Return the int8 constants beyond 7 bits."""
-    constants = (node for node in model.get_ops() if node.get_type_name() == "Constant")
-    return [
-        node
-        for node in constants
-        if node.data.dtype == np.int8 and (abs(node.data.astype(np.int16)) > MAX_WEIGHT_LEVEL).any()
-    ]
-
-
-def _convert_to_float(constants: list[Any]) -> None:
-    """Give the constants the same values in float32, so that their convolutions get float kernels."""
+def _move_saturating_weights_to_float(model: Any) -> bool:
+    """Store int8 weights beyond 7 bits in float32, so that they get float kernels. Tells if any were."""
     from openvino.op import Constant
 
-    for node in constants:
+    constants = [node for node in model.get_ops() if node.get_type_name() == "Constant"]
+    int8 = [node for node in constants if node.data.dtype == np.int8]
+    saturating = [node for node in int8 if (abs(node.data.astype(np.int16)) > MAX_WEIGHT_LEVEL).any()]
+    for node in saturating:
         node.output(0).replace(Constant(node.data.astype(np.float32)).output(0))
+    return bool(saturating)
 
 
 @cache

@@ -26,9 +26,8 @@ def score_patches(
 ) -> Metrics:
     from roaddet.metrics.classification import score_classes  # scikit-learn is slow to load
 
-    return score_classes(
-        np.concatenate([patch.labels for patch in patches]), np.stack(probabilities), classes
-    )
+    targets = np.concatenate([patch.labels for patch in patches])
+    return score_classes(targets, np.stack(probabilities), classes)
 
 
 def evaluate_weights(weights: Weights, settings: EvaluateSettings, staging: Path, out: Path) -> Evaluation:

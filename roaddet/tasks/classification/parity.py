@@ -1,7 +1,5 @@
 """Whether a converted classifier still gives its source's probabilities."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from roaddet.core.metadata import ModelMetadata
@@ -20,7 +18,7 @@ class ClassificationParity(Parity):
     def gaps(self, expected: Outputs, actual: Outputs) -> tuple[float, float]:
         return abs(expected[0] - actual[0]).max(), 0.0
 
-    def int8_drift(self, source: Runtime, converted: Runtime, inputs: Iterable[np.ndarray]) -> float:
+    def int8_drift(self, source: Runtime, converted: Runtime, inputs: list[np.ndarray]) -> float:
         """Return the share of the probability that moves to another class."""
-        pairs = paired_outputs(source, converted, list(inputs))
+        pairs = paired_outputs(source, converted, inputs)
         return float(np.mean([abs(expected - actual).sum() / 2 for (expected,), (actual,) in pairs]))

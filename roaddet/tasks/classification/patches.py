@@ -22,9 +22,8 @@ def cut_patches(train: Dataset, val: Dataset, settings: DataSettings) -> tuple[D
             f"{did_you_mean(unknown[0], train.classes)}"
         )
     if settings.balance == "undersample":
-        train = train.with_records(
-            [train.records[n] for n in resampled(train.records, "undersample", settings.seed)]
-        )
+        kept = resampled(train.records, "undersample", settings.seed)
+        train = train.with_records([train.records[index] for index in kept])
     val = val.with_classes(train.classes)
     if len(val.box_counts()) == 1 and settings.val is None and len(val.records) > len(val.classes):
         raise UserError(

@@ -28,11 +28,9 @@ def build_predictor(
         return ClassPredictor(*runtimes, rule=settings.combine or "average", mirrors=mirrors)
     if len(runtimes) > 1:
         raise UserError("A vote is a combination already. List its members instead.")
-    vote = votes[0].metadata
+    vote, voters = votes[0].metadata, votes[0].voters
     rule = settings.combine or vote.rule
-    return ClassPredictor(
-        *votes[0].voters, classes=vote.classes, rule=rule, stacker=vote.stacker, mirrors=mirrors
-    )
+    return ClassPredictor(*voters, classes=vote.classes, rule=rule, stacker=vote.stacker, mirrors=mirrors)
 
 
 class ClassificationOutput(PredictOutput[Classification]):

@@ -31,9 +31,11 @@ if TYPE_CHECKING:
     from roaddet.inference.runtimes.base import Runtime
     from roaddet.metrics.scoring import Metrics
     from roaddet.models.contract import Model, Trainable
+    from roaddet.report.classification import Explainer
 
 
 class ClassificationTask(Task):
+    read = staticmethod(load_classification_dataset)
     prepare_splits = staticmethod(cut_patches)
     evaluate_weights = staticmethod(evaluation.evaluate_weights)
     evaluate_file = staticmethod(evaluation.evaluate_file)
@@ -42,23 +44,13 @@ class ClassificationTask(Task):
     output = ClassificationOutput
     parity = ClassificationParity()
 
-    def read(
-        self,
-        paths: Path | tuple[Path, ...],
-        classes: tuple[str, ...] | None,
-        key: str,
-        default: tuple[str, ...] | None,
-        rename: tuple[tuple[str, str], ...],
-        splits: tuple[str, ...],
-    ) -> Dataset:
-        dataset = load_classification_dataset(paths, classes, key, True, default, rename, splits)
-        fewest_classes = 2 if are_patches(dataset) else 1  # boxes gain the class of undamaged road
-        if key == "data.train" and len(dataset.classes) < fewest_classes:
+    def check_classes(self, train: Dataset) -> None:
+        fewest_classes = 2 if are_patches(train) else 1  # boxes gain the class of undamaged road
+        if len(train.classes) < fewest_classes:
             raise UserError(
-                f"{key}={dataset.source} has only the class {', '.join(dataset.classes) or 'undamaged'}. "
+                f"data.train={train.source} has only the class {', '.join(train.classes) or 'undamaged'}. "
                 "A classifier needs a folder of images for each of two classes or more."
             )
-        return dataset
 
     def build_metadata(self, settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:
         from roaddet.models.classification.classifier import classifier_metadata
@@ -110,21 +102,19 @@ class ClassificationTask(Task):
     ) -> None:
         from roaddet.report.classification import write_classification_report
 
-        probabilities, explain = np.stack(scored.predictions), _grad_cam(weights)
+        probabilities, explain = np.stack(scored.predictions), _grad_cam(weights) if weights else None
         write_classification_report(
             folder, subject, scored.notes, scored.metrics, scored.records, probabilities, history, explain
         )
 
 
-def _grad_cam(weights: Path | None) -> Callable[[Record], Any]:
-    """Return the function that explains a patch. It gives None unless `weights` hold one torch network."""
-    if weights is None:
-        return lambda _: None
+def _grad_cam(weights: Path) -> Explainer | None:
+    """Return the function that explains a patch, if the weights hold one network."""
     from roaddet.inference.grad_cam import explain
     from roaddet.models.classification.classifier import Classifier
     from roaddet.models.weights import load_model
 
     model = load_model(weights)
     if not isinstance(model, Classifier):
-        return lambda _: None
+        return None
     return lambda patch: explain(model, classifier_input(patch, model.metadata))

@@ -49,15 +49,8 @@ def evaluate_weights(weights: Weights, settings: EvaluateSettings, staging: Path
         fitted = fit_thresholds(match_all(truth.records, [d.with_classes(truth.classes) for d in detections]))
         # A class that these images lack keeps its threshold.
         thresholds |= {name: fitted[name] for name in truth.box_counts() if name in thresholds}
-        view_options = predictor.view_options
-        combination.write(
-            staging / combination.FILE_NAME,
-            out,
-            weights.files,
-            view_options.tta,
-            view_options.tile,
-            thresholds,
-        )
+        views, file = predictor.view_options, staging / combination.FILE_NAME
+        combination.write(file, out, weights.files, views.tta, views.tile, thresholds)
         notes = ["F1 is optimistic here: the thresholds were fitted on these same images."]
     elif settings.threshold:
         notes = []
@@ -70,9 +63,8 @@ def evaluate_weights(weights: Weights, settings: EvaluateSettings, staging: Path
 def evaluate_file(path: Path, settings: EvaluateSettings) -> Evaluation:
     kind = predictions.kind_of(path)
     truth = _read_truth(settings, need_images=False)
-    year = settings.challenge or challenge.infer_year(truth.classes)
     if kind == "submission":
-        return _evaluate_submission(settings, path, truth, year)
+        return _evaluate_submission(settings, path, truth)
 
     read = predictions.read_coco_results if kind == "coco" else predictions.read_detections
     detections = _missing_as_empty(read(path, truth), path)
@@ -86,33 +78,27 @@ def evaluate_file(path: Path, settings: EvaluateSettings) -> Evaluation:
         if never := [name for name in truth.classes if name not in predicted]:
             log(f"Never predicted, so all missed: {', '.join(never)}. classes=[...] leaves classes out.")
         truth = truth.with_classes([*truth.classes, *sorted(predicted.difference(truth.classes))])
-        year = settings.challenge or challenge.infer_year(truth.classes)
     elif others := sorted(predicted.difference(truth.classes)):
         log(f"predictions: boxes left out, not among the classes: {', '.join(others)}")
     log(f"Scoring {truth.summary()}")
     thresholds = dict.fromkeys(truth.classes, settings.threshold) if settings.threshold else None
+    year = settings.challenge or challenge.infer_year(truth.classes)
     return Evaluation(truth.records, detections, score(truth.records, detections, thresholds, year))
 
 
-def _evaluate_submission(
-    settings: EvaluateSettings, path: Path, truth: Dataset, year: int | None
-) -> Evaluation:
+def _evaluate_submission(settings: EvaluateSettings, path: Path, truth: Dataset) -> Evaluation:
     if settings.threshold is not None:
         raise UserError("A submission has no scores, so threshold= does not apply.")
-    if (
-        year == 2018
-        and not settings.challenge
-        and any(challenge.is_named_as_since_2020(r.name) for r in truth.records)
-    ):
+    year = challenge.infer_year(truth.classes)
+    if year == 2018 and any(challenge.is_named_as_since_2020(record.name) for record in truth.records):
         year = None  # the later data sets hold the same eight labels
+    year = settings.challenge or year
     if year is None:
         raise UserError(
             f"A submission's class numbers depend on the year, and the classes {', '.join(truth.classes)} "
             "do not settle it. Pass challenge=2018 or challenge=2020."
         )
-    classes = [
-        name for name in challenge.CLASSES[year] if name in (settings.classes or challenge.CLASSES[year])
-    ]
+    classes = [name for name in challenge.CLASSES[year] if not settings.classes or name in settings.classes]
     if set(classes).isdisjoint(truth.classes):
         raise UserError(
             f"{truth.source} has no class of challenge={year}. For YOLO labels, pass classes=[...]."
@@ -125,7 +111,7 @@ def _evaluate_submission(
         log(f"predictions: boxes left out, after the fifth on their line: {beyond:,}")
     log(f"Scoring {truth.summary()}, with the class numbers of challenge={year}")
     first_five = [found.best(challenge.BOXES_PER_IMAGE) for found in lines]
-    metrics = score(truth.records, first_five, None, None, False)
+    metrics = score(truth.records, first_five, ranked=False)
     return Evaluation(truth.records, first_five, metrics | {"F1_top5": metrics["F1"]})
 
 

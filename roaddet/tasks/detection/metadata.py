@@ -15,21 +15,18 @@ from roaddet.models.pretrained import shared_classes
 
 def build_metadata(settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:
     model = settings.model
-    earlier = earlier_model(model)
+    earlier, known_anchors = earlier_model(model), None
     if earlier and shared_classes(earlier, train.classes):
         # Its prediction layers stay of use only with its own anchors and normalisation.
         known_anchors, mean, std = earlier.anchors, earlier.mean, earlier.std
-    else:
-        known_anchors = None
+    training_scale = median(fit_scale(r.width, r.height, model.image_size) for r in train.records)
     return ModelMetadata(
         architecture=model.name,
         classes=train.classes,
         image_size=model.image_size,
         mean=mean,
         std=std,
-        training_scale=round(
-            median(fit_scale(r.width, r.height, model.image_size) for r in train.records), 4
-        ),
+        training_scale=round(training_scale, 4),
         anchors=_anchors(settings, train, known_anchors) if model.family.has_anchors else None,
     )
 

@@ -30,26 +30,21 @@ class DetectionParity(Parity):
         score_gap = abs(scores - other_scores).max()
         safe = np.flatnonzero(scores > scores[-1] + 4 * score_gap + 1e-6)[:_BOXES_COMPARED]
         distances = abs(boxes[safe, None] - other_boxes).max(axis=2)
-        is_partner = (labels[safe, None] == other_labels) & (
-            abs(scores[safe, None] - other_scores) <= SCORE_TOLERANCE
-        )
+        is_near_in_score = abs(scores[safe, None] - other_scores) <= SCORE_TOLERANCE
+        is_partner = (labels[safe, None] == other_labels) & is_near_in_score
         return score_gap, np.where(is_partner, distances, np.inf).min(axis=1).max(initial=0)
 
-    def int8_drift(self, source: Runtime, converted: Runtime, inputs: Iterable[np.ndarray]) -> float:
+    def int8_drift(self, source: Runtime, converted: Runtime, inputs: list[np.ndarray]) -> float:
         """Return the share of either model's confidence in its notable boxes that the other lacks."""
-        height, width = source.metadata.image_size
+        classes, (height, width) = source.metadata.classes, source.metadata.image_size
         lost, total = 0.0, 1.0  # a few weak boxes are no evidence
-        for pair in paired_outputs(source, converted, list(inputs)):
+        for pair in paired_outputs(source, converted, inputs):
             if not all(np.isfinite(output).all() for output in pair[1]):
                 return 1.0
-            both = [
-                Detections(boxes, labels, source.metadata.classes, scores) for boxes, scores, labels in pair
-            ]
-            for each in both:
-                notable = nms(each, width, height, _NOTABLE_SCORE)
-                expected, actual = (
-                    _best_scores_at(notable, candidates, width, height) for candidates in both
-                )
+            both = [Detections(boxes, labels, classes, scores) for boxes, scores, labels in pair]
+            for candidates in both:
+                notable = nms(candidates, width, height, _NOTABLE_SCORE)
+                expected, actual = (_best_scores_at(notable, each, width, height) for each in both)
                 lost += abs(expected - actual).sum()
                 total += notable.scores.sum()
         return lost / total

@@ -71,12 +71,10 @@ class DetectionOutput(PredictOutput[Detections]):
     def submission_notes(self, counts: Counter[str]) -> list[str]:
         if not (year := self._year):
             return []
-        notes = []
-        if others := [f"{name} {n:,}" for name, n in counts.items() if name not in challenge.CLASSES[year]]:
-            notes.append(
-                f"Left out of {_SUBMISSION}, not classes of the {year} challenge: {', '.join(others)}"
-            )
-        return [*notes, f"{_SUBMISSION} has the class numbers of challenge={year}."]
+        numbering = f"{_SUBMISSION} has the class numbers of challenge={year}."
+        others = [f"{name} {n:,}" for name, n in counts.items() if name not in challenge.CLASSES[year]]
+        left_out = f"Left out of {_SUBMISSION}, not classes of the {year} challenge: {', '.join(others)}"
+        return [left_out, numbering] if others else [numbering]
 
 
 def _submission_year(year: int | None, classes: Sequence[str], media: Media) -> int | None:
