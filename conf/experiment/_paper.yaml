@@ -1,6 +1,7 @@
 # @package _global_
 # The published D0 recipe of Naddaf-Sh et al. 2020 (arXiv 2011.09577), which paper_d0 to paper_d7 share.
 model:
+  image_size: ${model.square_side}
   loss: focal
   drop_path: 0.2
 augment:

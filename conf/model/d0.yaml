@@ -1,2 +1,3 @@
 name: d0
-image_size: 512
+image_size: auto
+square_side: 512

@@ -1,2 +1,3 @@
 name: d1
-image_size: 640
+image_size: auto
+square_side: 640

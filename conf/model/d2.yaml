@@ -1,2 +1,3 @@
 name: d2
-image_size: 768
+image_size: auto
+square_side: 768

@@ -1,4 +1,5 @@
 name: d3
-image_size: 896
+image_size: auto
+square_side: 896
 anchors:
   count: 8

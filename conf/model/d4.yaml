@@ -1,4 +1,5 @@
 name: d4
-image_size: 1024
+image_size: auto
+square_side: 1024
 anchors:
   count: 8

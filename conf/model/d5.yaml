@@ -1,4 +1,5 @@
 name: d5
-image_size: 1280
+image_size: auto
+square_side: 1280
 anchors:
   count: 8

@@ -1,4 +1,5 @@
 name: d7
-image_size: 1536
+image_size: auto
+square_side: 1536
 anchors:
   count: 8

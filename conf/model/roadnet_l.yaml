@@ -3,4 +3,5 @@ defaults:
   - _self_
 
 name: roadnet_l
-image_size: 768
+image_size: auto
+square_side: 768

@@ -3,4 +3,5 @@ defaults:
   - _self_
 
 name: roadnet_m
-image_size: 640
+image_size: auto
+square_side: 640

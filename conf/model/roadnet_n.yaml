@@ -3,4 +3,5 @@ defaults:
   - _self_
 
 name: roadnet_n
-image_size: 384
+image_size: auto
+square_side: 384

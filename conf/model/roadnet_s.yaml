@@ -3,4 +3,5 @@ defaults:
   - _self_
 
 name: roadnet_s
-image_size: 512
+image_size: auto
+square_side: 512

@@ -7,7 +7,9 @@ import numpy as np
 
 from roaddet.baselines.cascade_stages import CascadeFitter
 from roaddet.baselines.contract import Baseline, Fitted
+from roaddet.config.trainer import resolved
 from roaddet.core.console import counted, log
+from roaddet.core.framing import Framing
 from roaddet.core.labelled import LabelledBoxes, Record
 from roaddet.core.metadata import ModelMetadata
 from roaddet.core.parallel import map_ahead
@@ -27,7 +29,7 @@ _GROWTH_OF_STAGES = 1.5  # in the time that each takes
 class CascadeBaseline(Baseline):
     def fit_and_predict(self) -> Fitted:
         job = self.job
-        settings, size = job.settings, job.settings.model.image_size
+        settings, size = job.settings, resolved(job.settings.model.image_size)
         records = subsample(job.train, _MOST_CASCADE_IMAGES / len(job.train.records), settings.seed).records
         metadata = ModelMetadata(
             architecture=settings.model.name,
@@ -66,7 +68,7 @@ def _read_patterns(
     metadata: ModelMetadata,
     restorations: Mapping[str, Callable[[np.ndarray], np.ndarray]],
 ) -> list[np.ndarray]:
-    restored = PixelStore(records, metadata.image_size, restorations=restorations)
+    restored = PixelStore(records, Framing.of(metadata), restorations=restorations)
 
     def read(index: int) -> np.ndarray:
         record = records[index]

@@ -13,6 +13,7 @@ import torch
 
 from roaddet.baselines.contract import Baseline, Fitted
 from roaddet.baselines.folds import stratified_folds
+from roaddet.config.trainer import resolved
 from roaddet.core.cache import cache_file, keep_newest
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
@@ -73,7 +74,10 @@ class StackBaseline(Baseline):
         networks = {name: str(member.network) for name, member in self.members.items()}
         members = tuple(
             classifier_metadata(
-                networks.get(name, name), self.job.train.classes, model.image_size, model.segmentation
+                networks.get(name, name),
+                self.job.train.classes,
+                resolved(model.image_size),
+                model.segmentation,
             )
             for name in model.members
         )

@@ -9,6 +9,7 @@ from roaddet.baselines.contract import Baseline, Fitted
 from roaddet.baselines.folds import Folds, stratified_folds
 from roaddet.config.compose import validated
 from roaddet.config.train import ModelSettings, TrainSettings
+from roaddet.config.trainer import resolved
 from roaddet.core.console import log
 from roaddet.core.errors import UserError
 from roaddet.engine.lifecycle.run_folder import BEST, MEMBERS, has_other_settings
@@ -39,7 +40,9 @@ class VoteBaseline(Baseline):
             if name in members
         }
         for member in (run.model for run in self.member_runs.values()):
-            network = Classifier(classifier_metadata(str(member.network), classes, member.image_size, ()))
+            network = Classifier(
+                classifier_metadata(str(member.network), classes, resolved(member.image_size), ())
+            )
             network.check_input_size()
             load_pretrained_classifier(network, member.pretrained, is_member=True)
         self._folds: Folds = []
@@ -104,7 +107,7 @@ def _member_run(job: Job, index: int, member: ModelSettings) -> TrainSettings:
     """Return the vote's settings with a member's model, in a subfolder. Members share `trainer.minutes`."""
     vote, values = job.settings, job.settings.model_dump()
     values["model"] = member.model_dump() | {
-        "image_size": tuple(map(min, member.image_size, vote.model.image_size)),
+        "image_size": tuple(map(min, resolved(member.image_size), resolved(vote.model.image_size))),
         "pretrained": "none" if vote.model.pretrained == "none" else member.pretrained,
         "segmentation": vote.model.segmentation,
     }

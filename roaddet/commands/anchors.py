@@ -12,6 +12,7 @@ from roaddet.config.compose import load_settings, to_overrides
 from roaddet.core.console import counted, log
 from roaddet.core.errors import UserError
 from roaddet.core.files import write_json
+from roaddet.core.framing import Framing
 from roaddet.core.metadata import AnchorShapes
 from roaddet.data.loading import load_dataset
 from roaddet.formats import box_table
@@ -64,7 +65,7 @@ def _read_sides(settings: AnchorsSettings) -> np.ndarray:
         dataset = load_dataset(
             settings.source, settings.classes, "source", need_images=False, splits=("train",)
         )
-        box_sides = sides_at_input(dataset.records, settings.image_size)
+        box_sides = sides_at_input(dataset.records, Framing(settings.image_size))
     if not len(box_sides):
         raise UserError(f"source={settings.source} has no usable box.")
     return box_sides

@@ -1,5 +1,6 @@
 """What a run takes over from the roaddet file that it starts from."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -18,7 +19,15 @@ def inherited_values(model: ModelSettings, given_keys: Collection[str]) -> dict[
     has_own_ratios = model.anchors.ratios != "auto"
     count = model.anchors.count if has_own_ratios or not earlier.anchors else len(earlier.anchors.ratios)
     values = {f"model.{name}": value for name, value in earlier} | {"model.anchors.count": count}
-    return {key: values[key] for key in INHERITED_KEYS if key not in given_keys}
+    if model.image_size == "auto":  # the pixels stay, and their shape may follow the new data
+        values["model.square_side"] = square_side_of(earlier, model.family.side_step)
+        del values["model.image_size"]
+    return {key: values[key] for key in INHERITED_KEYS if key in values and key not in given_keys}
+
+
+def square_side_of(metadata: ModelMetadata, step: int) -> int:
+    """Return the smallest multiple of `step` whose square has as many pixels as the model's input."""
+    return math.ceil(math.sqrt(metadata.pixels) / step) * step
 
 
 def earlier_model(model: ModelSettings) -> ModelMetadata | None:

@@ -1,12 +1,12 @@
 """The settings of `train`. The files of conf/'s groups change these defaults."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from roaddet.config.keys import REQUIRED, Is, key
-from roaddet.config.trainer import Auto, OptimSettings, Rising, TrainerSettings
+from roaddet.config.trainer import Auto, OptimSettings, TrainerSettings
 from roaddet.config.types import (
     DATA_ROOT,
     AnchorCount,
@@ -23,8 +23,8 @@ from roaddet.config.types import (
     stored_path,
 )
 from roaddet.core.metadata import AnchorRatios, Combine, GreyLevels, TaskName, TreeLearner
-from roaddet.core.schema import Count, ImageSize, NonNegative, Positive, Schema, Seed, Share
-from roaddet.core.task_table import TaskSpec, task_spec
+from roaddet.core.schema import Count, NonNegative, Positive, Rising, Schema, Seed, Share, height_and_width
+from roaddet.core.task_table import DETECTION, TaskSpec, task_spec
 from roaddet.models.families import Family, find_family
 
 PRETRAINED_SOURCES = ("coco", "imagenet", "none")
@@ -43,6 +43,17 @@ def _name_or_absolute(member: str) -> str:
     return str(stored_path(Path(member))) if member.endswith(".pt") else member
 
 
+def _input_size(value: Any, info: ValidationInfo) -> Any:
+    task = info.data.get("task", DETECTION.name)
+    if value == "auto" or task != DETECTION.name or "name" not in info.data:
+        return value if value == "auto" else height_and_width(value, task)
+    return height_and_width(value, task, find_family(info.data["name"], task).side_step)
+
+
+def _square_side(side: int, info: ValidationInfo) -> int:
+    return _input_size(side, info)[0]
+
+
 class AnchorSettings(Schema):
     count: AnchorCount = key(7, "of ratios to fit; RoadNet has no anchors", Is.INHERITED)
     ratios: AnchorRatios | Auto = key("auto", "`auto` fits them; or [[width,height],...]")
@@ -52,8 +63,11 @@ class AnchorSettings(Schema):
 class ModelSettings(Schema):
     name: str = key(REQUIRED, "$detectors; to classify: $classifiers, cnn, vgg19, timm", Is.MAIN)
     task: TaskName = key("detection", "detection or classification")
-    image_size: ImageSize = key(
-        REQUIRED, "a side or [height,width]; for detectors, multiples of 128", Is.MAIN, Is.INHERITED
+    image_size: Annotated[tuple[int, int] | Auto, BeforeValidator(_input_size)] = key(
+        REQUIRED, "a side or [height,width]; `auto` fits a detector's to the road", Is.MAIN, Is.INHERITED
+    )
+    square_side: Annotated[int, AfterValidator(_square_side)] | None = key(
+        None, "an `auto` input has at most the pixels of this square", Is.INHERITED
     )
     pretrained: Annotated[str, AfterValidator(_source_or_absolute)] = key(
         "coco", "coco, imagenet, none or a file", Is.PATH, Is.MAIN
@@ -89,6 +103,8 @@ class ModelSettings(Schema):
     @model_validator(mode="after")
     def _keys_suit_the_model(self) -> Self:
         family = self.family
+        if self.image_size == "auto" and not (self.square_side and self.task == DETECTION.name):
+            raise ValueError(f"{self.name} cannot fit its input to the data. Pass a model.image_size")
         if not family.has_anchors and (self.loss == "focal" or self.anchors != AnchorSettings()):
             raise ValueError(f"{self.name} has no anchors to set, or to match for loss=focal. Pass model=d0")
         if not family.has_coco_weights and self.pretrained == "coco":

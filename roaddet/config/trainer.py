@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from roaddet.config.keys import REQUIRED, Is, key
-from roaddet.core.schema import Count, DeviceName, NonNegative, Positive, Schema, Share
+from roaddet.core.schema import Count, DeviceName, NonNegative, Positive, Rising, Schema, Share
 
 Auto = Literal["auto"]
 PrecisionName = Literal["auto", "bf16", "fp16", "fp32"]
@@ -16,15 +16,6 @@ def resolved(value: Value | Auto) -> Value:
     """Return a key's value, once `engine.auto.resolve_auto` has replaced its `auto`."""
     assert value != "auto"
     return value
-
-
-def _rising(pair: tuple[float, float]) -> tuple[float, float]:
-    if pair[0] > pair[1]:
-        raise ValueError("give the lower end first")
-    return pair
-
-
-Rising = AfterValidator(_rising)
 
 
 class TrainerSettings(Schema):

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from roaddet.config.train import TrainSettings
+from roaddet.config.trainer import resolved
 from roaddet.models.families import COMMON_KEYS, FAMILIES
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def _classifier_lacks(s: TrainSettings, part: Callable[["Classifier"], object]) 
         return False
     from roaddet.models.classification.classifier import Classifier, classifier_metadata
 
-    metadata = classifier_metadata(s.model.network, ("a", "b"), s.model.image_size, ())
+    metadata = classifier_metadata(s.model.network, ("a", "b"), resolved(s.model.image_size), ())
     return not part(Classifier(metadata, drop_path=0.1))
 
 
@@ -85,6 +86,12 @@ _TRAIN = (
         "to a vote with trained members, which keep their own. Leave it out",
     ),
     *map(_task_rule, ("augment.quarter_turns", "augment.mosaic", "challenge")),
+    Rule(
+        "model.square_side",
+        lambda s: s.model.image_size != "auto",
+        "beside a given model.image_size, as it limits only an `auto` one. Give one of them",
+        "model model.image_size",
+    ),
     Rule(
         "model.anchors.count",
         lambda s: s.model.anchors.ratios != "auto" and len(s.model.anchors.ratios) != s.model.anchors.count,

@@ -6,13 +6,15 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, ValidationError
 
 from roaddet.core.errors import UserError
-from roaddet.core.schema import ImageSize, Positive, Schema, explain
+from roaddet.core.schema import ImageSize, Positive, Rising, Schema, Share, explain
 from roaddet.core.task_table import task_spec
 
 # Of weights and exported graphs. Each version only adds fields, so all earlier ones open as they are.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_GRAPH_BYTES = 2**31 - 1  # protobuf's own limit
 MAX_ANCHOR_RATIOS = 32
+MAX_VIEWPOINTS = 64
+PROFILE_ROWS = 32
 UNFITTED_THRESHOLD = 0.5
 
 AnchorRatios = Annotated[
@@ -33,6 +35,15 @@ class AnchorShapes(Schema):
     scale: Positive
 
 
+class Viewpoint(Schema):
+    """A camera as it was mounted for some of the training images. `core/framing.py` recognises it."""
+
+    profile: Annotated[
+        tuple[float, ...], Field(min_length=3 * (PROFILE_ROWS - 1), max_length=3 * (PROFILE_ROWS - 1))
+    ]
+    road_rows: Annotated[tuple[Share, Share], Rising]  # top and bottom of its damage, as shares of the height
+
+
 class ModelMetadata(Schema):
     """Everything but the tensors that is needed to rebuild and use a model."""
 
@@ -45,6 +56,7 @@ class ModelMetadata(Schema):
     anchors: AnchorShapes | None  # None for an anchor-free model
     thresholds: dict[str, float] = Field(default_factory=dict)
     training_scale: Positive | None = None  # the median factor from a training image to the input
+    viewpoints: Annotated[tuple[Viewpoint, ...], Field(max_length=MAX_VIEWPOINTS)] = ()
     segmentation: GreyLevels = ()  # thresholds that reduce a classifier's input to flat greys
     members: tuple["ModelMetadata", ...] = ()  # of a stack or a vote
     rule: TreeLearner | Combine | None = None  # by which they decide

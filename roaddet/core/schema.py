@@ -3,7 +3,15 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+)
 
 from roaddet.core.task_table import DETECTION, task_spec
 
@@ -23,22 +31,27 @@ class Schema(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
-def _height_and_width(value: Any, info: ValidationInfo) -> Any:
+def height_and_width(value: Any, task: str, step: int | None = None) -> Any:
+    """Check an input's size for a task. `step` is that of a model whose sides are coarser than the task's."""
     size = [value, value] if isinstance(value, int) else value
     if not isinstance(size, list | tuple) or len(size) != 2 or not all(isinstance(s, int) for s in size):
         raise ValueError("give one side such as 512, or [height,width] such as [384,640]")
-    spec = task_spec(info.data.get("task", DETECTION.name))
+    spec = task_spec(task)
     sides = spec.input_sides
+    step = step or sides.step
     for side in size:
         if not sides[0] <= side <= sides[-1]:
-            multiple = f"a multiple of {sides.step} " if sides.step > 1 else ""
-            raise ValueError(f"a side must be {multiple}from {sides[0]} to {sides[-1]} for a {spec.noun}")
-        if side not in sides:
-            below = side - side % sides.step
+            raise ValueError(f"a side must be from {sides[0]} to {sides[-1]} for a {spec.noun}")
+        if side % step:
+            below = side - side % step
             raise ValueError(
-                f"a side must be a multiple of {sides.step}; the nearest are {below} and {below + sides.step}"
+                f"a side must be a multiple of {step}; the nearest are {below} and {below + step}"
             )
     return size
+
+
+def _image_size(value: Any, info: ValidationInfo) -> Any:
+    return height_and_width(value, info.data.get("task", DETECTION.name))
 
 
 def _device_name(value: Any) -> Any:
@@ -59,9 +72,16 @@ def _tile(value: Any) -> Any:
     return value
 
 
+def _rising(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] > pair[1]:
+        raise ValueError("give the lower end first")
+    return pair
+
+
+Rising = AfterValidator(_rising)
 Tta = Annotated[bool | Literal["flip"], BeforeValidator(_tta)]
 Tile = Annotated[bool | int, BeforeValidator(_tile)]
-ImageSize = Annotated[tuple[int, int], BeforeValidator(_height_and_width)]
+ImageSize = Annotated[tuple[int, int], BeforeValidator(_image_size)]
 DeviceName = Annotated[str, BeforeValidator(_device_name)]
 
 

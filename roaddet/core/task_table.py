@@ -38,7 +38,7 @@ DETECTION = TaskSpec(
     finds_boxes=True,
     class_means=("AP", "AP50", "AP75", "APs", "APm", "APl"),
     target_unit="boxes",
-    input_sides=range(128, 8193, 128),  # 128 is the stride of the coarsest pyramid level
+    input_sides=range(128, 8193, 32),
 )
 TASKS = [
     DETECTION,

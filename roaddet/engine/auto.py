@@ -10,6 +10,7 @@ from roaddet.augment.patches import evidently_lack_direction
 from roaddet.config.compose import with_values
 from roaddet.config.stored import defining_values
 from roaddet.config.train import TrainSettings
+from roaddet.core.framing import Framing
 from roaddet.core.metadata import ModelMetadata
 from roaddet.data.dataset import Dataset
 from roaddet.engine.build import Execution
@@ -26,7 +27,12 @@ _MOST_WORKERS = 8
 
 
 def resolve_auto(
-    settings: TrainSettings, train: Dataset, dist_ctx: DistributedContext, cores: int, batch_size: int | None
+    settings: TrainSettings,
+    train: Dataset,
+    framing: Framing,
+    dist_ctx: DistributedContext,
+    cores: int,
+    batch_size: int | None,
 ) -> TrainSettings:
     """Return `settings` with a value for each `auto`, apart from those that `values_used` adds.
 
@@ -36,6 +42,7 @@ def resolve_auto(
     batch = batch_size or _batch_size(settings, len(train.records), dist_ctx)
     can_turn = "augment.quarter_turns" in model.task_spec.own_keys
     rules: dict[str, Callable[[], Any]] = {
+        "model.image_size": lambda: framing.image_size,
         "model.drop_path": lambda: model.family.long_run_drop_path if is_long else 0.0,
         "model.freeze_stem": lambda: model.pretrained != "none" and not is_long,
         "data.cache_gb": lambda: default_cache_gb(dist_ctx),

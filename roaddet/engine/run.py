@@ -6,7 +6,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from roaddet.core.allocator import keep_freed_memory
 from roaddet.core.console import counted, log, silenced
 from roaddet.core.errors import UserError
 from roaddet.core.files import write_json
+from roaddet.core.framing import Framing
 from roaddet.core.labelled import LabelledBoxes, Record
 from roaddet.core.launch_env import LaunchEnv
 from roaddet.core.progress import ProgressBar
@@ -88,14 +89,15 @@ def _train(job: Job, dist_ctx: DistributedContext, cores: int, before_step: Call
     policy = Policy(job.settings.augment.policy, job.settings.augment.box_only)
     checkpoint = _checkpoint_to_continue(job, dist_ctx)
     batch_size = checkpoint.state.batch_size if checkpoint else None
-    settings = resolve_auto(job.settings, job.train, dist_ctx, cores, batch_size)
+    framing = Framing.of(checkpoint.metadata) if checkpoint else _fit_framing(job, dist_ctx)
+    settings = resolve_auto(job.settings, job.train, framing, dist_ctx, cores, batch_size)
     dtype = choose_precision(settings.trainer.precision, dist_ctx.device)
-    store, (mean, std) = _read_images(job, settings, dist_ctx)
+    store, (mean, std) = _read_images(job, settings, framing, dist_ctx)
 
     if checkpoint:
         metadata, state = checkpoint.metadata, checkpoint.state
     else:
-        metadata = task.build_metadata(settings, job.train, mean, std)
+        metadata = task.build_metadata(settings, job.train, framing, mean, std)
         state = RunState(len(store.records), resolved(settings.trainer.batch_size))
     model = build_model(task, settings, metadata, store.records, dist_ctx, pretrained=checkpoint is None)
     execution = plan_execution(settings, model, dtype, state.batch_size, dist_ctx)
@@ -173,17 +175,22 @@ def _write_results(job: Job, state: RunState, predictions: list[Any] | None, dev
     write_json(folder / METRICS, metrics | {"epoch": state.best_epoch})  # last, as it marks the run finished
 
 
+def _fit_framing(job: Job, dist_ctx: DistributedContext) -> Framing:
+    own = job.task.fit_framing(job.settings, job.train) if dist_ctx.is_main else None
+    return cast(Framing, dist_ctx.broadcast(own))
+
+
 def _read_images(
-    job: Job, settings: TrainSettings, dist_ctx: DistributedContext
+    job: Job, settings: TrainSettings, framing: Framing, dist_ctx: DistributedContext
 ) -> tuple[PixelStore, list[list[float]]]:
     """Read this rank's share of the images, so that a broken one fails now, and measure mean and std."""
     zoom = max(1, resolved(settings.augment.scale)[1])
-    store = PixelStore(job.train.records, settings.model.image_size, zoom, job.train.restorations)
+    store = PixelStore(job.train.records, framing, zoom, job.train.restorations)
     train = share_cache(store, resolved(settings.data.cache_gb), dist_ctx)
     val = dist_ctx.shard(range(len(job.val.records)))
     with ProgressBar("Reading images", len(train) + len(val)) as bar:
         own = dict(zip(train, store.read(train, bar.advance), strict=True))
-        PixelStore(job.val.records, settings.model.image_size).read(val, bar.advance)
+        PixelStore(job.val.records, framing).read(val, bar.advance)
     moments = ChainMap(*dist_ctx.all_gather(own))
     return store, mean_and_std([moments[index] for index in range(len(store.records))]).tolist()
 
@@ -223,7 +230,7 @@ def _describe_run(
 ) -> str:
     epochs, minutes = settings.length
     limits = ([counted(epochs, "epoch")] if epochs else []) + ([f"{minutes:g} min"] if minutes else [])
-    height, width = settings.model.image_size
+    height, width = resolved(settings.model.image_size)
     stem = "frozen stem, " if settings.model.freeze_stem else ""
     device, ranks = dist_ctx.device, dist_ctx.world_size
     where = f"{ranks} processes on {device.type}" if ranks > 1 else device

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from roaddet.config.trainer import resolved
+from roaddet.core.framing import Framing
+
 if TYPE_CHECKING:
     import numpy as np
 
@@ -53,8 +56,14 @@ class Job:
 class TrainingTask(Protocol):
     chosen_on_validation: str = "the epoch"  # for the note that a run's own scores are optimistic
 
+    def fit_framing(self, settings: TrainSettings, train: Dataset) -> Framing:
+        """Return the size of a new run's input, and the parts of images that it gets."""
+        return Framing(resolved(settings.model.image_size))
+
     @abstractmethod
-    def build_metadata(self, settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:
+    def build_metadata(
+        self, settings: TrainSettings, train: Dataset, framing: Framing, mean: Any, std: Any
+    ) -> ModelMetadata:
         """Describe a new run's model. `mean` and `std` are those of the training images."""
 
     @abstractmethod

@@ -13,7 +13,6 @@ import numpy as np
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Detections, Record
 from roaddet.core.metadata import ModelMetadata
-from roaddet.core.resizing import fit_scale
 from roaddet.inference.box_fusion import weighted_box_fusion
 from roaddet.inference.images import ImageSource, load_image
 from roaddet.inference.nms import LOWEST_SCORE, nms
@@ -108,9 +107,10 @@ class Predictor(Streaming[Detections]):
 
 
 def detector_input(image: ImageSource, metadata: ModelMetadata) -> np.ndarray:
-    """Return the image letterboxed to the model's input size."""
-    decoded = load_image(image, lambda width, height: fit_scale(width, height, metadata.image_size))
-    return next(ViewOptions().views(decoded, metadata)[0].whole.inputs(metadata))
+    """Return one input that the model gets of the image: of several strips, the lowest."""
+    options = ViewOptions()
+    decoded = load_image(image, partial(options.largest_scale, metadata=metadata))
+    return list(_grids(options.views(decoded, metadata))[-1].inputs(metadata))[-1]
 
 
 def _grids(views: Sequence[View]) -> list[TileGrid]:
@@ -128,7 +128,8 @@ def _detections_of_view(
     view: View, outputs: Iterator[Outputs], metadata: ModelMetadata, image: _Input, lowest: float
 ) -> Detections:
     boxes, scores, labels = next(outputs)
-    found = Detections(boxes / view.whole.factors, labels, metadata.classes, scores)
+    boxes = (boxes + view.whole.corners[0] * 2) / view.whole.factors
+    found = Detections(boxes, labels, metadata.classes, scores)
     if view.tiled:
         found = Detections.joined([found, _merged_tiles(view.tiled, outputs, metadata)])
     if view.is_mirrored:

@@ -1,4 +1,4 @@
-"""Test-time augmentation (TTA) and tiling: an image whole, mirrored, shrunk, and in tiles."""
+"""The inputs that a detector gets of an image: its road whole, mirrored and shrunk (TTA), and in tiles."""
 
 import math
 from collections.abc import Iterator
@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 
 from roaddet.core.errors import UserError
+from roaddet.core.framing import ALL_ROWS, Framing, Rows
 from roaddet.core.metadata import ModelMetadata
-from roaddet.core.resizing import fit_scale, letterbox
+from roaddet.core.resizing import letterbox
 from roaddet.core.schema import Tile, Tta
 from roaddet.inference.images import DecodedImage
 
@@ -44,7 +45,7 @@ class TileGrid:
 class View:
     """One TTA variant of an image for one model. A mirrored view gives mirrored boxes."""
 
-    whole: TileGrid
+    whole: TileGrid  # one window, which holds all rows of the road
     tiled: TileGrid | None
     is_mirrored: bool
 
@@ -60,11 +61,14 @@ class ViewOptions:
         return len(_VARIANTS[self.tta]) * (_TYPICAL_TILES if self.tile else 1)
 
     def largest_scale(self, width: int, height: int, metadata: ModelMetadata) -> float:
-        return self._tile_scale(width, height, metadata) or fit_scale(width, height, metadata.image_size)
+        tile_scale = self._tile_scale(width, height, metadata) or 0
+        return max(tile_scale, Framing.of(metadata).largest_scale(width, height))
 
     def views(self, image: DecodedImage, metadata: ModelMetadata) -> list[View]:
-        whole_scale = fit_scale(image.width, image.height, metadata.image_size)
-        tile_scale = self._tile_scale(image.width, image.height, metadata)
+        framing, size = Framing.of(metadata), (image.width, image.height)
+        rows = framing.road_rows(image.pixels)
+        whole_scale = framing.scale(*size, rows)
+        tile_scale = self._tile_scale(*size, metadata) or framing.strip_scale(*size, rows)
         scaled: dict[float, tuple[np.ndarray, np.ndarray]] = {}
 
         def grid(scale: float, is_mirrored: bool, is_tiled: bool) -> TileGrid:
@@ -72,7 +76,10 @@ class ViewOptions:
                 scaled[scale] = image.at(scale)
             pixels, factors = scaled[scale]
             height, width = pixels.shape[:2]
-            corners = _corners(height, width, metadata.image_size) if is_tiled else [(0, 0)]
+            if is_tiled:
+                corners = _corners(height, width, metadata.image_size, rows)
+            else:
+                corners = [(0, _centred(rows, height, metadata.image_size[0]))]
             return TileGrid(cv2.flip(pixels, 1) if is_mirrored else pixels, factors, corners)
 
         return [
@@ -85,7 +92,7 @@ class ViewOptions:
         ]
 
     def _tile_scale(self, width: int, height: int, metadata: ModelMetadata) -> float | None:
-        """Return the scale to tile at, or None where tiles would show no more than the whole image does."""
+        """Return the scale to tile at, or None where tiles would show no more than is seen without them."""
         if self.tile is False:
             return None
         if self.tile is True:
@@ -94,7 +101,7 @@ class ViewOptions:
             least_gain = _LEAST_GAIN_OF_OWN_TILES
         else:
             scale, least_gain = max(metadata.image_size) / self.tile, 1.0
-        if scale <= least_gain * fit_scale(width, height, metadata.image_size):
+        if scale <= least_gain * Framing.of(metadata).largest_scale(width, height):
             return None
         count = len(_corners(round(height * scale), round(width * scale), metadata.image_size))
         if count > MAX_TILES:
@@ -104,12 +111,22 @@ class ViewOptions:
         return scale
 
 
-def _corners(height: int, width: int, window: tuple[int, int]) -> list[tuple[int, int]]:
-    """Return the left and top of evenly spaced tiles, row by row."""
+def _corners(
+    height: int, width: int, window: tuple[int, int], rows: Rows = ALL_ROWS
+) -> list[tuple[int, int]]:
+    """Return the left and top of evenly spaced tiles that cover `rows`, row by row."""
 
-    def starts(length: int, side: int) -> list[int]:
-        beyond = max(0, length - side)
-        count = 1 + math.ceil(beyond / (side * (1 - _LEAST_OVERLAP)))
-        return np.linspace(0, beyond, count).round().astype(int).tolist()
+    def starts(span: Rows, length: int, side: int) -> list[int]:
+        first, last = round(span[0] * length), round(span[1] * length) - side
+        if last <= first:
+            return [_centred(span, length, side)]
+        count = 1 + math.ceil((last - first) / (side * (1 - _LEAST_OVERLAP)))
+        return np.linspace(first, last, count).round().astype(int).tolist()
 
-    return [(left, top) for top in starts(height, window[0]) for left in starts(width, window[1])]
+    lefts = starts((0, 1), width, window[1])
+    return [(left, top) for top in starts(rows, height, window[0]) for left in lefts]
+
+
+def _centred(span: Rows, length: int, side: int) -> int:
+    """Return the start of the window that has `span` in its middle, as far as the image allows."""
+    return max(0, min(round((sum(span) * length - side) / 2), length - side))

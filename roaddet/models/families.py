@@ -14,7 +14,7 @@ from roaddet.core.errors import UserError
 if TYPE_CHECKING:  # `--help` reads this table, and must not wait for pydantic
     from roaddet.core.metadata import ModelMetadata, TaskName
 
-COMMON_KEYS = ("name", "task", "image_size")
+COMMON_KEYS = ("name", "task", "image_size", "square_side")
 NETWORK_KEYS = ("pretrained", "lr_factor", "freeze_stem", "freeze_norms", "drop_path")
 _ANCHOR_KEYS = ("anchors", "loss")
 
@@ -26,6 +26,7 @@ class Family:
     keys: tuple[str, ...] = NETWORK_KEYS  # those under `model.` that it takes, beside `COMMON_KEYS`
     task: TaskName = "detection"
     has_coco_weights: bool = False
+    side_step: int = 128  # a detector's input sides are multiples of its coarsest stride
     long_run_drop_path: float = 0.0
     baseline_path: str = ""  # of the `Baseline` that fits it, if the training loop does not
     combines_members: bool = False  # which are whole models, each trained and run by itself
@@ -56,6 +57,7 @@ FAMILIES = [
     Family(
         ("roadnet_n", "roadnet_s", "roadnet_m", "roadnet_l"),
         "roaddet.models.detection.roadnet:RoadNet",
+        side_step=32,
         long_run_drop_path=0.2,
     ),
     Family(

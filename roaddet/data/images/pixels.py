@@ -7,9 +7,10 @@ import cv2
 import numpy as np
 
 from roaddet.core.boxes import sides
+from roaddet.core.framing import Framing
 from roaddet.core.labelled import Patch, Record
 from roaddet.core.parallel import map_ahead
-from roaddet.core.resizing import fit_scale, rescale
+from roaddet.core.resizing import rescale
 from roaddet.data.images.patches import read_patch
 from roaddet.formats.images import read_image
 
@@ -21,18 +22,18 @@ _ROUNDING_PIXELS = 2
 
 
 class PixelStore:
-    """Images no larger than training can use: `zoom` times the size that fits the model's input."""
+    """Images no larger than training can use: `zoom` times the size at which the model sees them."""
 
     def __init__(
         self,
         records: Sequence[Record],
-        image_size: tuple[int, int],
+        framing: Framing,
         zoom: float = 1.0,
         restorations: Mapping[str, Callable[[np.ndarray], np.ndarray]] | None = None,
     ) -> None:
         self._restorations = restorations or {}
         self.records = records
-        self._image_size = image_size
+        self._framing = framing
         self._zoom = zoom
         self._cache: Any = None  # each slot's height and width as int32, then the slots
         self._slots = np.zeros(1, np.int64)  # where each begins, and the last ends
@@ -84,8 +85,8 @@ class PixelStore:
     def _size_and_scale(self, record: Record) -> tuple[np.ndarray, float]:
         if isinstance(record, Patch):
             size = sides(record.boxes)[0]
-            return size, min(1.0, self._zoom * max(self._image_size) / size.min())
-        scale = self._zoom * fit_scale(record.width, record.height, self._image_size)
+            return size, min(1.0, self._zoom * max(self._framing.image_size) / size.min())
+        scale = self._zoom * self._framing.largest_scale(record.width, record.height)
         return np.array([record.width, record.height]), min(1.0, scale)
 
     def _most_bytes(self, record: Record) -> int:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from roaddet.core.boxes import sides
+from roaddet.core.framing import Framing
 from roaddet.core.labelled import Record
 from roaddet.core.metadata import AnchorShapes
-from roaddet.core.resizing import fit_scale
 
 FINEST_LEVEL = 3
 LEVEL_COUNT = 5
@@ -42,10 +42,8 @@ def anchor_grid(anchors: AnchorShapes, image_size: tuple[int, int]) -> np.ndarra
     return np.concatenate(levels).reshape(-1, 4)
 
 
-def sides_at_input(records: Sequence[Record], image_size: tuple[int, int]) -> np.ndarray:
-    return np.concatenate(
-        [sides(record.boxes) * fit_scale(record.width, record.height, image_size) for record in records]
-    )
+def sides_at_input(records: Sequence[Record], framing: Framing) -> np.ndarray:
+    return np.concatenate([sides(r.boxes) * framing.largest_scale(r.width, r.height) for r in records])
 
 
 def fit_anchors(box_sides: np.ndarray, count: int, seed: int = 0) -> AnchorShapes:

@@ -25,6 +25,7 @@ from roaddet.tasks.contract import Task
 if TYPE_CHECKING:
     from roaddet.augment.policy import Policy
     from roaddet.config.train import TrainSettings
+    from roaddet.core.framing import Framing
     from roaddet.core.labelled import Record
     from roaddet.core.metadata import ModelMetadata
     from roaddet.data.dataset import Dataset
@@ -52,11 +53,13 @@ class ClassificationTask(Task):
                 "A classifier needs a folder of images for each of two classes or more."
             )
 
-    def build_metadata(self, settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:
+    def build_metadata(
+        self, settings: TrainSettings, train: Dataset, framing: Framing, mean: Any, std: Any
+    ) -> ModelMetadata:
         from roaddet.models.classification.classifier import classifier_metadata
 
         model = settings.model
-        return classifier_metadata(str(model.network), train.classes, model.image_size, model.segmentation)
+        return classifier_metadata(str(model.network), train.classes, framing.image_size, model.segmentation)
 
     def build_model(
         self, settings: TrainSettings, metadata: ModelMetadata, records: Sequence[Record], pretrained: str

@@ -6,33 +6,38 @@ from typing import Any
 from roaddet.config.fine_tuning import earlier_model
 from roaddet.config.train import TrainSettings
 from roaddet.core.console import counted, log
+from roaddet.core.framing import Framing
 from roaddet.core.metadata import AnchorShapes, ModelMetadata
-from roaddet.core.resizing import fit_scale
 from roaddet.data.dataset import Dataset
 from roaddet.models.detection import anchors
 from roaddet.models.pretrained import shared_classes
 
 
-def build_metadata(settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:
+def build_metadata(
+    settings: TrainSettings, train: Dataset, framing: Framing, mean: Any, std: Any
+) -> ModelMetadata:
     model = settings.model
     earlier, known_anchors = earlier_model(model), None
     if earlier and shared_classes(earlier, train.classes):
         # Its prediction layers stay of use only with its own anchors and normalisation.
         known_anchors, mean, std = earlier.anchors, earlier.mean, earlier.std
-    training_scale = median(fit_scale(r.width, r.height, model.image_size) for r in train.records)
+    training_scale = median(framing.largest_scale(r.width, r.height) for r in train.records)
     return ModelMetadata(
         architecture=model.name,
         classes=train.classes,
-        image_size=model.image_size,
+        image_size=framing.image_size,
+        viewpoints=framing.viewpoints,
         mean=mean,
         std=std,
         training_scale=round(training_scale, 4),
-        anchors=_anchors(settings, train, known_anchors) if model.family.has_anchors else None,
+        anchors=_anchors(settings, train, framing, known_anchors) if model.family.has_anchors else None,
     )
 
 
-def _anchors(settings: TrainSettings, train: Dataset, known: AnchorShapes | None) -> AnchorShapes:
-    box_sides = anchors.sides_at_input(train.records, settings.model.image_size)
+def _anchors(
+    settings: TrainSettings, train: Dataset, framing: Framing, known: AnchorShapes | None
+) -> AnchorShapes:
+    box_sides = anchors.sides_at_input(train.records, framing)
     wanted = settings.model.anchors
     ratios, scale = wanted.ratios, wanted.scale
     if known and ratios == "auto" and len(known.ratios) != wanted.count:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from roaddet.config.trainer import resolved
 from roaddet.core import challenge
 from roaddet.core.errors import UserError
+from roaddet.core.framing import Framing
 from roaddet.engine.task import Evaluation, History, Transform
 from roaddet.inference.predictor import Predictor
 from roaddet.metrics.matching import match_all
@@ -49,10 +50,17 @@ class DetectionTask(Task):
             raise UserError("No box is left to train on. Raise data.fraction, or check data.val.")
         return train, val
 
-    def build_metadata(self, settings: TrainSettings, train: Dataset, mean: Any, std: Any) -> ModelMetadata:
+    def fit_framing(self, settings: TrainSettings, train: Dataset) -> Framing:
+        from roaddet.tasks.detection.framing import fit_framing
+
+        return fit_framing(settings.model, train.records)
+
+    def build_metadata(
+        self, settings: TrainSettings, train: Dataset, framing: Framing, mean: Any, std: Any
+    ) -> ModelMetadata:
         from roaddet.tasks.detection.metadata import build_metadata
 
-        return build_metadata(settings, train, mean, std)
+        return build_metadata(settings, train, framing, mean, std)
 
     def build_model(
         self, settings: TrainSettings, metadata: ModelMetadata, records: Sequence[Record], pretrained: str
@@ -67,9 +75,9 @@ class DetectionTask(Task):
     def augmentation(self, settings: TrainSettings, metadata: ModelMetadata, policy: Policy) -> Transform:
         from roaddet.augment.pipeline import Augmentation
 
-        augment, size, scale = settings.augment, metadata.image_size, resolved(settings.augment.scale)
+        augment, framing, scale = settings.augment, Framing.of(metadata), resolved(settings.augment.scale)
         return Augmentation(
-            size, metadata.padding_colour, policy, augment.flip, scale, augment.lighting, augment.mosaic
+            framing, metadata.padding_colour, policy, augment.flip, scale, augment.lighting, augment.mosaic
         )
 
     def predict_records(
