@@ -51,13 +51,13 @@ class Bench:
 
 
 def metadata_for(model: str) -> ModelMetadata:
-    """The model at its default size, for four classes."""
+    """The model at its default size for square images, for four classes."""
     settings = load_settings("train", TrainSettings, [f"model={model}"]).model
     anchors = AnchorShapes(ratios=((1.0, 1.0),) * settings.anchors.count, scale=4)
     return ModelMetadata(
         architecture=model,
         classes=CLASSES,
-        image_size=settings.image_size,
+        image_size=settings.square_side or settings.image_size,
         mean=(0.5, 0.5, 0.5),
         std=(0.25, 0.25, 0.25),
         anchors=anchors if settings.family.has_anchors else None,

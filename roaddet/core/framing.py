@@ -19,7 +19,7 @@ Rows = tuple[float, float]  # top and bottom, as shares of the height
 
 ALL_ROWS: Rows = 0.0, 1.0
 # Profiles of unrelated frames correlate by 0, give or take 0.1.
-LEAST_CORRELATION = 0.35
+LEAST_CORRELATION = 0.4
 
 _SAMPLES_PER_CELL = 6
 _LEAST_GAIN_OF_STRIPS = 1.5

@@ -57,6 +57,7 @@ class ModelMetadata(Schema):
     thresholds: dict[str, float] = Field(default_factory=dict)
     training_scale: Positive | None = None  # the median factor from a training image to the input
     viewpoints: Annotated[tuple[Viewpoint, ...], Field(max_length=MAX_VIEWPOINTS)] = ()
+    box_voting: bool = False
     segmentation: GreyLevels = ()  # thresholds that reduce a classifier's input to flat greys
     members: tuple["ModelMetadata", ...] = ()  # of a stack or a vote
     rule: TreeLearner | Combine | None = None  # by which they decide

@@ -9,6 +9,7 @@ from roaddet.augment.policy import Policy
 from roaddet.augment.sample import Sample
 from roaddet.config.compose import CONF
 from roaddet.core.errors import UserError
+from roaddet.core.framing import Framing
 from tests.helpers import bright_box_in
 
 TABLES = {
@@ -49,7 +50,7 @@ def test_the_tables_keep_their_published_rows():
 )
 def test_boxes_follow_pixels(seed, table, corner, sides):
     geometry = Policy([[(n, 1, m) for n, _, m in row if moves_pixels(n)] for row in TABLES[table]])
-    augmentation = Augmentation((256, 384), (0, 0, 0), geometry, flip=0.5, scale=(0.5, 2))
+    augmentation = Augmentation(Framing((256, 384)), (0, 0, 0), geometry, flip=0.5, scale=(0.5, 2))
     result = augmentation(with_white_box([*corner, *np.add(corner, sides)]), np.random.default_rng(seed))
     assert result.image.shape == (256, 384, 3)
     white = bright_box_in(result.image)
@@ -107,7 +108,7 @@ def test_the_original_box_only_form_changes_nothing_outside_boxes(seed):
 
 
 def test_a_flip_by_hand():
-    flip = Augmentation((128, 128), (0, 0, 0), Policy([]), flip=1, scale=(1, 1))
+    flip = Augmentation(Framing((128, 128)), (0, 0, 0), Policy([]), flip=1, scale=(1, 1))
     result = flip(with_white_box([230, 100, 256, 150], (256, 256)), np.random.default_rng(0))
     assert result.boxes.tolist() == [bright_box_in(result.image)] == [[0, 50, 13, 75]]
 

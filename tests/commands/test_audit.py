@@ -11,6 +11,7 @@ import roaddet
 from roaddet.baselines.lbp_cascade import _read_patterns
 from roaddet.config.compose import load_settings, to_overrides
 from roaddet.config.train import TrainSettings
+from roaddet.core.framing import Framing
 from roaddet.data.audit.split_findings import compare_splits
 from roaddet.data.dataset import Dataset
 from roaddet.data.images.pixels import PixelStore
@@ -145,7 +146,7 @@ def test_quality_control_restores_and_drops_training_images_only(roads, tmp_path
         3,
         {},
     )
-    store = PixelStore(train.records, (256, 256), restorations=train.restorations)
+    store = PixelStore(train.records, Framing((256, 256)), restorations=train.restorations)
     assert (
         cv2.Laplacian(store[0], cv2.CV_32F).std()
         > 1.3 * cv2.Laplacian(read_image(roads / "train/0.jpg"), cv2.CV_32F).std()

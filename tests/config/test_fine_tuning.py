@@ -22,15 +22,16 @@ def wide_d0(tmp_path_factory):
     return path
 
 
-def test_the_files_size_and_anchor_count_hold_unless_they_are_given(wide_d0):
+def test_the_files_pixels_and_anchor_count_hold_unless_they_are_given(wide_d0):
     def chosen(keys):
         model = resolved(f"model=d0 model.pretrained={wide_d0} {keys}").model
-        return model.image_size, model.anchors.count
+        return model.image_size, model.square_side, model.anchors.count
 
-    assert chosen("") == chosen("data=demo") == ((128, 256), 3)
-    assert chosen("model.image_size=512 model.anchors.count=7") == ((512, 512), 7)
+    assert chosen("") == ("auto", 256, 3)
+    assert chosen("data=demo") == ((128, 256), 512, 3)
+    assert chosen("model.image_size=384 model.anchors.count=7") == ((384, 384), 512, 7)
     shown = yaml.safe_load(composed_yaml("train", ["model=d0", f"model.pretrained={wide_d0}"]))
-    assert shown["model"]["image_size"] == [128, 256]
+    assert shown["model"]["square_side"] == 256
 
 
 def test_a_classifier_keeps_its_size_and_its_segmentation():
@@ -47,10 +48,10 @@ def test_another_anchor_count_is_fitted_and_the_run_outlives_its_file(wide_d0, t
     run = roaddet.train(*keys, out="run")
     assert "the prediction layers start afresh" in capsys.readouterr().out
     trained = roaddet.load(run.weights, runtime="torch").metadata
-    assert (trained.image_size, len(trained.anchors.ratios)) == ((128, 256), 2)
-    assert yaml.safe_load(Path("run/config.yaml").read_text())["model"]["image_size"] == [128, 256]
+    assert (trained.image_size, len(trained.anchors.ratios)) == ((256, 256), 2)  # as the scenes are square
+    assert yaml.safe_load(Path("run/resolved.yaml").read_text())["model.image_size"] == [256, 256]
 
-    save_weights(Path("a.pt"), build_detector(metadata("d0", 256)))
+    save_weights(Path("a.pt"), build_detector(metadata("d0", 384)))
     assert roaddet.train(*keys, out="run").metrics == run.metrics
     Path("a.pt").unlink()
     assert roaddet.train(resume="run").metrics == run.metrics

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from roaddet.core.framing import Framing
 from roaddet.core.labelled import Record
 from roaddet.core.resizing import rescale
 from roaddet.data.images.pixels import PixelStore, mean_and_std
@@ -16,13 +17,13 @@ def flat_records(folder, *colours):
 
 
 def test_mean_and_deviation_are_over_all_images(tmp_path):
-    store = PixelStore(list(flat_records(tmp_path, (0, 51, 102), (255, 153, 102))), (128, 128))
+    store = PixelStore(list(flat_records(tmp_path, (0, 51, 102), (255, 153, 102))), Framing((128, 128)))
     np.testing.assert_allclose(mean_and_std(store.read([0, 1])), [[0.5, 0.4, 0.4], [0.5, 0.2, 0.01]])
 
 
 def test_the_cache_is_bounded_and_changes_no_pixel(tmp_path):
     records = list(flat_records(tmp_path, "red", "blue"))
-    store = PixelStore(records, (128, 128), zoom=2)
+    store = PixelStore(records, Framing((128, 128)), zoom=2)
     assert store.open_cache(1.5 * 256 * 128 * 3) == 1
     store.read([0, 1])
     records[0].path.unlink()
@@ -39,7 +40,7 @@ def test_a_large_jpeg_decoded_small_is_the_image_that_shrinking_it_whole_gives(t
     whole = read_image(path)
     assert max(read_image(path, least_scale=0.1).shape) == 505
     record = Record.from_names([], [], name="a", path=path, width=whole.shape[1], height=whole.shape[0])
-    quick, plain = PixelStore([record], (384, 384))[0], rescale(whole, 384 / 4040)[0]
+    quick, plain = PixelStore([record], Framing((384, 384)))[0], rescale(whole, 384 / 4040)[0]
     np.testing.assert_allclose(quick.shape, plain.shape, atol=1)
     factors = np.divide(plain.shape[1::-1] * 2, quick.shape[1::-1] * 2)
     np.testing.assert_allclose(bright_box_in(quick, 137) * factors, bright_box_in(plain, 137), atol=1.01)

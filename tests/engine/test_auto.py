@@ -10,6 +10,7 @@ import yaml
 
 import roaddet
 from roaddet.config.stored import defining_values, read_config
+from roaddet.core.framing import Framing
 from roaddet.engine.auto import resolve_auto
 from roaddet.engine.lifecycle.run_folder import RunFolder
 from roaddet.tasks.contract import find_task
@@ -20,7 +21,9 @@ from tests.config.test_compose import train_settings
 def resolve(*keys, images=1000, ranks=1, device="cpu", cores=16, batch_size=None):
     dist_ctx = SimpleNamespace(device=torch.device(device), world_size=ranks, local_world_size=ranks)
     settings = train_settings("trainer.precision=fp32", "data.cache_gb=1", *keys)
-    return resolve_auto(settings, SimpleNamespace(records=range(images)), dist_ctx, cores, batch_size)
+    return resolve_auto(
+        settings, SimpleNamespace(records=range(images)), Framing((128, 128)), dist_ctx, cores, batch_size
+    )
 
 
 @pytest.mark.parametrize(

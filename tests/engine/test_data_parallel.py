@@ -13,6 +13,7 @@ from PIL import Image
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
+from roaddet.core.framing import Framing
 from roaddet.core.labelled import Record
 from roaddet.core.launch_env import LaunchEnv
 from roaddet.data.images import pixels
@@ -112,7 +113,7 @@ def decodes_at_the_start_and_in_an_epoch(dist_ctx, records, gigabytes, nodes):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(context.socket, "gethostname", lambda: nodes[dist_ctx.rank])
         patch.setattr(pixels, "read_image", lambda p, **k: decoded.append(int(p.stem)) or read_image(p, **k))
-        store = pixels.PixelStore(records, (128, 128))
+        store = pixels.PixelStore(records, Framing((128, 128)))
         store.read(
             share_cache(store, default_cache_gb(dist_ctx) if gigabytes == "auto" else gigabytes, dist_ctx)
         )
@@ -142,7 +143,7 @@ def test_a_node_decodes_each_image_once_for_all_its_ranks(
 
 
 def test_a_spawned_worker_gets_the_cache_without_a_copy(records):
-    store = pixels.PixelStore(records, (128, 128))
+    store = pixels.PixelStore(records, Framing((128, 128)))
     store.read(share_cache(store, default_cache_gb(ALONE), ALONE))
     for record in records:
         record.path.unlink()
@@ -153,7 +154,7 @@ def test_a_spawned_worker_gets_the_cache_without_a_copy(records):
 
 def test_the_cache_keeps_to_a_quarter_of_the_jobs_memory(records, monkeypatch):
     monkeypatch.setattr(pixel_cache, "usable_memory", lambda: 4 * 5.5 * 102 * 52 * 3)
-    store = pixels.PixelStore(records, (128, 128))
+    store = pixels.PixelStore(records, Framing((128, 128)))
     store.read(share_cache(store, default_cache_gb(ALONE), ALONE))
     for record in records:
         Image.new("RGB", (100, 50), "white").save(record.path)

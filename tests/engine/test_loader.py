@@ -8,6 +8,7 @@ import torch
 from roaddet.augment.pipeline import Augmentation
 from roaddet.augment.policy import Policy
 from roaddet.core.errors import UserError
+from roaddet.core.framing import Framing
 from roaddet.core.labelled import Record
 from roaddet.data.images.pixels import PixelStore
 from roaddet.engine.loader import BatchPlan, TrainingImages
@@ -19,9 +20,9 @@ BOX = (100, 120, 400, 200)
 def eight_identical_images(folder, seed=0, micro_batches=1):
     path = write_image(folder / "a.png", (512, 384), BOX)
     records = [Record.from_names([BOX], ["D10"], name="a", path=path, width=512, height=384)] * 8
-    augmentation = Augmentation((128, 128), (0, 0, 0), Policy([]), 0.5, (0.5, 1.5))
+    augmentation = Augmentation(Framing((128, 128)), (0, 0, 0), Policy([]), 0.5, (0.5, 1.5))
     return TrainingImages(
-        PixelStore(records, (128, 128), 1.5), augmentation, BatchPlan(8, 4, micro_batches, seed)
+        PixelStore(records, Framing((128, 128)), 1.5), augmentation, BatchPlan(8, 4, micro_batches, seed)
     )
 
 

@@ -11,6 +11,7 @@ from torch import nn
 from roaddet.augment.pipeline import Augmentation
 from roaddet.core.console import log
 from roaddet.core.files import write_json, write_text
+from roaddet.core.framing import Framing
 from roaddet.core.metadata import ModelMetadata
 from roaddet.data.loading import load_dataset
 from roaddet.engine.task import Evaluation
@@ -122,12 +123,12 @@ class CountingTask(Task):
     output = CountOutput
     parity = CountParity()
 
-    def build_metadata(self, settings, train, mean, std):
+    def build_metadata(self, settings, train, framing, mean, std):
         return ModelMetadata(
             task=self.spec.name,
             architecture=settings.model.name,
             classes=train.classes,
-            image_size=settings.model.image_size,
+            image_size=framing.image_size,
             mean=mean,
             std=std,
             anchors=None,
@@ -138,7 +139,7 @@ class CountingTask(Task):
 
     def augmentation(self, settings, metadata, policy):
         return Augmentation(
-            metadata.image_size, metadata.padding_colour, policy, settings.augment.flip, (1, 1)
+            Framing.of(metadata), metadata.padding_colour, policy, settings.augment.flip, (1, 1)
         )
 
     def predictor(self, runtimes, settings, stored):

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from roaddet.core.metadata import ModelMetadata
 from roaddet.models.contract import Candidates, Loss, RawOutputs, Targets, Trainable
 from roaddet.models.detection import box_coding
+from roaddet.models.detection.box_voting import vote
 from roaddet.models.detection.losses import AlignedLoss, FocalLoss
 from roaddet.models.detection.network import DenseNetwork
 
@@ -49,4 +50,5 @@ class DenseDetector(Trainable):
         anchor_ids = torch.div(slots, class_count, rounding_mode="trunc")
         best_offsets = offsets.gather(1, anchor_ids[..., None].expand(-1, -1, 4)).float()
         boxes = box_coding.decode(best_offsets, self.anchors[anchor_ids])
-        return Candidates(boxes, best_logits.sigmoid(), slots - anchor_ids * class_count)
+        scores, labels = best_logits.sigmoid(), slots - anchor_ids * class_count
+        return Candidates(vote(boxes, scores, labels) if self.metadata.box_voting else boxes, scores, labels)

@@ -27,6 +27,7 @@ def build_metadata(
         classes=train.classes,
         image_size=framing.image_size,
         viewpoints=framing.viewpoints,
+        box_voting=model.loss == "aligned",  # the papers' models stay as published
         mean=mean,
         std=std,
         training_scale=round(training_scale, 4),

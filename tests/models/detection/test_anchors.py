@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from roaddet.core.framing import Framing
 from roaddet.core.metadata import AnchorShapes
 from roaddet.formats.box_table import read_sides
 from roaddet.models.detection.anchors import STOCK, fit_anchors, measure_fit, sides_at_input
@@ -20,7 +21,7 @@ def test_fewer_boxes_than_ratios():
 
 def test_boxes_are_measured_at_the_input_size():
     wide_frame = record(("D00", [0, 0, 400, 100]), size=(4000, 2000))
-    assert sides_at_input([wide_frame], (512, 512)).tolist() == [[51.2, 12.8]]
+    assert sides_at_input([wide_frame], Framing((512, 512))).tolist() == [[51.2, 12.8]]
 
 
 def test_the_fit_by_hand():
