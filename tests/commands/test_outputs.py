@@ -22,6 +22,7 @@ def test_an_overwritten_run_keeps_the_users_files(tiny, tiny_run, has_record):
     run = shutil.copytree(tiny_run.out, Path("run"))
     if not has_record:  # as earlier releases left it
         (run / RECORD).unlink()
+        (run / "resolved.yaml").unlink()
         (run / curves_file(0)).rename(run / "tensorboard/events.out.tfevents.1700000000.host.1.0")
         write(run / "synthetic/train/images/synthetic_train_00000.jpg", "")
     names = "notes.txt", "tensorboard/notes.txt", "synthetic/train/images/mine.jpg", "members/1-cnn/mine.pt"

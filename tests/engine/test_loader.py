@@ -62,9 +62,10 @@ def test_a_picture_that_vanishes_is_a_plain_error_from_a_worker_too(tmp_path):
 def test_no_worker_outlives_an_error_whose_traceback_is_kept(tmp_path):
     images = eight_identical_images(tmp_path)
     (tmp_path / "a.png").unlink()
+    others = set(multiprocessing.active_children())  # such as joblib's, which it keeps between uses
     with pytest.raises(UserError) as kept:
         two_epochs(images, workers=2)
-    assert (kept.tb is not None, multiprocessing.active_children()) == (True, [])
+    assert (kept.tb is not None, set(multiprocessing.active_children()) - others) == (True, set())
 
 
 def test_a_weighted_image_comes_as_often_as_its_weight_says():

@@ -119,6 +119,7 @@ def test_exports_predict_without_torch_and_without_telemetry(exports, images, tm
 def test_ctrl_c_is_caught_after_openvino_models_are_freed(exports, images):
     program = """
 import gc, signal, sys, roaddet
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits it ignored
 models = [roaddet.load(sys.argv[1]) for _ in range(2)]
 [model.predict(sys.argv[2]) for model in models]
 while models:
