@@ -65,7 +65,7 @@ def measure(bench: Bench) -> Table:
 
 
 def _train(bench: Bench, task: _Task, keys: list[str], out: Path) -> Path:
-    """A network's last.pt, as its best.pt was picked on the images that score it."""
+    """Train, and return a network's last.pt, as its best.pt was picked on the images that score it."""
     bench.run("-m", "roaddet", "train", *keys, *task.keys, f"data.val={task.val}", f"out={out}")
     return out / ("last.pt" if (out / "last.pt").exists() else "best.pt")
 

@@ -1,4 +1,4 @@
-"""A copy of a data set with a third of its pictures degraded: `python -m benchmarks.degrade SOURCE OUT`."""
+"""A copy of a data set with a third of its images degraded: `python -m benchmarks.degrade SOURCE OUT`."""
 
 import argparse
 from pathlib import Path
@@ -11,13 +11,13 @@ from roaddet.data.reading import read_dataset
 from roaddet.formats.images import read_image, write_jpeg
 
 
-def degraded(picture: np.ndarray, kind: int, rng: np.random.Generator) -> np.ndarray:
+def degraded(image: np.ndarray, kind: int, rng: np.random.Generator) -> np.ndarray:
     if kind == 0:
-        return cv2.GaussianBlur(picture, (0, 0), rng.uniform(2, 5))
+        return cv2.GaussianBlur(image, (0, 0), rng.uniform(2, 5))
     if kind == 1:
-        return (128 + rng.uniform(0.1, 0.3) * (picture - 128.0)).astype(np.uint8)
-    noise = rng.normal(0, rng.uniform(40, 80), (*picture.shape[:2], 1))
-    return (picture + noise).clip(0, 255).astype(np.uint8)
+        return (128 + rng.uniform(0.1, 0.3) * (image - 128.0)).astype(np.uint8)
+    noise = rng.normal(0, rng.uniform(40, 80), (*image.shape[:2], 1))
+    return (image + noise).clip(0, 255).astype(np.uint8)
 
 
 def main() -> None:

@@ -44,7 +44,10 @@ def survey_true_boxes(
     missed: float = 0.2,
     fits_camera: bool = False,
 ) -> Outcome:
-    """`noise` scales the receiver's errors, and None is no track. Boxes jitter by 3% of their sides."""
+    """Survey a drive from its true boxes, which jitter by 3% of their sides.
+
+    `noise` scales the receiver's errors, and None is no track.
+    """
     rng = np.random.default_rng(seed)
     fixes, errors = drive.fixes(rng, START, noise or 0)
     track, detection_log, last = None if noise is None else Track(fixes), DetectionLog(io.BytesIO()), None

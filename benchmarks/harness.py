@@ -39,7 +39,7 @@ class Bench:
         return read_dataset(self.data / "china" / part, CLASSES).records
 
     def run(self, *arguments: object) -> None:
-        """Python with these arguments, and a cache that starts out empty."""
+        """Run Python with these arguments, and a cache that starts out empty."""
         environment = os.environ | {"XDG_CACHE_HOME": str(self.scratch / "cache"), "HF_HOME": HF_HOME}
         command = [sys.executable, *map(str, arguments)]
         subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.DEVNULL)
@@ -81,7 +81,7 @@ class Table:
 
 
 def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> Result:
-    """No contender may inherit another's caches, or the allocator settings that roaddet makes."""
+    """Call `function` in a new process, so that no contender inherits caches or allocator settings."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 
@@ -105,7 +105,7 @@ def seconds_of(work: Callable[[], object], repeats: int) -> list[float]:
 
 
 def steps_a_second(steps: Iterable[object], warm_up: int, timed: int) -> float:
-    """Each item of `steps` is one finished step."""
+    """Return the rate of `timed` steps after `warm_up`. Each item of `steps` is one finished step."""
     for number, _ in enumerate(steps, start=1):
         if number == warm_up:
             started = time.perf_counter()

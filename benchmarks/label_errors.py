@@ -19,7 +19,7 @@ _SHARE, _SEEDS = 0.05, 10
 def corrupted(
     records: list[Record], rng: np.random.Generator
 ) -> tuple[list[Record], list[tuple[str, np.ndarray]]]:
-    """Half of the chosen boxes are removed, and half change class. Also gives their images and places."""
+    """Remove half of the chosen boxes and relabel the rest. Also return the image and box of each."""
     boxes = [(index, row) for index, record in enumerate(records) for row in range(len(record))]
     chosen = rng.permutation(boxes)[: round(_SHARE * len(boxes))].tolist()
     labels = [record.labels.copy() for record in records]

@@ -28,12 +28,12 @@ def measure(bench: Bench) -> Table:
 def _measure(bench: Bench) -> Table:
     table = Table("Model", "Input", "Parameters", "File", "Latency", "Images a second")
     for model in MODELS:
-        table.add(f"`{model}`", *_figures(model, bench.scratch / "weights.pt", bench.device))
+        table.add(f"`{model}`", *_row(model, bench.scratch / "weights.pt", bench.device))
     return table
 
 
-def _figures(model: str, path: Path, device: str) -> tuple[str, ...]:
-    """From an array to boxes after NMS. Random weights give NMS the most candidates to work on."""
+def _row(model: str, path: Path, device: str) -> tuple[str, ...]:
+    """Time a model from an array to boxes. Random weights give NMS the most candidates to work on."""
     save_weights(path, build_detector(metadata_for(model)))
     if device == "cpu":
         keep_freed_memory()  # as the commands do

@@ -37,7 +37,7 @@ def _time(bench: Bench, folder: Path) -> LoopTiming:
 
 
 def _write_data(bench: Bench, count: int, size: tuple[int, int]) -> Path:
-    """Links to the china images, or to large frames tiled from them, which keeps their detail."""
+    """Write a data set of links to the china images, or to large frames tiled from them."""
     folder = bench.scratch / f"{count}-{size[0]}"
     folder.mkdir()
     records = list(bench.records("train"))

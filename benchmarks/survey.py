@@ -36,7 +36,7 @@ def measure(bench: Bench) -> Table:
 def _drive(
     bench: Bench, seed: int, speed: float, part: str | None, metres: float = _METRES, gap: float = 12
 ) -> SyntheticDrive:
-    """With `part`, each defect is a crop of its class from that part of `china`."""
+    """Return a synthetic drive. With `part`, each defect is a real crop from that split of `china`."""
     rng = np.random.default_rng(seed)
     defects = scatter_damage(rng, metres, gap)
     if part:
@@ -70,7 +70,7 @@ def _from_true_boxes(drives: list[SyntheticDrive], rate: int) -> str:
 
 
 def _trained(bench: Bench, part: str | None) -> Path:
-    """On the frames of another road, and with `part` on other crops."""
+    """Train on the frames of another road, with the crops of `part` if given, and return the weights."""
     drive, folder = _drive(bench, 0, 12, part, metres=3000, gap=4), bench.scratch / f"frames-{part}"
     for number, (time, pixels) in enumerate(drive.frames(3, _SIDE)):
         truth, path = (
@@ -91,7 +91,7 @@ def _trained(bench: Bench, part: str | None) -> Path:
 
 
 def _from_model(bench: Bench, weights: Path, drive: SyntheticDrive, rate: int) -> str:
-    """The whole command, with the camera's angles left to be fitted."""
+    """Run the whole command, with the camera's angles left to be fitted."""
     video, track = bench.scratch / "drive.mp4", bench.scratch / "drive.gpx"
     drive.write(video, track, np.random.default_rng(0), START, rate, _SIDE)
     with silenced(True):

@@ -67,7 +67,7 @@ def _enlarged(source: Path, path: Path) -> Path:
 
 
 def _repeat(clip: Path, path: Path, count: int) -> float:
-    """Without encoding again. Returns the seconds."""
+    """Write the clip `count` times in a row without encoding it again, and return the seconds."""
     with av.open(clip) as source, av.open(path, "w") as joined:
         own = source.streams.video[0]
         stream = joined.add_stream_from_template(own)

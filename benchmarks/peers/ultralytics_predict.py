@@ -15,7 +15,7 @@ from ultralytics.nn.tasks import DetectionModel
 
 
 def prepare(name: str, side: str) -> None:
-    """With random weights it finds nothing, which spares it the work of NMS."""
+    """Save and export a model. Its random weights find nothing, which spares it the work of NMS."""
     settings.update({"sync": False})
     model = YOLO(f"{name}.yaml")
     model.model = DetectionModel(f"{name}.yaml", nc=4)
