@@ -22,6 +22,7 @@ SUITES = {
         "compilation",
         "scaling",
         "contention",
+        "road_region",
         "accuracy",
         "baselines",
         "classifiers",

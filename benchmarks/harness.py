@@ -35,8 +35,8 @@ class Bench:
     device: str  # cpu or cuda
     ultralytics_python: Path
 
-    def records(self, part: str) -> Sequence[Record]:
-        return read_dataset(self.data / "china" / part, CLASSES).records
+    def records(self, part: str, name: str = "china") -> Sequence[Record]:
+        return read_dataset(self.data / name / part, CLASSES).records
 
     def run(self, *arguments: object) -> None:
         """Run Python with these arguments, and a cache that starts out empty."""
