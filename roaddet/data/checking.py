@@ -1,5 +1,6 @@
 """From what label files say to records that can be trained on."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,13 +50,13 @@ def checked_records(images: Sequence[Labelled], load_report: LoadReport) -> list
     """
     sizes, counts = [image.size for image in images], [len(image.annotation) for image in images]
     boxes = np.concatenate([_boxes_on_image(image, load_report) for image in images])
-    has_area = box_math.has_area(np.concatenate([image.annotation.boxes for image in images]))
+    written = np.concatenate([image.annotation.boxes for image in images])
+    has_area = box_math.has_area(written)
     clipped = boxes.clip(0, np.tile(np.repeat(sizes, counts, axis=0), 2))
     kept = has_area & box_math.has_area(clipped)
     overhangs = (abs(clipped - boxes) > _NOTABLE_OVERHANG_PIXELS).any(axis=1)
-    flags = [image.annotation.is_crowd for image in images]
-    is_crowd = [np.zeros(n, bool) if own is None else own for own, n in zip(flags, counts, strict=True)]
-    overhangs &= ~np.concatenate(is_crowd)
+    is_crowd = _column([image.annotation.is_crowd for image in images], counts, bool)
+    overhangs &= ~is_crowd
 
     owners = np.repeat(np.arange(len(images)), counts)
     for reason, is_meant in (
@@ -70,16 +71,35 @@ def checked_records(images: Sequence[Labelled], load_report: LoadReport) -> list
     names = [name for image in images for name in image.annotation.names]
     classes = in_order(names)
     label_of = {name: label for label, name in enumerate(classes)}
-    labels = np.array([label_of[name] for name in names], np.int64)[kept]
-    clipped, ends = clipped[kept], np.bincount(owners[kept], minlength=len(images)).cumsum().tolist()
-    records = [
-        Record(clipped[start:end], labels[start:end], classes, image.name, image.path, *size)
-        for image, size, start, end in zip(images, sizes, [0, *ends], ends, strict=False)
-    ]
+    crowds = defaultdict(list)
+    for row in np.flatnonzero(kept & is_crowd):
+        # Not clipped, as a detection that overhangs the image with its crowd is still on it.
+        crowds[owners[row]].append((names[row], boxes[row].tolist()))
+
+    kept &= ~is_crowd
+    clipped, labels = clipped[kept], np.array([label_of[name] for name in names], np.int64)[kept]
+    growth = box_math.areas(boxes[kept]) / box_math.areas(written[kept])
+    areas = _column([image.annotation.areas for image in images], counts, float)[kept] * growth
+    ends = np.bincount(owners[kept], minlength=len(images)).cumsum().tolist()
     return [
-        image.annotation.completed(record, boxes[end - count : end], kept[end - count : end])
-        for image, record, count, end in zip(images, records, counts, np.cumsum(counts), strict=True)
+        Record(
+            clipped[rows],
+            labels[rows],
+            classes,
+            image.name,
+            image.path,
+            *sizes[index],
+            crowds=tuple(crowds.get(index, ())),
+            areas=None if image.annotation.areas is None else areas[rows],
+        )
+        for index, (image, rows) in enumerate(zip(images, map(slice, [0, *ends], ends), strict=True))
     ]
+
+
+def _column(parts: Sequence[np.ndarray | None], counts: Sequence[int], dtype: type) -> np.ndarray:
+    """Join the images' values for each box, with zeros where a format has none."""
+    pairs = zip(parts, counts, strict=True)
+    return np.concatenate([np.zeros(count, dtype) if part is None else part for part, count in pairs])
 
 
 def _boxes_on_image(image: Labelled, load_report: LoadReport) -> np.ndarray:

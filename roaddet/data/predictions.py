@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from roaddet.core.errors import UserError
-from roaddet.core.files import read_json, read_text
+from roaddet.core.files import read_text
 from roaddet.core.labelled import Classification, Detections
 from roaddet.data.dataset import Dataset
 from roaddet.data.layout.listing import PathIndex
 from roaddet.formats import coco, detections_jsonl, submission
 from roaddet.formats.detections_jsonl import Found
+from roaddet.formats.json_files import read_large_json
 
 _KINDS = {".jsonl": "detections", ".json": "coco", ".csv": "submission", ".txt": "submission"}
 
@@ -39,7 +40,7 @@ def read_submission(path: Path, truth: Dataset, year: int) -> list[Detections | 
 
 
 def read_coco_results(path: Path, truth: Dataset) -> list[Detections | None]:
-    document = read_json(path)
+    document = read_large_json(path)
     if not isinstance(document, list):
         raise UserError(f"{path} is not a COCO results file, which is a list of scored boxes.")
     if truth.coco is None:

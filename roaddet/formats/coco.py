@@ -41,7 +41,10 @@ def parse_labels(document: Any, path: Path) -> CocoLabels:
         is_crowd = np.array(list(map(_is_crowd, objects)), bool)
         stated_areas = np.array(list(map(_area, objects, areas(boxes))), np.float64)
         is_polygon = np.array([bool(entry.get("segmentation")) for entry in objects], bool)
-        rows = _rows_by_image(objects, images)
+        order, rows = _grouped_by_image(objects, images)
+        boxes, labels, is_crowd, stated_areas, is_polygon = (
+            column[order] for column in (boxes, labels, is_crowd, stated_areas, is_polygon)
+        )
         annotations = {
             key: Annotation(
                 boxes[rows[key]],
@@ -65,10 +68,9 @@ def parse_results(document: Any, path: Path, labels: CocoLabels) -> dict[str, De
     with _reading(path):
         boxes, ids, names = _boxes_and_classes(document, labels.categories)
         scores = finite_array([entry["score"] for entry in document])
-        by_image = _rows_by_image(document, labels.images)
-        return {
-            key: Detections(boxes[rows], ids[rows], names, scores[rows]) for key, rows in by_image.items()
-        }
+        order, rows = _grouped_by_image(document, labels.images)
+        boxes, ids, scores = boxes.take(order, axis=0), ids[order], scores[order]
+        return {key: Detections(boxes[own], ids[own], names, scores[own]) for key, own in rows.items()}
 
 
 def labels_document(records: Sequence[Record], classes: Sequence[str]) -> dict[str, Any]:
@@ -168,13 +170,14 @@ def _positions(entries: list[Any], field: str, known: Iterable[str]) -> np.ndarr
         position_of_written = {value: position_of[_id(value)] for value in dict.fromkeys(written)}
     except KeyError as unknown:
         raise ValueError(f"a box has {field} {unknown.args[0]}, which the labels do not list") from None
-    return np.array([position_of_written[value] for value in written], np.int64)
+    return np.fromiter(map(position_of_written.__getitem__, written), np.int64, len(written))
 
 
-def _rows_by_image(entries: list[Any], images: dict[str, Any]) -> dict[str, np.ndarray]:
+def _grouped_by_image(entries: list[Any], images: dict[str, Any]) -> tuple[np.ndarray, dict[str, slice]]:
+    """Return the order that sorts the entries by image, and each image's rows in that order."""
     owners = _positions(entries, "image_id", images)
-    ends = np.bincount(owners, minlength=len(images)).cumsum()
-    return dict(zip(images, np.split(owners.argsort(kind="stable"), ends), strict=False))
+    ends = np.bincount(owners, minlength=len(images)).cumsum().tolist()
+    return owners.argsort(kind="stable"), dict(zip(images, map(slice, [0, *ends], ends), strict=True))
 
 
 def _boxes_and_classes(

@@ -14,6 +14,7 @@ from roaddet.data.loading import load_dataset
 from roaddet.data.splits.named import FOR_SCORING
 from roaddet.engine.task import Evaluation
 from roaddet.formats import combination
+from roaddet.formats.json_files import paused_gc
 from roaddet.inference.predictor import Predictor
 from roaddet.metrics.matching import match_all
 from roaddet.metrics.scoring import score
@@ -60,6 +61,7 @@ def evaluate_weights(weights: Weights, settings: EvaluateSettings, staging: Path
     return Evaluation(truth.records, detections, score(truth.records, detections, thresholds, year), notes)
 
 
+@paused_gc()
 def evaluate_file(path: Path, settings: EvaluateSettings) -> Evaluation:
     kind = predictions.kind_of(path)
     truth = _read_truth(settings, need_images=False)
