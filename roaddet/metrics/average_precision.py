@@ -24,28 +24,32 @@ _AREAS = {"APs": (0, 32**2), "APm": (32**2, 96**2), "APl": (96**2, np.inf)}  # C
 UNSCORED: Scores = dict.fromkeys(_AXES)
 
 
-def average_precision(
-    records: Sequence[Record], detections: Sequence[Detections]
-) -> tuple[Scores, list[Scores]]:
-    """Return the AP scores over all classes, and those of each. A score without ground truth is None."""
-    classes = records[0].classes
-    if not classes:
-        return UNSCORED, []
-    document = labels_document(records, classes)
-    sizes = _targets_by_size(document["annotations"], len(classes))
-    ground_truth = COCO(document)
-    every = Detections.joined(detections)
-    image_ids = np.repeat(np.arange(1, len(records) + 1), [len(found) for found in detections])
-    results = np.column_stack([image_ids, to_xywh(every.boxes), every.scores, every.labels + 1])
-    evaluation = COCOeval(ground_truth, ground_truth.load_res(results), "bbox")
-    evaluation.evaluate()
-    evaluation.accumulate()
-    assert evaluation.eval is not None
-    precision = np.asarray(evaluation.eval["precision"])[..., -1]  # IoU, recall, class, area
-    return _mean_precisions(precision), [
-        _mean_precisions(precision[:, :, [label]]) | {"truths_by_size": counts}
-        for label, counts in enumerate(sizes)
-    ]
+class AveragePrecision:
+    """The targets and detections of many images, loaded once to score any subset of them."""
+
+    def __init__(self, records: Sequence[Record], detections: Sequence[Detections]) -> None:
+        self._classes = records[0].classes
+        document = labels_document(records, self._classes)
+        self._annotations, ground_truth = document["annotations"], COCO(document)
+        every = Detections.joined(detections)
+        image_ids = np.repeat(np.arange(1, len(records) + 1), [len(found) for found in detections])
+        results = np.column_stack([image_ids, to_xywh(every.boxes), every.scores, every.labels + 1])
+        self._evaluation = COCOeval(ground_truth, ground_truth.load_res(results), "bbox")
+        self._evaluation.params.max_dets = [100]  # the limits of 1 and 10 serve only average recall
+
+    def of_images(self, images: Sequence[int]) -> tuple[Scores, list[Scores]]:
+        """Return the scores over all classes, and those of each. A score without ground truth is None."""
+        image_ids, evaluation = {image + 1 for image in images}, self._evaluation
+        evaluation.params.img_ids = sorted(image_ids)
+        evaluation.evaluate()
+        evaluation.accumulate()
+        assert evaluation.eval is not None
+        precision = np.asarray(evaluation.eval["precision"])[..., -1]  # IoU, recall, class, area
+        targets = [each for each in self._annotations if each["image_id"] in image_ids]
+        return _mean_precisions(precision), [
+            _mean_precisions(precision[:, :, [label]]) | {"truths_by_size": counts}
+            for label, counts in enumerate(_targets_by_size(targets, len(self._classes)))
+        ]
 
 
 def _targets_by_size(annotations: Sequence[dict[str, Any]], class_count: int) -> list[dict[str, int]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from roaddet.core import challenge
 from roaddet.core.labelled import Detections, Record
-from roaddet.metrics.average_precision import UNSCORED, average_precision
+from roaddet.metrics.average_precision import UNSCORED, AveragePrecision
 from roaddet.metrics.matching import match_all
 
 Metrics = dict[str, Any]
@@ -27,12 +27,10 @@ def score(
     detections = [found.with_classes(classes) for found in detections]
     kept = [found.above(thresholds) for found in detections] if thresholds else detections
     counts = match_all(records, kept).counts(len(records))
+    ap = AveragePrecision(records, detections) if ranked and classes else None
 
     def score_images(images: Sequence[int]) -> Metrics:
-        overall, per_class = UNSCORED, [UNSCORED] * len(classes)
-        if ranked:
-            own_records, own_detections = [records[i] for i in images], [detections[i] for i in images]
-            overall, per_class = average_precision(own_records, own_detections)
+        overall, per_class = ap.of_images(images) if ap else (UNSCORED, [UNSCORED] * len(classes))
         class_counts = counts[images].sum(axis=0)
         return {
             **overall,
