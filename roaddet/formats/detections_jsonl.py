@@ -10,7 +10,6 @@ import numpy as np
 from roaddet.core.errors import UserError
 from roaddet.core.files import absolute_path, read_json, read_text
 from roaddet.core.labelled import Classification, Detections
-from roaddet.formats.json_files import parse_json
 from roaddet.formats.values import box_array, class_name, finite_array
 
 # Beside detections.jsonl: where the images are, and which models predicted them.
@@ -50,7 +49,7 @@ def read(path: Path, kind: type[Found]) -> Iterator[Line[Found]]:
         if not line.strip():
             continue
         try:
-            fields = parse_json(line)
+            fields = json.loads(line)
             found = _classification(fields) if "label" in fields else _detections(fields)
             image = str(fields["image"])
             if "frame" in fields:

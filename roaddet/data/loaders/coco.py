@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from roaddet.core.errors import UserError
+from roaddet.core.files import read_json
 from roaddet.core.labelled import Record
 from roaddet.data.loaders.base import Candidate, WholeFileLoader
 from roaddet.formats import coco, labelme
-from roaddet.formats.json_files import read_large_json
 
 _OTHER_TASK = re.compile("^(captions|image_info|labels|panoptic|person_keypoints|stuff)_")
 
@@ -30,7 +30,7 @@ class CocoLoader(WholeFileLoader):
         ]
 
     def parse(self, path: Path) -> list[Candidate] | None:
-        document = read_large_json(path)
+        document = read_json(path)
         if isinstance(document, list) and any(map(_is_label_studio_task, document[:1])):
             raise UserError(f"{path} is in Label Studio's own format. Export as COCO, YOLO or Pascal VOC.")
         if path == self.source.path:  # the user gave this file, and is told what it lacks
