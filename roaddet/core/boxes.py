@@ -5,11 +5,12 @@ import numpy as np
 
 def sides(boxes: np.ndarray) -> np.ndarray:
     """Return the (N, 2) widths and heights."""
-    return boxes[:, 2:] - boxes[:, :2]
+    return boxes[..., 2:] - boxes[..., :2]
 
 
 def areas(boxes: np.ndarray) -> np.ndarray:
-    return sides(boxes).prod(axis=1)
+    both = sides(boxes)
+    return both[..., 0] * both[..., 1]
 
 
 def has_area(boxes: np.ndarray) -> np.ndarray:
@@ -20,22 +21,26 @@ def clip(boxes: np.ndarray, width: float, height: float) -> np.ndarray:
     return boxes.clip(0, (width, height, width, height))
 
 
-def pairwise_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return the (N, M) intersection over union, which is 0 where a box has no area."""
+def paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the intersection over union of boxes that broadcast, which is 0 where a box has no area."""
     intersection = _intersections(first, second)
-    return intersection / np.maximum(areas(first)[:, None] + areas(second) - intersection, 1e-12)
+    return intersection / np.maximum(areas(first) + areas(second) - intersection, 1e-12)
+
+
+def pairwise_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the (N, M) intersection over union."""
+    return paired_iou(first[:, None], second)
 
 
 def share_inside(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the (N, M) share of each of the first boxes that lies in each of the second."""
-    return _intersections(first, second) / np.maximum(areas(first), 1e-12)[:, None]
+    return _intersections(first[:, None], second) / np.maximum(areas(first), 1e-12)[:, None]
 
 
 def _intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    corner_min = np.maximum(first[:, None, :2], second[:, :2])
-    corner_max = np.minimum(first[:, None, 2:], second[:, 2:])
-    overlap = np.maximum(corner_max - corner_min, 0)
-    return overlap[..., 0] * overlap[..., 1]
+    widths = np.minimum(first[..., 2], second[..., 2]) - np.maximum(first[..., 0], second[..., 0])
+    heights = np.minimum(first[..., 3], second[..., 3]) - np.maximum(first[..., 1], second[..., 1])
+    return np.maximum(widths, 0) * np.maximum(heights, 0)
 
 
 def transform(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:

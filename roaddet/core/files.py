@@ -6,7 +6,7 @@ import json
 import os
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -129,9 +129,9 @@ def read_text(path: Path, limit: int = MAX_LABEL_BYTES) -> str:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def read_json(path: Path, limit: int = MAX_LABEL_BYTES) -> Any:
+def read_json(path: Path, limit: int = MAX_LABEL_BYTES, parse: Callable[[bytes], Any] = json.loads) -> Any:
     try:
-        return json.loads(read_bytes(path, limit))
+        return parse(read_bytes(path, limit))
     except RecursionError:
         raise UserError(f"{path} is not valid JSON: it is nested hundreds of levels deep.") from None
     except UnicodeDecodeError:

@@ -9,8 +9,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roaddet.core import boxes as box_math
-
 
 @dataclass(frozen=True, eq=False)
 class LabelledBoxes:
@@ -149,16 +147,3 @@ class Annotation(LabelledBoxes):
     areas: np.ndarray | None = None  # (N,), in COCO files
     # (N,), where a tool draws on the upright image but states the stored size: the boxes scaled to that.
     is_stretched: np.ndarray | None = None
-
-    def completed(self, record: Record, moved: np.ndarray, kept: np.ndarray) -> Record:
-        """Give `record` its stated areas, and set its crowd regions apart from its boxes.
-
-        `moved` is all these boxes in the image's frame, and `kept` tells which of them `record` has.
-        """
-        if self.is_crowd is None or self.areas is None:
-            return record
-        is_crowd = self.is_crowd[kept]
-        growth = box_math.areas(moved[kept]) / box_math.areas(self.boxes[kept])
-        # Not clipped, as a detection that overhangs the image with its crowd is still on it.
-        crowds = tuple(zip(record.select(is_crowd).names, moved[kept][is_crowd].tolist(), strict=True))
-        return replace(record, crowds=crowds, areas=self.areas[kept] * growth).select(~is_crowd)

@@ -3,14 +3,15 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from pydantic_core import from_json
+
 from roaddet.core.errors import UserError
-from roaddet.core.files import read_text
+from roaddet.core.files import read_json, read_text
 from roaddet.core.labelled import Classification, Detections
 from roaddet.data.dataset import Dataset
 from roaddet.data.layout.listing import PathIndex
 from roaddet.formats import coco, detections_jsonl, submission
 from roaddet.formats.detections_jsonl import Found
-from roaddet.formats.json_files import read_large_json
 
 _KINDS = {".jsonl": "detections", ".json": "coco", ".csv": "submission", ".txt": "submission"}
 
@@ -40,7 +41,8 @@ def read_submission(path: Path, truth: Dataset, year: int) -> list[Detections | 
 
 
 def read_coco_results(path: Path, truth: Dataset) -> list[Detections | None]:
-    document = read_large_json(path)
+    # pydantic's parser is over twice as fast as the json module.
+    document = read_json(path, parse=lambda content: from_json(content.decode("utf-8-sig")))
     if not isinstance(document, list):
         raise UserError(f"{path} is not a COCO results file, which is a list of scored boxes.")
     if truth.coco is None:

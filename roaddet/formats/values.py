@@ -43,9 +43,9 @@ def finite_array(values: list[Any]) -> np.ndarray:
 
 def box_array(boxes: list[Any]) -> np.ndarray:
     """Return (N, 4) boxes from lists of four numbers."""
-    for box in boxes:
-        if not isinstance(box, list) or len(box) != 4:
-            raise ValueError(f"a box has four numbers, found {box!r:.60}")
+    if set(map(type, boxes)) - {list} or set(map(len, boxes)) - {4}:
+        wrong = next(box for box in boxes if type(box) is not list or len(box) != 4)
+        raise ValueError(f"a box has four numbers, found {wrong!r:.60}")
     return finite_array(list(chain.from_iterable(boxes))).reshape(-1, 4)
 
 

@@ -1,7 +1,7 @@
 """What lies behind a detector's scores: intervals, curves, confusions and kinds of error."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from roaddet.core import challenge
 from roaddet.core.labelled import Detections, Record
 from roaddet.metrics.intervals import detection_intervals
-from roaddet.metrics.matching import Matches, match, match_all, without_crowd_matches
+from roaddet.metrics.matching import Matches, keys_of, match_all, match_by_key, without_crowd_matches
 from roaddet.metrics.mistakes import KINDS, Mistake, find_mistakes
 
 _THRESHOLDS = np.linspace(0, 1, 101)
@@ -64,16 +64,18 @@ def analyse(
 def confusion(records: Sequence[Record], detections: Sequence[Detections]) -> np.ndarray:
     """Return the confusion matrix: a row for each true class, a column for each found, background last."""
     background = len(records[0].classes)
+    every, keys, target_keys = Detections.joined(detections), keys_of(detections), keys_of(records)
+    targets, labels = np.concatenate([record.boxes for record in records]), target_keys % background
+    matched = match_by_key(targets, target_keys, every, keys)
+    # What is left over is matched once more, now by image and regardless of class.
+    rows, columns = np.flatnonzero(matched < 0), np.setdiff1d(np.arange(len(targets)), matched)
+    missed_images, images = target_keys[columns] // background, keys[rows] // background
+    matched[rows] = np.r_[columns, -1][
+        match_by_key(targets[columns], missed_images, every.select(rows), images)
+    ]
     counts = np.zeros((background + 1,) * 2, np.int64)
-    for record, found in zip(records, detections, strict=True):
-        matched = match(record, found)
-        # What is left over is matched once more, now regardless of class.
-        rows, columns = np.flatnonzero(matched < 0), np.setdiff1d(np.arange(len(record)), matched)
-        missed = replace(record, labels=record.labels * 0).select(columns)
-        unmatched = replace(found, labels=found.labels * 0).select(rows)
-        matched[rows] = np.r_[columns, -1][match(missed, unmatched)]
-        np.add.at(counts, (np.r_[record.labels, background][matched], found.labels), 1)
-        np.add.at(counts[:, background], np.delete(record.labels, matched[matched >= 0]), 1)
+    np.add.at(counts, (np.r_[labels, background][matched], every.labels), 1)
+    np.add.at(counts[:, background], np.delete(labels, matched[matched >= 0]), 1)
     return counts
 
 

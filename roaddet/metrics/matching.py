@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from roaddet.core.boxes import areas, share_inside
+from roaddet.core.boxes import paired_iou, share_inside
 from roaddet.core.labelled import Detections, LabelledBoxes, Record
 
 MATCH_IOU = 0.5
@@ -16,41 +16,49 @@ def match(targets: LabelledBoxes, detections: Detections) -> np.ndarray:
 
     In falling score order, each box takes the best-overlapping unmatched target of its class.
     """
-    return _match(targets.boxes, targets.labels, detections, detections.labels)
+    return match_by_key(targets.boxes, targets.labels, detections, detections.labels)
 
 
-def _match(
+def match_by_key(
     target_boxes: np.ndarray, target_keys: np.ndarray, detections: Detections, keys: np.ndarray
 ) -> np.ndarray:
     """Match detections to the targets with the same key, which stands for a class or for one in an image."""
     matched = np.full(len(detections), -1)
     if not len(target_keys) or not len(detections):
         return matched
-    by_key = target_keys.argsort(kind="stable")
-    counts = np.bincount(target_keys, minlength=keys.max() + 1)
-    firsts, counts = (counts.cumsum() - counts)[keys], counts[keys]
-    pairs, rows = [], np.arange(len(keys))
-    # Each round pairs every detection with its next target, so crowded images never hold all pairs at once.
-    for turn in range(max(1, counts.max())):
-        rows = rows[counts[rows] > turn]
-        columns = by_key[firsts[rows] + turn]
-        overlaps = _paired_iou(detections.boxes[rows], target_boxes[columns])
-        is_close = overlaps >= MATCH_IOU
-        pairs.append((rows[is_close], columns[is_close], overlaps[is_close]))
-    rows, columns, overlaps = map(np.concatenate, zip(*pairs, strict=True))
-    order, taken = np.lexsort((-overlaps, rows, -detections.scores[rows])), set()
+    rows, columns, overlaps = _close_pairs(detections.boxes, keys, target_boxes, target_keys)
+    order = np.lexsort((-overlaps, rows, -detections.scores[rows]))
+    finders: dict[int, int] = {}
+    last = -1  # the detection that was matched last, whose other pairs follow at once
     for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
-        if matched[row] < 0 and column not in taken:
-            matched[row] = column
-            taken.add(column)
+        if row != last and column not in finders:
+            finders[column] = last = row
+    matched[list(finders.values())] = list(finders)
     return matched
 
 
-def _paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return the diagonal of `pairwise_iou`."""
-    overlap = np.maximum(np.minimum(first, second)[:, 2:] - np.maximum(first, second)[:, :2], 0)
-    intersection = overlap[:, 0] * overlap[:, 1]
-    return intersection / np.maximum(areas(first) + areas(second) - intersection, 1e-12)
+def _close_pairs(
+    boxes: np.ndarray, keys: np.ndarray, targets: np.ndarray, target_keys: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """Return the box, the target and the IoU of each pair that shares a key and reaches `MATCH_IOU`."""
+    by_key = target_keys.argsort(kind="stable")
+    counts = np.bincount(target_keys, minlength=keys.max(initial=0) + 1)
+    firsts, counts = (counts.cumsum() - counts)[keys], counts[keys]
+    pairs, rows = [], np.arange(len(keys))
+    # Each turn pairs every box with its next target, so crowded images never hold all their pairs at once.
+    for turn in range(counts.max(initial=1)):
+        rows = rows[counts[rows] > turn]
+        columns = by_key[firsts[rows] + turn]
+        overlaps = paired_iou(boxes.take(rows, axis=0), targets.take(columns, axis=0))
+        is_close = overlaps >= MATCH_IOU
+        pairs.append((rows[is_close], columns[is_close], overlaps[is_close]))
+    return tuple(map(np.concatenate, zip(*pairs, strict=True)))
+
+
+def keys_of(images: Sequence[LabelledBoxes]) -> np.ndarray:
+    """Return a key for each box of these images: its flat index into an (images, classes) array."""
+    firsts = np.arange(len(images)) * len(images[0].classes)
+    return np.concatenate([each.labels for each in images]) + firsts.repeat([len(each) for each in images])
 
 
 def without_crowd_matches(record: Record, detections: Detections) -> Detections:
@@ -81,7 +89,7 @@ class Matches:
     def counts(self, image_count: int) -> np.ndarray:
         """Count true positives, detections and targets, as (images, classes, 3)."""
         counts = np.zeros((image_count, len(self.classes), 3), np.int64)
-        np.add.at(counts[..., 0], (self.images, self.labels), self.is_tp)
+        np.add.at(counts[..., 0], (self.images[self.is_tp], self.labels[self.is_tp]), 1)
         np.add.at(counts[..., 1], (self.images, self.labels), 1)
         np.add.at(counts[..., 2], (self.target_images, self.target_labels), 1)
         return counts
@@ -89,11 +97,10 @@ class Matches:
 
 def match_all(records: Sequence[Record], detections: Sequence[Detections]) -> Matches:
     detections = [without_crowd_matches(*pair) for pair in zip(records, detections, strict=True)]
-    classes, every, image_ids = records[0].classes, Detections.joined(detections), np.arange(len(records))
-    images = np.repeat(image_ids, [len(found) for found in detections])
-    target_images = np.repeat(image_ids, [len(record) for record in records])
-    target_labels = np.concatenate([record.labels for record in records])
-    target_boxes = np.concatenate([record.boxes for record in records])
-    target_keys, keys = target_images * len(classes) + target_labels, images * len(classes) + every.labels
-    is_tp = _match(target_boxes, target_keys, every, keys) >= 0
-    return Matches(classes, every.scores, every.labels, images, is_tp, target_labels, target_images)
+    classes, every = records[0].classes, Detections.joined(detections)
+    keys, target_keys = keys_of(detections), keys_of(records)
+    is_tp = match_by_key(np.concatenate([record.boxes for record in records]), target_keys, every, keys) >= 0
+    target_images, target_labels = np.divmod(target_keys, len(classes))
+    return Matches(
+        classes, every.scores, every.labels, keys // len(classes), is_tp, target_labels, target_images
+    )

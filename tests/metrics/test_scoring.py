@@ -111,6 +111,36 @@ def test_ap_equals_pycocotools(targets, guesses):
     assert [metrics[name] for name in AP_NAMES] == by_pycocotools(labels, results)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_ap_equals_pycocotools_with_crowds_stated_areas_and_over_100_boxes_in_each_country(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+
+    def entry(image):
+        bbox = [*rng.choice([0, 8, 16, 40], 2).tolist(), *rng.choice([16, 32, 48, 96, 128], 2).tolist()]
+        return {"image_id": image, "category_id": int(rng.integers(1, 3)), "bbox": bbox}
+
+    names = ["Japan_1.jpg", "India_1.jpg", "Japan_2.jpg", "India_2.jpg"]
+    labels = {
+        "images": [{"id": n, "file_name": name, "width": 200, "height": 200} for n, name in enumerate(names)],
+        "categories": [{"id": 1, "name": "D00"}, {"id": 2, "name": "D10"}],
+        "annotations": [
+            entry(n % 4)
+            | {"id": n, "area": int(rng.choice([500, 32**2, 96**2, 20_000])), "iscrowd": int(n % 7 == 0)}
+            for n in range(1, 50)
+        ],
+    }
+    results = [entry(image) | {"score": round(rng.random(), 1)} for image in [0] * 260 + [1, 2, 3] * 30]
+    metrics = roaddet.evaluate(
+        truth=write(tmp_path / "labels.json", json.dumps(labels)),
+        predictions=write(tmp_path / "r.json", json.dumps(results)),
+        report=False,
+    ).metrics
+    assert [metrics[name] for name in AP_NAMES] == by_pycocotools(labels, results)
+    japan = labels | {"images": labels["images"][::2]}
+    expected = by_pycocotools(japan, [each for each in results if each["image_id"] % 2 == 0])
+    assert [metrics["per_country"]["Japan"][name] for name in AP_NAMES] == expected
+
+
 def test_ap_equals_pycocotools_on_the_papers_validation_labels(real_data, tmp_path):
     path = real_data / "labels/rdd2020_val_coco.json"
     labels, rng = json.loads(path.read_text()), np.random.default_rng(0)

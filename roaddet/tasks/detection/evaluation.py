@@ -4,6 +4,7 @@ from pathlib import Path
 
 from roaddet.config.commands import EvaluateSettings
 from roaddet.core import challenge
+from roaddet.core.allocator import paused_gc
 from roaddet.core.console import counted, log
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Detections
@@ -14,7 +15,6 @@ from roaddet.data.loading import load_dataset
 from roaddet.data.splits.named import FOR_SCORING
 from roaddet.engine.task import Evaluation
 from roaddet.formats import combination
-from roaddet.formats.json_files import paused_gc
 from roaddet.inference.predictor import Predictor
 from roaddet.metrics.matching import match_all
 from roaddet.metrics.scoring import score
