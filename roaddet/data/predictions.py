@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from pydantic_core import from_json
+
 from roaddet.core.errors import UserError
 from roaddet.core.files import read_json, read_text
 from roaddet.core.labelled import Classification, Detections
@@ -39,7 +41,8 @@ def read_submission(path: Path, truth: Dataset, year: int) -> list[Detections | 
 
 
 def read_coco_results(path: Path, truth: Dataset) -> list[Detections | None]:
-    document = read_json(path)
+    # pydantic's parser is over twice as fast as the json module.
+    document = read_json(path, parse=lambda content: from_json(content.decode("utf-8-sig")))
     if not isinstance(document, list):
         raise UserError(f"{path} is not a COCO results file, which is a list of scored boxes.")
     if truth.coco is None:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from roaddet.config.commands import EvaluateSettings
 from roaddet.core import challenge
+from roaddet.core.allocator import paused_gc
 from roaddet.core.console import counted, log
 from roaddet.core.errors import UserError
 from roaddet.core.labelled import Detections
@@ -60,6 +61,7 @@ def evaluate_weights(weights: Weights, settings: EvaluateSettings, staging: Path
     return Evaluation(truth.records, detections, score(truth.records, detections, thresholds, year), notes)
 
 
+@paused_gc()
 def evaluate_file(path: Path, settings: EvaluateSettings) -> Evaluation:
     kind = predictions.kind_of(path)
     truth = _read_truth(settings, need_images=False)
