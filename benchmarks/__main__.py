@@ -23,6 +23,7 @@ SUITES = {
         "scaling",
         "contention",
         "road_region",
+        "windscreen",
         "accuracy",
         "baselines",
         "classifiers",
@@ -50,7 +51,9 @@ def main() -> None:
         parser.error(f"on {device} there is no suite {', '.join(unknown)}")
     if options.data is None or not (options.data / "china").is_dir():
         parser.error("give --data or ROADDET_TEST_DATA, a folder with china/ and labels/")
-    if device == "cpu" and {"accuracy", "prediction"}.intersection(suites) and not python.exists():
+    if {"road_region", "windscreen"}.intersection(suites) and not (options.data / "czech").is_dir():
+        parser.error(f"road_region and windscreen need {options.data / 'czech'}. Name the other suites")
+    if device == "cpu" and {"accuracy", "prediction", "windscreen"} & set(suites) and not python.exists():
         parser.error(f"{python} does not exist. `make benchmark` installs Ultralytics there")
 
     for suite in suites:

@@ -2,8 +2,10 @@
 
 import csv
 import math
+import tempfile
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 import roaddet
 from benchmarks.harness import Bench, Table, in_fresh_process
@@ -36,7 +38,7 @@ def measure(bench: Bench) -> Table:
 
     def ultralytics(set_up: str, minutes: float) -> float:
         detections, epochs = stock_ultralytics.train_and_detect(bench, set_up, minutes, PEER_SIDE)
-        return report(ULTRALYTICS_SET_UPS[set_up], minutes, _scores(bench, detections), epochs)
+        return report(ULTRALYTICS_SET_UPS[set_up], minutes, scores_of(bench, detections), epochs)
 
     for minutes in (HEAT_MINUTES, FINAL_MINUTES):
         report("**roaddet `roadnet_n`**", minutes, *in_fresh_process(train_for, bench, "roadnet_n", minutes))
@@ -53,14 +55,14 @@ def train_for(bench: Bench, model: str, minutes: float, *keys: str) -> tuple[Met
             f"model={model}",
             "model.pretrained=imagenet",
             *keys,
-            data=bench.china_keys,
+            data=bench.data_keys,
             trainer={"minutes": minutes},
-            out=bench.scratch / f"{model}-{minutes}",
+            out=Path(tempfile.mkdtemp(dir=bench.scratch)),
         )
     # last.pt, as for the peers: best.pt would have been picked on the images that score it.
     detections = roaddet.load(run.out / "last.pt").predict_records(bench.records("val"))
     *_, last_row = csv.DictReader(read_text(run.out / "history.csv").splitlines())
-    return _scores(bench, detections), float(last_row["epoch"])
+    return scores_of(bench, detections), float(last_row["epoch"])
 
 
 def _effdet(bench: Bench, minutes: float, batch: int = 8) -> tuple[Metrics, float]:
@@ -75,9 +77,9 @@ def _effdet(bench: Bench, minutes: float, batch: int = 8) -> tuple[Metrics, floa
 
     steps = enumerate(model.train(records, batch, lr, scale=(0.8, 1.25)), start=1)
     step_count = next(count for count, _ in steps if progress() >= 1)
-    return _scores(bench, model.detect(bench.records("val"))), step_count * batch / len(records)
+    return scores_of(bench, model.detect(bench.records("val"))), step_count * batch / len(records)
 
 
-def _scores(bench: Bench, detections: Sequence[Detections]) -> Metrics:
+def scores_of(bench: Bench, detections: Sequence[Detections]) -> Metrics:
     records = bench.records("val")
     return score(records, detections, fit_thresholds(match_all(records, detections)))

@@ -24,5 +24,5 @@ def measure(bench: Bench) -> Table:
 def _cascade(bench: Bench) -> tuple[Metrics, str]:
     with silenced(True):
         length, out = {"minutes": HEAT_MINUTES}, bench.scratch / "cascade"
-        run = roaddet.train("model=lbp_cascade", data=bench.china_keys, trainer=length, out=out)
+        run = roaddet.train("model=lbp_cascade", data=bench.data_keys, trainer=length, out=out)
     return run.metrics, f"{max(roaddet.load(run.weights).metadata.stages)} stages"

@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,9 +34,13 @@ class Bench:
     scratch: Path
     device: str  # cpu or cuda
     ultralytics_python: Path
+    dataset: str = "china"
 
-    def records(self, part: str, name: str = "china") -> Sequence[Record]:
-        return read_dataset(self.data / name / part, CLASSES).records
+    def on(self, dataset: str) -> "Bench":
+        return replace(self, dataset=dataset)
+
+    def records(self, part: str) -> Sequence[Record]:
+        return read_dataset(self.data / self.dataset / part, CLASSES).records
 
     def run(self, *arguments: object) -> None:
         """Run Python with these arguments, and a cache that starts out empty."""
@@ -45,9 +49,10 @@ class Bench:
         subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.DEVNULL)
 
     @property
-    def china_keys(self) -> dict[str, Any]:
+    def data_keys(self) -> dict[str, Any]:
         """The `data.` keys of `train`."""
-        return {"train": self.data / "china/train", "val": self.data / "china/val", "classes": list(CLASSES)}
+        folder = self.data / self.dataset
+        return {"train": folder / "train", "val": folder / "val", "classes": list(CLASSES)}
 
 
 def metadata_for(model: str) -> ModelMetadata:

@@ -17,13 +17,13 @@ from roaddet.tasks.detection.framing import fit_framing
 
 
 def measure(bench: Bench) -> Table:
-    czech, china = bench.records("train", "czech"), bench.records("train", "china")
-    czech_val = bench.records("val", "czech")
+    czech, china = bench.on("czech").records("train"), bench.records("train")
+    czech_val = bench.on("czech").records("val")
     cameras = {
         "czech": czech_val,
         "Road at the top": moved_up(czech_val, 0.55, bench.scratch / "top"),
         "Road a tenth higher": moved_up(czech_val, 0.1, bench.scratch / "higher"),
-        "china": bench.records("val", "china"),
+        "china": bench.records("val"),
         "japan": read_dataset(bench.data / "japan_yolo").records,
     }
     fitted_on = {

@@ -33,7 +33,7 @@ def measure(bench: Bench) -> Table:
 
 def _time(bench: Bench, folder: Path) -> LoopTiming:
     keys = "model=roadnet_n", f"trainer.batch_size={_BATCH}"
-    return time_loop(bench, 3, 50, *keys, data=bench.china_keys | {"train": folder})
+    return time_loop(bench, 3, 50, *keys, data=bench.data_keys | {"train": folder})
 
 
 def _write_data(bench: Bench, count: int, size: tuple[int, int]) -> Path:

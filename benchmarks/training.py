@@ -68,7 +68,7 @@ def time_roaddet(bench: Bench, case: Case, *keys: str) -> LoopTiming:
         *(_LONG_RUN if bench.device == "cuda" else ()),
         *keys,
         model=model,
-        data=bench.china_keys,
+        data=bench.data_keys,
         trainer={"batch_size": case.batch},
     )
 

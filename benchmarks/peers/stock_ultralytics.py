@@ -18,7 +18,7 @@ from roaddet.formats import detections_jsonl
 
 
 def train_and_detect(bench: Bench, set_up: str, minutes: float, side: int) -> tuple[list[Detections], float]:
-    """Train Ultralytics for `minutes`, and return its detections on china/val and its epochs."""
+    """Train Ultralytics for `minutes`, and return its detections on the validation images and its epochs."""
     folder = Path(tempfile.mkdtemp(dir=bench.scratch))
     _write_data(bench, folder)
     run_ultralytics(bench, folder, "ultralytics_run.py", folder, set_up, minutes, side)

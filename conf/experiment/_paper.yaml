@@ -4,6 +4,8 @@ model:
   image_size: ${model.square_side}
   loss: focal
   drop_path: 0.2
+data:
+  undamaged_weight: 1.0
 augment:
   scale: [0.1, 2.0]
 optim:

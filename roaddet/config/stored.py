@@ -36,19 +36,27 @@ def _migrate(values: dict[str, Any]) -> list[str]:
 
     A key that did not exist yet takes its default. If old runs behaved otherwise, set it here.
     """
-    if "default_minutes" not in values.get("data", ()):  # which every release up to 8d61877 wrote
+    data, model, trainer = values["data"], values["model"], values["trainer"]
+    if "default_minutes" not in data:  # which every release up to 8d61877 wrote
         return []
-    data, trainer = values["data"], values["trainer"]
     # Today's defaults replace those of the time, so that old and new seeds of one setting compare as such.
     if trainer["sync_bn"] and not trainer["recipe_batch_size"]:
         trainer["sync_bn"] = "auto"
+    former_defaults = ["model.image_size", "model.square_side"]
+    if model.get("task", "detection") == "detection":
+        data["undamaged_weight"] = 1.0
+        former_defaults.append("data.undamaged_weight")
     minutes = data.pop("default_minutes")
     if minutes and data["name"] == "demo":
         data["default_epochs"] = 8
     if minutes and not (trainer["epochs"] or trainer["minutes"]):
         trainer["minutes"] = minutes
-        return ["trainer.minutes"]
-    return []
+        former_defaults.append("trainer.minutes")
+    is_long = (trainer["epochs"] or 100) >= 100 and (trainer["minutes"] or 180) >= 180
+    if is_long and model.get("freeze_stem") == "auto":  # its optimiser has a state for the stem
+        model["freeze_stem"] = False
+        former_defaults.append("model.freeze_stem")
+    return former_defaults
 
 
 def config_text(settings: TrainSettings) -> str:

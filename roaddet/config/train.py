@@ -1,5 +1,6 @@
 """The settings of `train`. The files of conf/'s groups change these defaults."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -31,6 +32,7 @@ PRETRAINED_SOURCES = ("coco", "imagenet", "none")
 
 _LONG_RUN_EPOCHS = 100
 _LONG_RUN_MINUTES = 180
+_LONG_OVER_SHORT_RUN = 5
 
 
 def _source_or_absolute(pretrained: str) -> str:
@@ -75,11 +77,11 @@ class ModelSettings(Schema):
     anchors: AnchorSettings
     loss: Literal["aligned", "focal"] = key("aligned", "aligned, or focal, the papers' loss")
     drop_path: Annotated[float, Field(ge=0, lt=1)] | Auto = key(
-        "auto", "the backbone's stochastic depth: 0.2 in a long run of RoadNet or EfficientDet, else 0"
+        "auto", "the backbone's stochastic depth: for RoadNet and EfficientDet, up to 0.2 in a long run"
     )
     lr_factor: Positive = key(1.0, "on an `auto` learning rate")
     freeze_norms: bool = key(False, "keep batch norm to its stored statistics")
-    freeze_stem: bool | Auto = key(False, "up to stride 4; `auto` freezes a pretrained stem in a short run")
+    freeze_stem: bool | Auto = key(False, "up to stride 4; `auto` freezes a pretrained stem")
     network: str | None = key(None, "a classifier's: any of timm's names")
     label_smoothing: Annotated[float, Field(ge=0, lt=1)] = key(0.0, "of a classifier's targets")
     segmentation: Annotated[GreyLevels, OneOrSeveral] = key(
@@ -160,6 +162,9 @@ class DataSettings(Schema):
     scenes: Count = key(1600, "for data=demo to draw", Is.SPLIT)
     default_epochs: Count = key(100, "the run's length if the trainer has none")
     rare_class_power: Share = key(0.0, "up to 1: how much more often the images of rare classes come")
+    undamaged_weight: Annotated[float, Field(gt=0, le=1)] = key(
+        0.4, "how often a detector sees an image without boxes, against one with"
+    )
     balance: Literal["none", "oversample", "undersample", "weights"] = key(
         "none", "of a classifier's classes: none, oversample, undersample or weights"
     )
@@ -198,7 +203,7 @@ class AugmentSettings(Schema):
     name: str = key(REQUIRED, "none, v0, v1, v2, v3", Is.MAIN)
     flip: Share = key(0.5, "the probability of a left-right mirror")
     scale: Annotated[tuple[Zoom, Zoom], Rising] | Auto = key(
-        "auto", "`auto` is [0.5,1.6] in a long run, else [0.8,1.25]"
+        "auto", "`auto` widens from [0.8,1.25] in a short run to [0.5,1.6] in a long one"
     )
     mosaic: Share = key(0.0, "the probability that four images share the input")
     lighting: Annotated[float, Field(ge=0, lt=1)] = key(
@@ -247,7 +252,8 @@ class TrainSettings(CommandSettings):
         return self.data.default_epochs, None
 
     @property
-    def is_long_run(self) -> bool:
-        """Return whether the run lasts long enough to overfit, and so gains from regularisation."""
+    def long_run_weight(self) -> float:
+        """Return how far the defaults lean from those of a short run (0) to those of a long one (1)."""
         epochs, minutes = self.length
-        return (epochs or _LONG_RUN_EPOCHS) >= _LONG_RUN_EPOCHS and (minutes or 1e9) >= _LONG_RUN_MINUTES
+        share = min((epochs or math.inf) / _LONG_RUN_EPOCHS, (minutes or math.inf) / _LONG_RUN_MINUTES, 1)
+        return max(0.0, 1 + math.log(share, _LONG_OVER_SHORT_RUN))

@@ -54,8 +54,8 @@ _TO_MODEL = "to {s.model.name}"
 _TO_NETWORK = "to {s.model.network}"
 _LOOP_KEYS = (
     "optim.* augment.* model.lr_factor model.drop_path model.freeze_* data.rare_class_power "
-    "data.default_epochs trainer.*batch* trainer.clip_norm trainer.ema_decay trainer.patience "
-    "trainer.val_every"
+    "data.undamaged_weight data.default_epochs trainer.*batch* trainer.clip_norm trainer.ema_decay "
+    "trainer.patience trainer.val_every"
 )
 
 _TRAIN = (
@@ -85,7 +85,7 @@ _TRAIN = (
         lambda s: any(member.endswith(".pt") for member in s.model.members),
         "to a vote with trained members, which keep their own. Leave it out",
     ),
-    *map(_task_rule, ("augment.quarter_turns", "augment.mosaic", "challenge")),
+    *map(_task_rule, ("augment.quarter_turns", "augment.mosaic", "data.undamaged_weight", "challenge")),
     Rule(
         "model.square_side",
         lambda s: s.model.image_size != "auto",

@@ -38,17 +38,17 @@ def resolve_auto(
 
     `batch_size` is that of a resumed run, which keeps it on any hardware.
     """
-    model, device, is_long = settings.model, dist_ctx.device, settings.is_long_run
+    model, device, length = settings.model, dist_ctx.device, settings.long_run_weight
     batch = batch_size or _batch_size(settings, len(train.records), dist_ctx)
     can_turn = "augment.quarter_turns" in model.task_spec.own_keys
     rules: dict[str, Callable[[], Any]] = {
         "model.image_size": lambda: framing.image_size,
-        "model.drop_path": lambda: model.family.long_run_drop_path if is_long else 0.0,
-        "model.freeze_stem": lambda: model.pretrained != "none" and not is_long,
+        "model.drop_path": lambda: round(length * model.family.long_run_drop_path, 3),
+        "model.freeze_stem": lambda: model.pretrained != "none",
         "data.cache_gb": lambda: default_cache_gb(dist_ctx),
-        "augment.scale": lambda: _LONG_RUN_SCALE if is_long else _SHORT_RUN_SCALE,
+        "augment.scale": lambda: _scale(length),
         "augment.quarter_turns": lambda: can_turn and evidently_lack_direction(train.classes),
-        "optim.lr": lambda: default_lr(settings.optim.name, batch, is_long, model.lr_factor),
+        "optim.lr": lambda: default_lr(settings.optim.name, batch, length, model.lr_factor),
         "trainer.batch_size": lambda: batch,
         "trainer.precision": lambda: best_precision(device),
         "trainer.device": lambda: device.type,
@@ -73,6 +73,11 @@ def values_used(
         "trainer.autotune": execution.autotuned,
     }
     return {key: values[key] for key, value in defining_values(given).items() if value == "auto"}
+
+
+def _scale(long_run_weight: float) -> list[float]:
+    ends = zip(_SHORT_RUN_SCALE, _LONG_RUN_SCALE, strict=True)
+    return [round(short + long_run_weight * (long - short), 3) for short, long in ends]
 
 
 def _batch_size(settings: TrainSettings, image_count: int, dist_ctx: DistributedContext) -> int:

@@ -118,7 +118,9 @@ def plan_execution(
     has_one_shape = micro_batches == 1 or batch_size % (micro_batches * world_size) == 0
     graphs = trainer.cuda_graphs and is_cuda and fits and has_one_shape and not sync_bn
     # Trying each convolution's kernels can take a minute, and has not been run together with graphs.
-    autotunes = settings.is_long_run and not graphs if trainer.autotune == "auto" else trainer.autotune
+    autotunes = (
+        settings.long_run_weight == 1 and not graphs if trainer.autotune == "auto" else trainer.autotune
+    )
     return Execution(micro_batches, checkpointing, trainer.compile, graphs, autotunes and is_cuda, sync_bn)
 
 

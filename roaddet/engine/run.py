@@ -159,8 +159,9 @@ def _warm_up(
 def _sampling_weights(settings: TrainSettings, records: Sequence[Record]) -> np.ndarray | None:
     if settings.data.balance == "oversample":
         return inverse_frequencies(records)[[patch.labels[0] for patch in records]]
-    power = settings.data.rare_class_power
-    return rare_class_weights(records, power) if power else None
+    weights = rare_class_weights(records, settings.data.rare_class_power)
+    weights[[not len(record) for record in records]] = settings.data.undamaged_weight
+    return weights if np.ptp(weights) else None
 
 
 def _write_results(job: Job, state: RunState, predictions: list[Any] | None, device: torch.device) -> None:

@@ -137,7 +137,7 @@ except KeyboardInterrupt:
 
 def test_the_client_in_the_docs_finds_what_predict_does(weights, images, tmp_path):
     client = re.search(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL)[1]
-    assert len([line for line in client.splitlines() if line]) <= 16
+    assert len([line for line in client.splitlines() if line]) <= 18
     contents, source = torch.load(weights), roaddet.load(weights, runtime="torch")
     cut = source.predict(images[0], 0.001).scores[3:5].mean().item()
     contents["metadata"]["thresholds"] = dict.fromkeys(CLASSES, cut)

@@ -31,15 +31,15 @@ def read_profiles(records: Sequence[Record]) -> np.ndarray:
 def fit_viewpoints(
     damaged: Sequence[Record], profiles: np.ndarray, known: Sequence[Viewpoint] = ()
 ) -> tuple[Viewpoint, ...]:
-    """Return the `known` viewpoints, widened to the boxes that they show here, and then any new ones."""
+    """Return the `known` viewpoints, widened to their boxes here, and any new ones, commonest first."""
     centres = _cluster_centres(profiles, [np.array(each.profile) for each in known])
     if not centres:
         return ()
     correlations = profiles @ np.transpose(centres)
     nearest = np.where(correlations.max(axis=1) >= LEAST_CORRELATION, correlations.argmax(axis=1), -1)
     viewpoints = []
-    for index, centre in enumerate(centres):
-        members = list(compress(damaged, nearest == index))
+    for index in np.argsort(-np.bincount(nearest + 1, minlength=len(centres) + 1)[1:], kind="stable"):
+        centre, members = centres[index], list(compress(damaged, nearest == index))
         if index < len(known):
             spans = [known[index].road_rows, *([_band(members, 0)] if members else [])]
             rows = min(top for top, _ in spans), max(bottom for _, bottom in spans)

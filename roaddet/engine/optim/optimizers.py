@@ -19,11 +19,11 @@ _ADAMW_FACTOR_BESIDE_MUON = 0.25
 _COLOUR_CHANNELS = 3
 
 
-def default_lr(optimizer: str, batch_size: int, long_run: bool, model_factor: float) -> float:
+def default_lr(optimizer: str, batch_size: int, long_run_weight: float, model_factor: float) -> float:
     """Return the peak rate, which grows with the batch: linearly for SGD, else by its square root."""
     if optimizer == "sgd":
         return model_factor * _SGD_LR_AT_120 * batch_size / 120
-    return model_factor * _LR_AT_8 * math.sqrt(batch_size / 8) * (_LONG_RUN_FACTOR if long_run else 1)
+    return model_factor * _LR_AT_8 * math.sqrt(batch_size / 8) * _LONG_RUN_FACTOR**long_run_weight
 
 
 def build_optimizer(
