@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 ULTRALYTICS := .venv-ultralytics
 DEMO := runs/demo
+# Most of the tests' time is Python, which processes share out and threads do not.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 .PHONY: demo test test-slow test-gpu benchmark gpu lint format install
 
@@ -19,10 +21,10 @@ demo: $(INSTALLED)
 		out=$(DEMO)-map overwrite=true
 
 test: $(INSTALLED)
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 test-gpu: $(INSTALLED)
 	$(BIN)/pytest -m gpu -n 5

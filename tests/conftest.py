@@ -1,4 +1,6 @@
+import ctypes
 import os
+import platform
 import shutil
 import sys
 from pathlib import Path
@@ -34,6 +36,14 @@ def _keep_the_captured_stderr_open(monkeypatch):
     """A sweep's logging set-up closes all handlers, and absl's would then close pytest's stderr."""
     if absl_logging := sys.modules.get("absl.logging"):
         monkeypatch.setattr(absl_logging.PythonHandler, "close", lambda _: None)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _return_freed_memory():
+    """Training makes glibc keep what is freed, which would add up to over 10 GB."""
+    yield
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""Showing the images of rare classes more often."""
+"""Showing the images of rare classes more often, and those without damage less."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -11,7 +11,7 @@ from roaddet.core.labelled import Record
 _LARGEST_WEIGHT = 5.0
 
 
-def rare_class_weights(records: Sequence[Record], power: float) -> np.ndarray:
+def repeat_factors(records: Sequence[Record], power: float, undamaged: float = 1.0) -> np.ndarray:
     """Return the weights of repeat-factor sampling (Gupta et al. 2019), by each image's rarest class.
 
     A class that is in a quarter as many images as the commonest has the weight `4 ** power`.
@@ -20,7 +20,8 @@ def rare_class_weights(records: Sequence[Record], power: float) -> np.ndarray:
     for row, record in zip(has_class, records, strict=True):
         row[record.labels] = True
     counts = has_class.sum(axis=0).clip(min=1)
-    return (has_class * (counts.max() / counts) ** power).max(axis=1).clip(1, _LARGEST_WEIGHT)
+    factors = (has_class * (counts.max() / counts) ** power).max(axis=1).clip(1, _LARGEST_WEIGHT)
+    return np.where(has_class.any(axis=1), factors, undamaged)
 
 
 def inverse_frequencies(patches: Sequence[Record]) -> np.ndarray:

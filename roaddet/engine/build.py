@@ -118,9 +118,8 @@ def plan_execution(
     has_one_shape = micro_batches == 1 or batch_size % (micro_batches * world_size) == 0
     graphs = trainer.cuda_graphs and is_cuda and fits and has_one_shape and not sync_bn
     # Trying each convolution's kernels can take a minute, and has not been run together with graphs.
-    autotunes = (
-        settings.long_run_weight == 1 and not graphs if trainer.autotune == "auto" else trainer.autotune
-    )
+    is_long = settings.long_run_weight == 1
+    autotunes = is_long and not graphs if trainer.autotune == "auto" else trainer.autotune
     return Execution(micro_batches, checkpointing, trainer.compile, graphs, autotunes and is_cuda, sync_bn)
 
 

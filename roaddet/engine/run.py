@@ -23,7 +23,7 @@ from roaddet.core.labelled import LabelledBoxes, Record
 from roaddet.core.launch_env import LaunchEnv
 from roaddet.core.progress import ProgressBar
 from roaddet.core.resources import usable_cores
-from roaddet.data.balance import inverse_frequencies, rare_class_weights
+from roaddet.data.balance import inverse_frequencies, repeat_factors
 from roaddet.data.images.pixels import PixelStore, mean_and_std
 from roaddet.engine.auto import resolve_auto, values_used
 from roaddet.engine.budget import Budget
@@ -159,8 +159,7 @@ def _warm_up(
 def _sampling_weights(settings: TrainSettings, records: Sequence[Record]) -> np.ndarray | None:
     if settings.data.balance == "oversample":
         return inverse_frequencies(records)[[patch.labels[0] for patch in records]]
-    weights = rare_class_weights(records, settings.data.rare_class_power)
-    weights[[not len(record) for record in records]] = settings.data.undamaged_weight
+    weights = repeat_factors(records, settings.data.rare_class_power, settings.data.undamaged_weight)
     return weights if np.ptp(weights) else None
 
 

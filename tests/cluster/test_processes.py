@@ -220,7 +220,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(tiny, tmp_path):
     assert run.returncode == 2
     assert output.endswith("Error: Cannot write run/last.pt: File too large.\n")
     assert state_in(tmp_path / "run")["step"] >= 3
-    assert not list(tmp_path.glob("run/.*"))
+    assert {path.name for path in tmp_path.glob("run/.*")} == {".lock", ".roaddet-record.json"}
 
 
 def test_two_torchrun_agents_started_apart_make_one_run(tiny, unbroken, tmp_path):

@@ -68,11 +68,11 @@ def test_roadnet_brings_its_own_defaults_and_other_models_and_the_command_line_k
 
 
 def test_the_length_of_a_run():
-    assert (train_settings().length, train_settings().is_long_run) == ((100, None), True)
+    assert (train_settings().length, train_settings().long_run_weight) == ((100, None), 1)
     assert train_settings("data=demo").length == (8, None)
     assert train_settings("data=demo", "trainer.epochs=2").length == (2, None)
-    assert not train_settings("trainer.minutes=15").is_long_run
-    assert not train_settings("trainer.minutes=15", "trainer.epochs=300").is_long_run
+    assert train_settings("trainer.minutes=15").long_run_weight == 0
+    assert train_settings("trainer.minutes=15", "trainer.epochs=300").long_run_weight == 0
 
 
 def test_keywords_say_the_same_as_arguments():

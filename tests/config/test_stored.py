@@ -12,11 +12,12 @@ from tests.config.test_compose import train_settings
 from tests.helpers import ROOT, write
 
 OLD_CONFIGS = ROOT / "tests/commands/old_configs"
+FORMER = ["model.image_size", "model.square_side", "data.undamaged_weight"]
 # How the runs of 89d914a behaved. If a default changes, the migration has to set the old value.
 BEFORE_THE_KEYS_EXISTED = {
     "model": {"task": "detection", "freeze_stem": False, "network": None, "segmentation": (), "members": ()},
     "data": {"default_epochs": 100, "rare_class_power": 0, "balance": "none", "rename": (), "quality": False}
-    | {"fold": None, "val_country": None},
+    | {"fold": None, "val_country": None, "undamaged_weight": 1},
     "augment": {"mosaic": 0, "lighting": 0},
     "trainer": {"compile": False, "largest_cpu_batch": 8},
 }
@@ -34,12 +35,20 @@ def test_keys_that_did_not_exist_yet_keep_the_behaviour_of_the_time():
 def test_a_default_time_becomes_the_runs_length():
     settings, former_defaults = read_config(OLD_CONFIGS / "demo.yaml")
     assert (settings.length, settings.data.default_epochs) == ((None, 3), 8)
-    assert (settings.trainer.sync_bn, former_defaults) == ("auto", ["trainer.minutes"])
+    assert (settings.trainer.sync_bn, former_defaults) == ("auto", [*FORMER, "trainer.minutes"])
 
 
 def test_a_recipe_keeps_its_length_and_its_synchronised_norms():
     settings, former_defaults = read_config(OLD_CONFIGS / "retinanet.yaml")
-    assert (settings.length, settings.trainer.sync_bn, former_defaults) == ((2, None), True, [])
+    assert (settings.length, settings.trainer.sync_bn, former_defaults) == ((2, None), True, FORMER)
+
+
+@pytest.mark.parametrize(("epochs", "freeze_stem"), [(99, "auto"), (100, False), (None, False)])
+def test_a_long_run_goes_on_training_its_stem(epochs, freeze_stem):
+    values = yaml.safe_load((OLD_CONFIGS / "retinanet.yaml").read_text())
+    values["trainer"]["epochs"], values["model"]["freeze_stem"] = epochs, "auto"
+    settings, _ = read_config(write(Path("config.yaml"), yaml.dump(values)))
+    assert settings.model.freeze_stem == freeze_stem
 
 
 def test_todays_config_is_read_back_unchanged():

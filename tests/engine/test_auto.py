@@ -49,14 +49,21 @@ def test_a_resumed_run_keeps_its_batch_and_a_given_value_stays():
     assert resolve("optim.lr=0.3", "model.lr_factor=0.1").optim.lr == 0.3
 
 
-def test_only_a_short_run_freezes_a_pretrained_stem_and_zooms_less():
-    def chosen(*keys):
-        settings = resolve(*keys)
-        return settings.model.freeze_stem, settings.augment.scale
+def test_a_stem_is_frozen_if_it_is_pretrained():
+    keys = "trainer.minutes=15", "trainer.epochs=300", "model.pretrained=none"
+    assert [resolve(key).model.freeze_stem for key in keys] == [True, True, False]
 
-    assert chosen("trainer.minutes=15") == (True, (0.8, 1.25))
-    assert chosen("trainer.minutes=15", "model.pretrained=none") == (False, (0.8, 1.25))
-    assert chosen("trainer.minutes=600") == (False, (0.5, 1.6))
+
+def test_the_defaults_move_smoothly_from_a_short_run_to_a_long_one():
+    def chosen(length):
+        settings = resolve(length, "trainer.batch_size=8")
+        return [1000 * settings.optim.lr, settings.model.drop_path, *settings.augment.scale]
+
+    assert chosen("trainer.minutes=15") == pytest.approx([4, 0, 0.8, 1.25])
+    assert chosen("trainer.epochs=20") == pytest.approx([4, 0, 0.8, 1.25])
+    assert chosen(f"trainer.minutes={180 / 5**0.5}") == pytest.approx([8**0.5, 0.1, 0.65, 1.425])
+    assert chosen("trainer.epochs=99") == pytest.approx(chosen("trainer.epochs=100"), rel=0.01)
+    assert chosen("trainer.minutes=600") == chosen("trainer.epochs=100") == [2, 0.2, 0.5, 1.6]
 
 
 def test_stochastic_depth_is_only_for_the_families_that_were_tuned_with_it():

@@ -50,9 +50,8 @@ def test_one_camera_gives_its_rows_and_a_wide_input(drives):
 @pytest.mark.parametrize("names", ["low", "high", "down", "low high", "low high down"])
 def test_whatever_it_was_fitted_on_the_rows_hold_the_damage_of_every_camera(drives, names):
     framing = fitted([each for name in names.split() for each in drives[name][:100]])
-    assert sum(each.road_rows != ALL_ROWS for each in framing.viewpoints) == len(
-        set(names.split()) - {"down"}
-    )
+    bands = [each for each in framing.viewpoints if each.road_rows != ALL_ROWS]
+    assert len(bands) == len(set(names.split()) - {"down"})
     assert [share_held(framing, records[100:]) for records in drives.values()] == [1, 1, 1]
 
 
