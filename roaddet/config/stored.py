@@ -72,6 +72,8 @@ def defining_values(settings: TrainSettings, *ignored: Is) -> dict[str, Any]:
     left_out = keys_with(TrainSettings, Is.NOT_STORED, *ignored)
     if not settings.data.reads_root:
         left_out.append("data.root")
+    if settings.model.image_size != "auto":
+        left_out.append("model.square_side")
     keys = (key for key in keys_of(TrainSettings) if key not in left_out)
     return {key: to_jsonable_python(attrgetter(key)(settings)) for key in keys}
 

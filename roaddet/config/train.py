@@ -66,7 +66,7 @@ class ModelSettings(Schema):
     name: str = key(REQUIRED, "$detectors; to classify: $classifiers, cnn, vgg19, timm", Is.MAIN)
     task: TaskName = key("detection", "detection or classification")
     image_size: Annotated[tuple[int, int] | Auto, BeforeValidator(_input_size)] = key(
-        REQUIRED, "a side or [height,width]; `auto` fits a detector's to the road", Is.MAIN, Is.INHERITED
+        REQUIRED, "a side or [height,width]; `auto` follows the road's shape", Is.MAIN, Is.INHERITED
     )
     square_side: Annotated[int, AfterValidator(_square_side)] | None = key(
         None, "an `auto` input has at most the pixels of this square", Is.INHERITED

@@ -159,8 +159,9 @@ def _warm_up(
 def _sampling_weights(settings: TrainSettings, records: Sequence[Record]) -> np.ndarray | None:
     if settings.data.balance == "oversample":
         return inverse_frequencies(records)[[patch.labels[0] for patch in records]]
-    weights = repeat_factors(records, settings.data.rare_class_power, settings.data.undamaged_weight)
-    return weights if np.ptp(weights) else None
+    power = settings.data.rare_class_power
+    weights = repeat_factors(records, power, settings.data.undamaged_weight)
+    return weights if power or np.ptp(weights) else None
 
 
 def _write_results(job: Job, state: RunState, predictions: list[Any] | None, device: torch.device) -> None:

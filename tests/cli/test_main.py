@@ -53,7 +53,7 @@ def test_help_imports_nothing_heavy():
 def test_the_composed_config_can_be_shown(capsys):
     assert run(["train", "experiment=paper_d7", "--cfg", "job", "seed=3"]) == 0
     config = yaml.safe_load(capsys.readouterr().out)
-    assert (config["model"]["image_size"], config["seed"]) == (1536, 3)
+    assert (config["model"]["square_side"], config["seed"]) == (1536, 3)
 
 
 def test_missing_data_is_explained_in_two_lines(tmp_path):

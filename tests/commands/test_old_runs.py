@@ -48,7 +48,8 @@ def test_it_resumes_with_its_own_length_either_way(name, length, monkeypatch):
 def test_it_is_compared_and_shares_a_row_with_a_new_seed():
     old_run("retinanet", "metrics.json")
     metrics = (old_run("demo", "metrics.json") / "metrics.json").read_text()
-    settings = load_settings("train", TrainSettings, ["data=demo", "trainer.minutes=3", "seed=1"])
+    keys = ["data=demo", "trainer.minutes=3", "data.undamaged_weight=1", "seed=1"]
+    settings = load_settings("train", TrainSettings, keys)
     with run_folder.claim(Path("runs/new"), settings) as folder:
         folder._write_config()
     write(folder.path / "metrics.json", metrics)

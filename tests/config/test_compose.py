@@ -18,7 +18,10 @@ def train_settings(*arguments, **keywords):
 
 def test_each_model_has_its_published_size_and_anchor_count():
     models = [train_settings(f"model=d{n}").model for n in range(8)]
-    assert [m.image_size for m in models] == [(s, s) for s in (512, 640, 768, 896, 1024, 1280, 1280, 1536)]
+    sides = [512, 640, 768, 896, 1024, 1280, 1280, 1536]
+    assert [m.square_side for m in models] == sides
+    recipes = [train_settings(f"experiment=paper_d{n}").model for n in range(8)]
+    assert [m.image_size for m in recipes] == [(side, side) for side in sides]
     assert [m.anchors.count for m in models] == [7, 7, 7, 8, 8, 8, 8, 8]
     assert {m.pretrained for m in [*models, train_settings("model=retinanet_resnet50").model]} == {"coco"}
     assert train_settings("model=retinanet_vgg19").model.pretrained == "imagenet"
@@ -109,9 +112,9 @@ def test_class_names_stay_text(text):
         ("+trainer.typo=3", "no key trainer.typo"),
         ("model=D0", "no model=D0. Did you mean d0"),
         ("data=.", "Did you mean data.train=."),
-        ("model.image_size=600", "model.image_size=600: .*nearest are 512 and 640"),
-        ("model.image_size=[512,608]", "nearest are 512 and 640"),
-        ("model.image_size=0", "multiple of 128"),
+        ("model.image_size=600", "model.image_size=600: .*nearest are 576 and 608"),
+        ("model.image_size=[512,600]", "nearest are 576 and 608"),
+        ("model.image_size=0", "from 128 to 8192"),
         ("model.image_size=512x512", r"\[height,width\]"),
         ("model.image_size=[512,", "Cannot read model.image_size"),
         ("trainer.batch_size=0", "trainer.batch_size=0: should be greater .* or should be 'auto'"),

@@ -47,6 +47,7 @@ def test_a_recipe_keeps_its_length_and_its_synchronised_norms():
 def test_a_long_run_goes_on_training_its_stem(epochs, freeze_stem):
     values = yaml.safe_load((OLD_CONFIGS / "retinanet.yaml").read_text())
     values["trainer"]["epochs"], values["model"]["freeze_stem"] = epochs, "auto"
+    values["data"]["default_minutes"] = None
     settings, _ = read_config(write(Path("config.yaml"), yaml.dump(values)))
     assert settings.model.freeze_stem == freeze_stem
 

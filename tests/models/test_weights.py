@@ -27,11 +27,13 @@ VERSION_1 = {
 }
 
 
-def test_the_layout_of_format_version_2(path):
+def test_the_layout_of_format_version_3(path):
     """Files written by earlier releases must keep opening: a change here needs a migration."""
     contents = torch.load(path, weights_only=True)
-    assert (contents["format"], contents["format_version"]) == ("roaddet", 2)
+    assert (contents["format"], contents["format_version"]) == ("roaddet", 3)
     added = {
+        "viewpoints": [],
+        "box_voting": False,
         "training_scale": None,
         "segmentation": [],
         "members": [],
