@@ -21,13 +21,13 @@ def inherited_values(model: ModelSettings, given_keys: Collection[str]) -> dict[
     values = {f"model.{name}": value for name, value in earlier} | {"model.anchors.count": count}
     if model.image_size == "auto":  # the pixels stay, and their shape may follow the new data
         values["model.square_side"] = square_side_of(earlier, model.family.side_step)
-        del values["model.image_size"]
+    del values["model.image_size" if model.image_size == "auto" else "model.square_side"]
     return {key: values[key] for key in INHERITED_KEYS if key in values and key not in given_keys}
 
 
 def square_side_of(metadata: ModelMetadata, step: int) -> int:
-    """Return the smallest multiple of `step` whose square has as many pixels as the model's input."""
-    return math.ceil(math.sqrt(metadata.pixels) / step) * step
+    """Return the side that the input was fitted within, or else the least one that holds its pixels."""
+    return metadata.square_side or math.ceil(math.sqrt(metadata.pixels) / step) * step
 
 
 def earlier_model(model: ModelSettings) -> ModelMetadata | None:

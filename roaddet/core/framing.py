@@ -18,11 +18,12 @@ from roaddet.core.resizing import fit_scale
 Rows = tuple[float, float]  # top and bottom, as shares of the height
 
 ALL_ROWS: Rows = 0.0, 1.0
-# Profiles of unrelated frames correlate by 0, give or take 0.1.
-LEAST_CORRELATION = 0.4
+# Profiles of unrelated frames correlate by 0, give or take 0.15. A false match hides rows; a miss costs time.
+LEAST_CORRELATION = 0.5
 
 _SAMPLES_PER_CELL = 6
 _LEAST_GAIN_OF_STRIPS = 1.5
+_THINNEST_BAND = 1 / 16  # of the height, which bounds the strips of a sliver
 # Enlarging by less than this only blurs.
 _LEAST_ENLARGEMENT = 1.06
 
@@ -31,10 +32,11 @@ _LEAST_ENLARGEMENT = 1.06
 class Framing:
     image_size: tuple[int, int]  # height and width of the model's input
     viewpoints: tuple[Viewpoint, ...] = ()  # without any, the model takes every image whole
+    square_side: int | None = None  # of the square within whose pixels `image_size` was fitted
 
     @classmethod
     def of(cls, metadata: ModelMetadata) -> Self:
-        return cls(metadata.image_size, metadata.viewpoints)
+        return cls(metadata.image_size, metadata.viewpoints, metadata.square_side)
 
     def road_rows(self, pixels: np.ndarray) -> Rows:
         return self.rows_of_profile(row_profile(pixels)) if self.viewpoints else ALL_ROWS
@@ -47,12 +49,12 @@ class Framing:
 
     def scale(self, width: float, height: float, rows: Rows = ALL_ROWS) -> float:
         """Return the factor at which these rows of an image fit into one input."""
-        scale = fit_scale(width, height * (rows[1] - rows[0]), self.image_size)
+        scale = fit_scale(width, height * max(rows[1] - rows[0], _THINNEST_BAND), self.image_size)
         return 1.0 if self.viewpoints and 1 < scale < _LEAST_ENLARGEMENT else scale
 
     def largest_scale(self, width: float, height: float) -> float:
         """Return the most that any image of this size is scaled by, whichever rows hold its road."""
-        return self.scale(width, 1 if self.viewpoints else height)
+        return self.scale(width, height, (0, _THINNEST_BAND) if self.viewpoints else ALL_ROWS)
 
     def strip_scale(self, width: float, height: float, rows: Rows) -> float | None:
         """Return the scale of strips that span the width, if one input would shrink these rows too much."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, ValidationError
 
 from roaddet.core.errors import UserError
-from roaddet.core.schema import ImageSize, Positive, Rising, Schema, Share, explain
+from roaddet.core.schema import Count, ImageSize, Positive, Rising, Schema, Share, explain
 from roaddet.core.task_table import task_spec
 
 # Of weights and exported graphs. Each version only adds fields, so all earlier ones open as they are.
@@ -57,6 +57,7 @@ class ModelMetadata(Schema):
     thresholds: dict[str, float] = Field(default_factory=dict)
     training_scale: Positive | None = None  # the median factor from a training image to the input
     viewpoints: Annotated[tuple[Viewpoint, ...], Field(max_length=MAX_VIEWPOINTS)] = ()
+    square_side: Count | None = None  # of the square within whose pixels `image_size` was fitted
     box_voting: bool = False
     segmentation: GreyLevels = ()  # thresholds that reduce a classifier's input to flat greys
     members: tuple["ModelMetadata", ...] = ()  # of a stack or a vote

@@ -24,8 +24,8 @@ KINDS = {
     ),
     "loose": (
         "Loose box",
-        "The right class in the right place, with an IoU under 0.5. Train for longer or at a larger "
-        "model.image_size, or try tta=true.",
+        "The right class in the right place, with an IoU under 0.5. Train for longer or with a larger "
+        "input, or try tta=true.",
     ),
     "duplicate": (
         "Duplicate",
@@ -52,7 +52,7 @@ KINDS = {
     ),
     "missed_small": (
         "Missed small damage",
-        "Under a sixteenth of the image across. Raise model.image_size, or use tile=true on large frames.",
+        "Under a sixteenth of the image across. Raise model.square_side, or use tile=true on large frames.",
     ),
     "missed": ("Other miss", "Add images like these, train for longer, or use a larger model."),
 }

@@ -14,9 +14,11 @@ import torch
 
 import roaddet
 from roaddet.core import cache, extras
+from roaddet.core.framing import row_profile
 from roaddet.data.synthetic.scene import draw_scene
 from roaddet.exporting import quantisation, writing
 from roaddet.formats import combination
+from roaddet.formats.images import read_image
 from roaddet.inference.predictor import detector_input
 from roaddet.inference.runtimes import choice as runtime_choice
 from roaddet.inference.runtimes import conversion
@@ -135,10 +137,14 @@ except KeyboardInterrupt:
     assert (result.returncode, result.stdout) == (0, "caught\n")
 
 
-def test_the_client_in_the_docs_finds_what_predict_does(weights, images, tmp_path):
+@pytest.mark.parametrize("rows", [None, (0.4, 0.8), (0.3, 0.95)])
+def test_the_client_in_the_docs_finds_what_predict_does(weights, images, rows):
     client = re.search(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL)[1]
-    assert len([line for line in client.splitlines() if line]) <= 18
-    contents, source = torch.load(weights), roaddet.load(weights, runtime="torch")
+    assert len([line for line in client.splitlines() if line]) <= 20
+    contents, profile = torch.load(weights), row_profile(read_image(images[0])).tolist()
+    contents["metadata"]["viewpoints"] = [{"profile": profile, "road_rows": rows}] if rows else []
+    torch.save(contents, "best.pt")
+    source = roaddet.load("best.pt", runtime="torch")
     cut = source.predict(images[0], 0.001).scores[3:5].mean().item()
     contents["metadata"]["thresholds"] = dict.fromkeys(CLASSES, cut)
     torch.save(contents, "best.pt")

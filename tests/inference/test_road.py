@@ -26,6 +26,11 @@ def test_a_known_viewpoint_takes_one_window_on_its_road_and_any_other_takes_stri
         assert windows(frame(50, road)) == ([(0, 0)], [(0, 0), (0, 64), (0, 128)])
 
 
+def test_a_sliver_is_enlarged_to_at_most_sixteen_windows():
+    _, strips = windows(np.zeros((3000, 2, 3), np.uint8))
+    assert (len(strips), strips[-1]) == (20, (0, 15 * 128))
+
+
 def test_tiles_cover_only_the_road():
     _, tiles = windows(frame(50, size=(512, 512)), tile=256)
     assert tiles == [(left, top) for top in (307, 333) for left in (0, 128, 256)]

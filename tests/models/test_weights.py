@@ -33,6 +33,7 @@ def test_the_layout_of_format_version_3(path):
     assert (contents["format"], contents["format_version"]) == ("roaddet", 3)
     added = {
         "viewpoints": [],
+        "square_side": None,
         "box_voting": False,
         "training_scale": None,
         "segmentation": [],

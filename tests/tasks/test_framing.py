@@ -57,14 +57,14 @@ def test_whatever_it_was_fitted_on_the_rows_hold_the_damage_of_every_camera(driv
 
 def test_real_cameras_that_see_damage_anywhere_keep_their_whole_frames(real_data, drives):
     china, japan = (read_dataset(real_data / name).records for name in ("china/val", "japan_yolo"))
-    assert fitted(china) == fitted(japan) == Framing((384, 384))
+    assert fitted(china) == fitted(japan) == Framing((384, 384), square_side=384)
     merged = fitted([*drives["low"], *drives["high"], *china[:100]])
     assert merged.image_size[0] < merged.image_size[1]
-    assert min(share_held(merged, china[100:]), share_held(merged, japan)) >= 0.99
+    assert min(share_held(merged, china[100:]), share_held(merged, japan)) == 1
 
 
 def test_few_images_do_not_fix_the_rows(drives):
-    assert fitted(drives["low"][:30]) == Framing((384, 384))
+    assert fitted(drives["low"][:30]) == Framing((384, 384), square_side=384)
 
 
 def test_a_box_in_the_sky_among_hundreds_does_not_widen_the_rows(drives):
@@ -82,7 +82,7 @@ def test_a_given_size_holds_and_needs_viewpoints_only_if_it_is_wider_than_the_im
 def test_fine_tuning_keeps_the_files_viewpoints_and_its_size_unless_another_is_much_better(drives):
     earlier = metadata("roadnet_n", (224, 480), viewpoints=[viewpoint((0.6, 0.8))])
     save_weights(Path("a.pt"), build_detector(earlier))
-    assert fitted(drives["down"], "model.pretrained=a.pt") == Framing((352, 352))
+    assert fitted(drives["down"], "model.pretrained=a.pt") == Framing((352, 352), square_side=352)
 
     earlier = metadata(
         "roadnet_n", (224, 480), viewpoints=[viewpoint().model_copy(update={"road_rows": (0.7, 0.8)})]
@@ -90,6 +90,12 @@ def test_fine_tuning_keeps_the_files_viewpoints_and_its_size_unless_another_is_m
     save_weights(Path("a.pt"), build_detector(earlier))
     few = fitted(drives["low"][:20], "model.pretrained=a.pt")
     assert (few.image_size, len(few.viewpoints), share_held(few, drives["low"][:20])) == ((224, 480), 1, 1)
+
+
+def test_fine_tuning_on_another_camera_gets_the_whole_square_that_the_file_was_fitted_within(drives):
+    earlier = metadata("roadnet_n", (192, 512), viewpoints=[viewpoint()], square_side=448)
+    save_weights(Path("a.pt"), build_detector(earlier))
+    assert fitted(drives["down"], "model.pretrained=a.pt") == Framing((448, 448), square_side=448)
 
 
 @pytest.mark.parametrize(

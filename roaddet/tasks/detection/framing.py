@@ -32,24 +32,25 @@ def fit_framing(model: ModelSettings, records: Sequence[Record]) -> Framing:
     earlier, profiles = earlier_model(model), read_profiles(damaged)
     viewpoints = fit_viewpoints(damaged, profiles, earlier.viewpoints if earlier else ())
     rows = list(map(Framing((1, 1), viewpoints).rows_of_profile, profiles))
-    size = model.image_size
+    size, side = model.image_size, None
     if size == "auto":
         side, step = model.square_side, model.family.side_step
         assert side is not None
         known = earlier.image_size if earlier and square_side_of(earlier, step) == side else None
         size = best_input_size(damaged, rows, side, step, known)
 
-    framing = Framing(size, viewpoints)
+    framing = Framing(size, viewpoints, side)
     gaining = sum(
         framing.scale(record.width, record.height, band)
         > _LEAST_GAIN_OF_A_BAND * fit_scale(record.width, record.height, size)
         for record, band in zip(damaged, rows, strict=True)
     )
     if not gaining:
-        return Framing(size)
+        return Framing(size, square_side=side)
     bands = ", ".join(f"{each.road_rows[0]:.0%} to {each.road_rows[1]:.0%}" for each in viewpoints)
     recognised = np.mean([band != ALL_ROWS for band in rows])
-    log(f"Road: {counted(len(viewpoints), 'viewpoint')} in {recognised:.0%} of the images, in rows {bands}")
+    found = counted(len(viewpoints), "viewpoint")
+    log(f"Road: {found} in {recognised:.0%} of the images with damage, in rows {bands}")
     return framing
 
 

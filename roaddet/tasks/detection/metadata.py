@@ -27,6 +27,7 @@ def build_metadata(
         classes=train.classes,
         image_size=framing.image_size,
         viewpoints=framing.viewpoints,
+        square_side=framing.square_side,
         box_voting=model.loss == "aligned",  # the papers' models stay as published
         mean=mean,
         std=std,
