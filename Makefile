@@ -55,5 +55,5 @@ $(INSTALLED): pyproject.toml
 # Ultralytics is AGPL, and its OpenCV clashes with ours.
 $(ULTRALYTICS)/.installed:
 	$(PYTHON) -m venv $(ULTRALYTICS)
-	$(ULTRALYTICS)/bin/pip install ultralytics==8.4.190 timm openvino
+	$(ULTRALYTICS)/bin/pip install ultralytics==8.4.277 timm openvino
 	touch $@

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from huggingface_hub.constants import HF_HOME
 
@@ -19,8 +19,6 @@ from roaddet.config.train import TrainSettings
 from roaddet.core.labelled import Record
 from roaddet.core.metadata import AnchorShapes, ModelMetadata
 from roaddet.data.reading import read_dataset
-
-Result = TypeVar("Result")
 
 ROOT = Path(__file__).parents[1]
 CLASSES = ("D00", "D10", "D20", "D40")
@@ -85,7 +83,7 @@ class Table:
         return "\n".join(self._lines)
 
 
-def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> Result:
+def in_fresh_process[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """Call `function` in a new process, so that no contender inherits caches or allocator settings."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()

@@ -3,7 +3,7 @@
 #   docker build -f docker/Dockerfile -t roaddet:cpu --build-arg FLAVOUR=cpu .
 ARG FLAVOUR=cuda
 
-FROM python:3.11.9-slim-bookworm AS base
+FROM python:3.14-slim-bookworm AS base
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONUNBUFFERED=1
 WORKDIR /opt/roaddet
 COPY docker/torch.txt docker/

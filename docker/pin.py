@@ -1,4 +1,4 @@
-"""Rewrite the images' pinned requirements from the environment that the tests ran in (Linux, Python 3.11)."""
+"""Rewrite the images' pinned requirements from the environment that the tests ran in (Linux, Python 3.14)."""
 
 from collections.abc import Iterator
 from importlib import metadata

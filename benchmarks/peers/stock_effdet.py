@@ -5,13 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import effdet
 import numpy as np
 import torch
-from effdet.anchors import AnchorLabeler, Anchors
-from effdet.data import create_loader
-from effdet.data.loader import DetectionFastCollate
-from effdet.data.transforms import transforms_coco_eval, transforms_coco_train
 from PIL import Image
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.utils import ModelEmaV3
@@ -19,6 +14,7 @@ from timm.utils import ModelEmaV3
 from benchmarks.harness import CLASSES, RATIOS
 from roaddet.core.labelled import Detections, Record
 from roaddet.core.resources import usable_cores
+from roaddet.models.detection.effdet_import import effdet
 
 
 @dataclass(frozen=True)
@@ -65,10 +61,10 @@ class StockEfficientDet:
         self, records: Sequence[Record], batch: int, lr: Callable[[], float], scale: tuple[float, float]
     ) -> Iterator[None]:
         """Endlessly, yielding after each step."""
-        transform = transforms_coco_train(self._side, use_prefetcher=True)
+        transform = effdet.data.transforms.transforms_coco_train(self._side, use_prefetcher=True)
         transform.transforms[1].scale = scale
         on_gpu = self._device == "cuda"
-        loader = create_loader(
+        loader = effdet.data.create_loader(
             _Images(records),
             self._side,
             batch,
@@ -76,7 +72,9 @@ class StockEfficientDet:
             use_prefetcher=on_gpu,  # which needs CUDA
             num_workers=usable_cores() - 1 if on_gpu else 0,
             pin_mem=on_gpu,
-            anchor_labeler=AnchorLabeler(Anchors.from_config(self._config), len(CLASSES)),
+            anchor_labeler=effdet.anchors.AnchorLabeler(
+                effdet.anchors.Anchors.from_config(self._config), len(CLASSES)
+            ),
             transform_fn=transform,
         )
         optimizer = torch.optim.AdamW(self._bench.parameters(), fused=True)
@@ -96,11 +94,13 @@ class StockEfficientDet:
     @torch.no_grad()
     def detect(self, records: Sequence[Record], batch_size: int = 8) -> list[Detections]:
         bench = effdet.DetBenchPredict(self._average.module.model).to(self._device).eval()
-        dataset = _Images(records, transforms_coco_eval(self._side, use_prefetcher=True))
+        dataset = _Images(
+            records, effdet.data.transforms.transforms_coco_eval(self._side, use_prefetcher=True)
+        )
         detections, on_gpu = [], self._device == "cuda"
         workers = usable_cores() - 1 if on_gpu else 0
         for images, targets in torch.utils.data.DataLoader(
-            dataset, batch_size, num_workers=workers, collate_fn=DetectionFastCollate()
+            dataset, batch_size, num_workers=workers, collate_fn=effdet.data.loader.DetectionFastCollate()
         ):
             images = _normalised(images.to(self._device)).contiguous(memory_format=self._layout)
             with torch.autocast(self._device, torch.bfloat16, enabled=self._flags.bf16):

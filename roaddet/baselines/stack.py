@@ -99,7 +99,7 @@ def _training_features(job: Job, stack: Stack) -> tuple[Dataset, np.ndarray]:
     labels, places = np.concatenate([patch.labels for patch in patches]), np.zeros(len(patches))
     for label, count in enumerate(np.bincount(labels)):
         places[labels == label] = np.random.default_rng(job.settings.seed).permutation(count) / max(count, 1)
-    patches = [patches[row] for row in np.argsort(places, kind="stable")]
+    patches = [patches[row] for row in np.argsort(places, kind="stable").tolist()]
     features = _features(stack, patches, job.started + 60 * minutes * _FEATURES_SHARE_OF_TIME)
     if len(features) < len(patches):
         log(f"trainer.minutes={minutes:g} allows {len(features):,} of the {len(patches):,} training images.")

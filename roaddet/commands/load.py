@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from roaddet.commands.output import as_argument
 from roaddet.config.commands import RunningSettings
@@ -14,7 +14,7 @@ from roaddet.tasks.loading import Weights
 if TYPE_CHECKING:
     from roaddet.inference.predictor import Predictor
 
-AnyPath: TypeAlias = str | os.PathLike[str]
+type AnyPath = str | os.PathLike[str]
 
 
 def load(

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import reduce
 from operator import attrgetter, getitem
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from hydra import compose, initialize_config_dir
@@ -33,8 +33,6 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 
 _ASKS_FOR_NOTHING = (None, 0, (), "auto", "none")  # 0 stands for false too
 
-Settings = TypeVar("Settings", bound=Schema)
-
 
 def to_overrides(arguments: Sequence[str], keywords: Mapping[str, Any], sweeping: bool = False) -> list[str]:
     from_arguments = [grammar.from_argument(argument, sweeping) for argument in arguments]
@@ -49,7 +47,9 @@ def is_sweep(overrides: Sequence[str]) -> bool:
     return any(OmegaConf.select(OmegaConf.load(file), "hydra.mode") == "MULTIRUN" for file in files)
 
 
-def load_settings(command: str, schema: type[Settings], overrides: Sequence[str]) -> Settings:
+def load_settings[Settings: Schema](
+    command: str, schema: type[Settings], overrides: Sequence[str]
+) -> Settings:
     check_keys(command, schema, overrides)
     settings = settings_from(_composed(command, overrides), command, schema)
     if command != "train":  # whose keys also depend on its folder: see `resolve_settings`
@@ -116,7 +116,7 @@ def _composed(command: str, overrides: Sequence[str]) -> DictConfig:
         return compose(command if has_groups else f"{command}_keys", list(overrides))
 
 
-def settings_from(config: DictConfig, command: str, schema: type[Settings]) -> Settings:
+def settings_from[Settings: Schema](config: DictConfig, command: str, schema: type[Settings]) -> Settings:
     try:
         return validated(OmegaConf.to_container(config, resolve=True, throw_on_missing=True), schema)
     except MissingMandatoryValue as error:
@@ -129,14 +129,14 @@ def settings_from(config: DictConfig, command: str, schema: type[Settings]) -> S
         raise UserError(f"{error.full_key}: {first_line(error)}.") from None
 
 
-def validated(values: Any, schema: type[Settings]) -> Settings:
+def validated[Settings: Schema](values: Any, schema: type[Settings]) -> Settings:
     try:
         return schema.model_validate(values)
     except ValidationError as error:
         raise UserError(f"{explain(error, values)}.") from None
 
 
-def with_values(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+def with_values[Settings: Schema](settings: Settings, changes: Mapping[str, Any]) -> Settings:
     """Return a validated copy of `settings` with other values for these dotted keys."""
     values = settings.model_dump()
     for key, value in changes.items():

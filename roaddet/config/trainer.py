@@ -1,6 +1,6 @@
 """The settings of the loop and the optimiser."""
 
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -9,10 +9,9 @@ from roaddet.core.schema import Count, DeviceName, NonNegative, Positive, Rising
 
 Auto = Literal["auto"]
 PrecisionName = Literal["auto", "bf16", "fp16", "fp32"]
-Value = TypeVar("Value")
 
 
-def resolved(value: Value | Auto) -> Value:
+def resolved[Value](value: Value | Auto) -> Value:
     """Return a key's value, once `engine.auto.resolve_auto` has replaced its `auto`."""
     assert value != "auto"
     return value

@@ -3,17 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from roaddet.core.resources import usable_cores
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MAX_THREADS = 16
 
 
-def map_ahead(
+def map_ahead[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 32, threads: int | None = None
 ) -> Iterator[Result]:
     """Work like `map` on threads, in order, holding at most `ahead` results that were not yet asked for."""
@@ -27,7 +23,7 @@ def map_ahead(
             yield pending.popleft().result()
 
 
-def fork(items: Iterable[Item]) -> tuple[Iterator[Item], Iterator[Item]]:
+def fork[Item](items: Iterable[Item]) -> tuple[Iterator[Item], Iterator[Item]]:
     """Split an iterator in two. `itertools.tee` would hold on to dozens of the items, which are large."""
     source = iter(items)
     queues: tuple[deque[Item], ...] = deque(), deque()

@@ -11,7 +11,6 @@ from roaddet.core.labelled import Classification, Detections
 from roaddet.data.dataset import Dataset
 from roaddet.data.layout.listing import PathIndex
 from roaddet.formats import coco, detections_jsonl, submission
-from roaddet.formats.detections_jsonl import Found
 
 _KINDS = {".jsonl": "detections", ".json": "coco", ".csv": "submission", ".txt": "submission"}
 
@@ -51,7 +50,7 @@ def read_coco_results(path: Path, truth: Dataset) -> list[Detections | None]:
     return [by_id[key] for key in truth.coco_ids]
 
 
-def _line_up(lines: Iterable[tuple[str, Found]], path: Path, truth: Dataset) -> list[Found | None]:
+def _line_up[Found](lines: Iterable[tuple[str, Found]], path: Path, truth: Dataset) -> list[Found | None]:
     """Match each line to its record. Lines for the images of a split that is not scored are passed over."""
     names = [*(record.name for record in truth.records), *truth.other_splits]
     index = PathIndex((name, position) for position, name in enumerate(names))

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import onnx
@@ -22,8 +22,6 @@ from roaddet.inference.runtimes.conversion import to_onnx
 from roaddet.inference.runtimes.onnx_runtime import OnnxRuntime
 from roaddet.inference.runtimes.openvino_runtime import OpenVinoRuntime, save_as_openvino
 from roaddet.inference.runtimes.torch_runtime import TorchRuntime
-
-Item = TypeVar("Item")
 
 _FLOAT_IMAGES = 6
 
@@ -74,6 +72,6 @@ def _sample(media: Media, parity: Parity, metadata: ModelMetadata, count: int) -
     return _spread(inputs, count)
 
 
-def _spread(items: list[Item], count: int) -> list[Item]:
+def _spread[Item](items: list[Item], count: int) -> list[Item]:
     count = min(count, len(items))
     return [items[index * len(items) // count] for index in range(count)]

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from roaddet.formats.values import box_array, class_name, finite_array
 # Beside detections.jsonl: where the images are, and which models predicted them.
 ORIGIN_FILE = "predict.json"
 
-Found = TypeVar("Found", Detections, Classification)
 
 _SIZE = "width", "height"
 
@@ -28,7 +27,7 @@ def images_root(path: Path) -> Path | None:
     return None
 
 
-class Line(NamedTuple, Generic[Found]):
+class Line[Found: (Detections, Classification)](NamedTuple):
     image: str
     width: int | None  # None for an image that could not be read, and where another program gives none
     height: int | None
@@ -42,7 +41,7 @@ def format_line(image: str, size: tuple[int, int] | None, found: dict[str, Any],
     return json.dumps(fields, ensure_ascii=False) + "\n"
 
 
-def read(path: Path, kind: type[Found]) -> Iterator[Line[Found]]:
+def read[Found: (Detections, Classification)](path: Path, kind: type[Found]) -> Iterator[Line[Found]]:
     """Yield the lines, which must all be about still images, as labels belong to files."""
     # Not splitlines: it also breaks at characters that a JSON string may hold.
     for line_number, line in enumerate(read_text(path).split("\n"), start=1):

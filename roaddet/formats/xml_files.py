@@ -1,14 +1,13 @@
 """XML files, in any encoding that they declare."""
 
 from pathlib import Path
-from typing import TypeAlias
 
 from lxml import etree
 
 from roaddet.core.errors import UserError, first_line
 from roaddet.core.files import read_bytes
 
-Element: TypeAlias = etree._Element
+type Element = etree._Element
 
 # libxml2 also refuses elements nested deeper than 256.
 _PARSER = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)

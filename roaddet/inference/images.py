@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -18,7 +18,7 @@ from roaddet.formats.images import read_header, read_image, to_rgb
 if TYPE_CHECKING:
     from roaddet.formats.video import Frame
 
-ImageSource: TypeAlias = "str | os.PathLike[str] | np.ndarray | Image.Image | Frame | Record"
+type ImageSource = str | os.PathLike[str] | np.ndarray | Image.Image | Frame | Record
 
 # A decoder's own shrinking is cruder than ours. From twice the final size, that no longer shows.
 _DECODING_MARGIN = 2

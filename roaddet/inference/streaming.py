@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
@@ -22,15 +22,12 @@ from roaddet.inference.runtimes.base import Runtime
 if TYPE_CHECKING:
     from roaddet.formats.video import Frame
 
-Found = TypeVar("Found")
-Input = TypeVar("Input")
-Result = TypeVar("Result")
 
 _LONG_JOB = 10**6
 
 
 @dataclass(frozen=True)
-class Prediction(Generic[Found]):
+class Prediction[Found]:
     """What was found in one image, with its upright size."""
 
     found: Found
@@ -39,7 +36,7 @@ class Prediction(Generic[Found]):
 
 
 @dataclass(frozen=True)
-class PreparedImage(Generic[Input]):
+class PreparedImage[Input]:
     """An image as each model takes it, with its upright size."""
 
     inputs: list[Input]
@@ -47,7 +44,7 @@ class PreparedImage(Generic[Input]):
     height: int
 
 
-class Streaming(ABC, Generic[Found]):
+class Streaming[Found](ABC):
     """The base of the predictors of all tasks."""
 
     runtimes: Sequence[Runtime]
@@ -97,7 +94,7 @@ def job_length(images: Iterable[ImageSource]) -> int:
     return operator.length_hint(images, _LONG_JOB)
 
 
-def stream(
+def stream[Input, Result](
     images: Iterable[ImageSource],
     prepare: Callable[[ImageSource], Input],
     run: Callable[[list[Input]], list[Result]],

@@ -36,7 +36,7 @@ def fit_stacker(probabilities: np.ndarray, targets: np.ndarray) -> list[list[flo
     """Fit a logistic regression. A class without examples is never chosen."""
     from sklearn.linear_model import LogisticRegression
 
-    fitted = LogisticRegression(C=0.1, max_iter=1000).fit(stacker_inputs(probabilities), targets)
+    fitted = LogisticRegression(alpha=10, max_iter=1000).fit(stacker_inputs(probabilities), targets)
     rows = np.zeros((probabilities.shape[2], fitted.coef_.shape[1] + 1))
     rows[:, -1] = np.where(np.isin(np.arange(len(rows)), fitted.classes_), 0, -1e3)
     # Of two classes, it has a row only for the second.

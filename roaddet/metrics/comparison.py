@@ -5,15 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from roaddet.core.task_table import compared_metrics, spec_of_metrics
 from roaddet.metrics.support import effective_targets, objective
-
-Item = TypeVar("Item")
 
 OBJECTIVE = "objective"
 OTHER_DATA = "scored on other data"
@@ -100,7 +98,7 @@ def ranking_metric(groups: Sequence[Group], metric: str) -> str:
     return OBJECTIVE if differs else metric
 
 
-def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+def _grouped[Item](items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

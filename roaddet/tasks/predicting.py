@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, Generic, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -24,11 +24,10 @@ from roaddet.inference.streaming import Prediction, Streaming
 
 _DRAWINGS_AHEAD = 4
 
-Found = TypeVar("Found")
 _NamedPrediction = tuple[str, Prediction[Any] | UserError]
 
 
-class PredictOutput(ABC, Generic[Found]):
+class PredictOutput[Found](ABC):
     """A task's share of `predict`: what its lines hold, how it draws, and any submission.
 
     A `Found` is the predictor's result for one image. Its `names` are the classes that the summary counts.

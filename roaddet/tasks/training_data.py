@@ -129,7 +129,8 @@ def near_duplicate_groups(dataset: Dataset, subsets: int) -> np.ndarray | None:
         log("data.train: the images are too alike to keep near-duplicates apart, so the scores will flatter.")
         return None
     if sizes.max() > 1:
-        in_groups = f"{counted(sizes[sizes > 1].sum(), 'image')} in {counted((sizes > 1).sum(), 'group')}"
+        groups = sizes[sizes > 1].tolist()
+        in_groups = f"{counted(sum(groups), 'image')} in {counted(len(groups), 'group')}"
         log(f"data.train: near-duplicates, each group kept on one side of the split: {in_groups}")
     return groups
 

@@ -17,7 +17,7 @@ def test_scores_equal_scikit_learns(seed, count):
     )
     chosen, actual = probabilities.argmax(axis=1), score_classes(targets, probabilities, "abcde"[:count])
     areas = [reference.roc_auc_score(targets == n, probabilities[:, n]) for n in range(count)]
-    per_class = reference.precision_recall_fscore_support(targets, chosen, zero_division=0)
+    per_class = reference.precision_recall_fscore_support(targets, chosen, average=None, zero_division=0)
     for key, expected in zip(
         ("precision", "recall", "F1", "truths", "AUC"), (*per_class, areas), strict=True
     ):

@@ -2,13 +2,13 @@
 
 import urllib.error
 
-import effdet
 import pytest
 import timm
 import torch
 import torchvision
 
 from roaddet.core.errors import UserError
+from roaddet.models.detection.effdet_import import effdet
 from roaddet.models.factory import build_detector
 from roaddet.models.pretrained import load_pretrained
 from roaddet.models.weights import save_weights

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Generic, TypeVar
 
 from roaddet.core.files import absolute_path, common_folder
 from roaddet.data.layout.masks import Mask, find_masks
@@ -14,8 +13,6 @@ from roaddet.data.layout.walking import list_files
 from roaddet.formats.images import is_image
 
 _KIND_FOLDERS = IMAGE_FOLDERS | LABEL_FOLDERS
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,7 @@ def list_dataset(folder: Path, label_suffixes: Collection[str]) -> Listing:
     return Listing(root, images, others, folders, masks, label_suffixes)
 
 
-class PathIndex(Generic[Value]):
+class PathIndex[Value]:
     """Looks things up by a path that may start at another folder than their own."""
 
     def __init__(self, entries: Iterable[tuple[str, Value]]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,8 +18,6 @@ from roaddet.core.launch_env import LaunchEnv
 from roaddet.core.signals import handling
 from roaddet.engine.distributed.watchdog import Watchdog
 from roaddet.models.devices import choose_device, require_usable_gpus
-
-Value = TypeVar("Value")
 
 # The others wait while the main rank indexes the data or downloads weights. The watchdog finds dead ranks.
 _COLLECTIVE_TIMEOUT = timedelta(hours=2)
@@ -47,16 +45,16 @@ class DistributedContext:
         """Whether there is a process group. A single rank may have one too."""
         return self.world_size > 1 or self.device_group is not None
 
-    def shard(self, items: Sequence[Value]) -> Sequence[Value]:
+    def shard[Value](self, items: Sequence[Value]) -> Sequence[Value]:
         return items[self.rank :: self.world_size]
 
-    def gather_shards(self, own: Sequence[Value]) -> list[Value]:
+    def gather_shards[Value](self, own: Sequence[Value]) -> list[Value]:
         """Undo `shard`: return the items of all ranks, in their original order."""
         shards = self.all_gather(own)
         places = (divmod(index, self.world_size) for index in range(sum(map(len, shards))))
         return [shards[rank][position] for position, rank in places]
 
-    def all_gather(self, value: Value) -> list[Value]:
+    def all_gather[Value](self, value: Value) -> list[Value]:
         values = [value] * self.world_size
         if self.world_size > 1:
             dist.all_gather_object(values, value)
@@ -67,7 +65,7 @@ class DistributedContext:
         place = socket.gethostname(), resource
         return [rank for rank, other in enumerate(self.all_gather(place)) if other == place]
 
-    def broadcast(self, value: Value) -> Value:
+    def broadcast[Value](self, value: Value) -> Value:
         """Return the main rank's `value`, on every rank."""
         holder = [value]
         if self.world_size > 1:

@@ -5,7 +5,7 @@ torch is imported late here, so that mistakes in keys and labels do not wait for
 
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from roaddet.config.train import TrainSettings
 from roaddet.core.console import log
@@ -14,11 +14,10 @@ from roaddet.core.launch_env import LaunchEnv, detect_launch_env
 from roaddet.engine.distributed.spawn import run_in_processes
 from roaddet.engine.task import Job
 
-Result = TypeVar("Result")
 RunJob = Callable[[Job], None]
 
 
-def launch(settings: TrainSettings, main: Callable[[RunJob], Result], isolated: bool) -> Result:
+def launch[Result](settings: TrainSettings, main: Callable[[RunJob], Result], isolated: bool) -> Result:
     """Call `main` on the main rank alone, with a function that trains a job on all ranks.
 
     Every rank returns its result. `isolated` jobs never train in the caller's process.
@@ -44,7 +43,9 @@ def _run_on_this_node(job: Job, isolated: bool) -> None:
         run_single_process(job)
 
 
-def _run_as_rank(settings: TrainSettings, main: Callable[[RunJob], Result], launch_env: LaunchEnv) -> Result:
+def _run_as_rank[Result](
+    settings: TrainSettings, main: Callable[[RunJob], Result], launch_env: LaunchEnv
+) -> Result:
     """Join the other ranks. The main one broadcasts each job, and then the result."""
     from roaddet.engine.run import distributed_run, run_training
     from roaddet.models.devices import process_count

@@ -1,22 +1,16 @@
 """EfficientDet D0 to D7 (Tan et al. 2020), on effdet."""
 
-import warnings
-
 import timm
 import torch
 from torch import Tensor, nn
 
 from roaddet.core.metadata import ModelMetadata
 from roaddet.models.detection.anchors import SIZES_PER_LEVEL
+from roaddet.models.detection.effdet_import import effdet
 from roaddet.models.detection.losses import FocalLoss
 from roaddet.models.detection.network import AnchorNetwork
 from roaddet.models.layers.fast_layers import Upsample2x, fast_equivalent, replace_modules
 from roaddet.models.layers.norms import SmallBatchNorm
-
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", message=".*torch.jit.script.*")
-    from effdet import EfficientDet, get_efficientdet_config
-    from effdet.efficientdet import FpnCombine, Interpolate2d
 
 
 class EfficientDetNetwork(AnchorNetwork):
@@ -27,13 +21,13 @@ class EfficientDetNetwork(AnchorNetwork):
 
     def __init__(self, metadata: ModelMetadata, drop_path: float = 0.0) -> None:
         super().__init__(metadata)
-        config = get_efficientdet_config(f"tf_efficientdet_{metadata.architecture}")
+        config = effdet.get_efficientdet_config(f"tf_efficientdet_{metadata.architecture}")
         config.image_size = metadata.image_size
         config.num_classes = len(metadata.classes)
         config.aspect_ratios = self.anchor_shapes.ratios
         config.num_scales = SIZES_PER_LEVEL
         config.backbone_args = {"drop_path_rate": drop_path}
-        stock = EfficientDet(config, pretrained_backbone=False)
+        stock = effdet.EfficientDet(config, pretrained_backbone=False)
         self.backbone, self.fpn = stock.backbone, stock.fpn
         self.class_net, self.box_net = stock.class_net, stock.box_net
         self.class_count = len(metadata.classes)
@@ -62,9 +56,9 @@ class EfficientDetNetwork(AnchorNetwork):
 
 def _replacement_for(module: nn.Module) -> nn.Module | None:
     """Return a module with the same parameters and outputs that trains faster or better."""
-    if isinstance(module, FpnCombine):
+    if isinstance(module, effdet.efficientdet.FpnCombine):
         return _Fusion(module)
-    if isinstance(module, Interpolate2d):
+    if isinstance(module, effdet.efficientdet.Interpolate2d):
         return Upsample2x()  # the image's sides are multiples of the coarsest stride
     if type(module) is nn.BatchNorm2d:
         # With effdet's momentum of 0.01, the running statistics lag behind for much of a short run.
@@ -75,7 +69,7 @@ def _replacement_for(module: nn.Module) -> nn.Module | None:
 class _Fusion(nn.Module):
     """effdet's weighted sum of pyramid levels, without the stacked copy that loses channels-last order."""
 
-    def __init__(self, stock: FpnCombine) -> None:
+    def __init__(self, stock: effdet.efficientdet.FpnCombine) -> None:
         super().__init__()
         self.offsets = stock.inputs_offsets
         self.resample = stock.resample

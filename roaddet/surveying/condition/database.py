@@ -74,7 +74,7 @@ def transaction(path: Path | None, writing: bool) -> Iterator["Database"]:
             tempfile.TemporaryFile(dir=path.parent).close()
         is_on_disk = path is not None and (writing or path.exists())
         name = path.absolute() if path and is_on_disk else ":memory:"
-        with closing(sqlite3.connect(name, _SECONDS_TO_WAIT, isolation_level=None)) as connection:
+        with closing(sqlite3.connect(name, timeout=_SECONDS_TO_WAIT, isolation_level=None)) as connection:
             geopackage.offer_spatial_functions(connection)
             connection.execute("BEGIN IMMEDIATE")
             yield Database(connection, path)

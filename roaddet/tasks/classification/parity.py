@@ -16,7 +16,7 @@ class ClassificationParity(Parity):
         return classifier_input(image, metadata)
 
     def gaps(self, expected: Outputs, actual: Outputs) -> tuple[float, float]:
-        return abs(expected[0] - actual[0]).max(), 0.0
+        return float(abs(expected[0] - actual[0]).max()), 0.0
 
     def int8_drift(self, source: Runtime, converted: Runtime, inputs: list[np.ndarray]) -> float:
         """Return the share of the probability that moves to another class."""

@@ -27,7 +27,7 @@ class DetectionParity(Parity):
     def gaps(self, expected: Outputs, actual: Outputs) -> tuple[float, float]:
         """Compare candidates. Those of nearly equal score may change places, or fall off the list."""
         (boxes, scores, labels), (other_boxes, other_scores, other_labels) = expected, actual
-        score_gap = abs(scores - other_scores).max()
+        score_gap = float(abs(scores - other_scores).max())
         safe = np.flatnonzero(scores > scores[-1] + 4 * score_gap + 1e-6)[:_BOXES_COMPARED]
         distances = abs(boxes[safe, None] - other_boxes).max(axis=2)
         is_near_in_score = abs(scores[safe, None] - other_scores) <= SCORE_TOLERANCE

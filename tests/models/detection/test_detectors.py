@@ -1,6 +1,5 @@
 from itertools import product
 
-import effdet
 import numpy as np
 import pytest
 import torch
@@ -10,6 +9,7 @@ from roaddet.engine.performance.precision import autocast, choose_precision
 from roaddet.inference.predictor import Predictor
 from roaddet.inference.runtimes.torch_runtime import TorchRuntime
 from roaddet.models.contract import Targets
+from roaddet.models.detection.effdet_import import effdet
 from roaddet.models.factory import build_detector
 from roaddet.models.weights import load_model, save_weights
 from tests.helpers import assert_same_tensors, metadata

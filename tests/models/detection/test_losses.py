@@ -1,16 +1,14 @@
 import math
 
-import effdet
 import pytest
 import torch
-from effdet.anchors import AnchorLabeler, Anchors
-from effdet.loss import DetectionLoss
 from torchvision.models.detection._utils import Matcher
 from torchvision.ops import box_iou, distance_box_iou_loss
 
 from roaddet.models.contract import Targets
 from roaddet.models.detection import assignment, box_coding
 from roaddet.models.detection.anchors import STOCK, anchor_grid
+from roaddet.models.detection.effdet_import import effdet
 from roaddet.models.detection.efficientdet import EfficientDetNetwork
 from roaddet.models.detection.losses import AlignedLoss
 
@@ -30,7 +28,7 @@ def test_the_focal_loss_equals_effdets():
     config = effdet.get_efficientdet_config("tf_efficientdet_d0")
     config.update(image_size=(128, 256), num_classes=3)
     per_image = [TARGETS.images == image for image in range(3)]
-    wanted = AnchorLabeler(Anchors.from_config(config), 3).batch_label_anchors(
+    wanted = effdet.anchors.AnchorLabeler(effdet.anchors.Anchors.from_config(config), 3).batch_label_anchors(
         [BOXES[mask][:, [1, 0, 3, 2]] for mask in per_image], [TARGETS.labels[mask] + 1 for mask in per_image]
     )
     logits, offsets = random_outputs()
@@ -40,7 +38,7 @@ def test_the_focal_loss_equals_effdets():
         levels = values.split([9 * rows * columns for rows, columns in grids], dim=1)
         return [v.reshape(3, *grid, -1).permute(0, 3, 1, 2) for v, grid in zip(levels, grids, strict=True)]
 
-    _, class_loss, box_loss = DetectionLoss(config)(
+    _, class_loss, box_loss = effdet.loss.DetectionLoss(config)(
         as_levels(logits), as_levels(offsets[..., [1, 0, 3, 2]]), *wanted
     )
     ours = EfficientDetNetwork.published_loss(logits, offsets, ANCHORS, TARGETS)
