@@ -17,11 +17,10 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def main(command: str | None = None) -> NoReturn:
-    # Looking through the million objects of torch's modules again and again, and at the exit, takes a second.
+    # Looking through the million objects of torch's modules again and again is slow. `gc.freeze` would also
+    # shorten the exit, but makes Triton print a page of leaks.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    status = run(([command] if command else []) + sys.argv[1:])
-    gc.freeze()
-    sys.exit(status)
+    sys.exit(run(([command] if command else []) + sys.argv[1:]))
 
 
 def run(arguments: Sequence[str]) -> int:

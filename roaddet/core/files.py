@@ -86,7 +86,8 @@ def usable_path(path: Path) -> Path:
     """Return a user's path with `~` expanded, which the system at least lets us ask about."""
     path = Path(os.path.expanduser(path))  # noqa: PTH111 (this leaves ~unknown alone)
     try:
-        path.exists()
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.stat()
     except OSError as error:
         raise UserError(f"Cannot use the path {path}: {first_line(error)}.") from None
     return path

@@ -9,7 +9,8 @@ from torch import Tensor
 from roaddet.core.errors import UserError
 from roaddet.core.metadata import ModelMetadata
 from roaddet.engine.train_step import TrainStep
-from roaddet.models.weights import metadata_of, read_tensor_file, save_weights
+from roaddet.models.tensor_files import read_tensor_file
+from roaddet.models.weights import metadata_of, save_weights
 
 
 @dataclass

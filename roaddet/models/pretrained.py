@@ -13,7 +13,8 @@ from roaddet.models.classification.classifier import Classifier, head_parameters
 from roaddet.models.detection.dense_detector import DenseDetector
 from roaddet.models.downloads import fetch_state_dict
 from roaddet.models.families import family_of
-from roaddet.models.weights import is_ours, metadata_of, read_tensor_file
+from roaddet.models.tensor_files import read_tensor_file
+from roaddet.models.weights import is_ours, metadata_of
 
 _ALTERNATIVES = {
     "coco": "model.pretrained=coco",

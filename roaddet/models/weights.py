@@ -1,17 +1,17 @@
 """The weights file: tensors and plain values only, which describe the model in full."""
 
 import io
-import pickle
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from roaddet.core.errors import UserError, first_line
+from roaddet.core.errors import UserError
 from roaddet.core.files import atomic_write
 from roaddet.core.metadata import FORMAT_VERSION, ModelMetadata, stored_metadata
 from roaddet.models.contract import Model
 from roaddet.models.factory import create_model
+from roaddet.models.tensor_files import read_tensor_file
 
 FORMAT = "roaddet"
 
@@ -29,23 +29,6 @@ def save_weights(path: Path, model: Model, training: dict[str, Any] | None = Non
     torch.save(contents if training is None else contents | {"training": training}, buffer)
     with atomic_write(path, binary=True) as file:
         file.write(buffer.getbuffer())
-
-
-def read_tensor_file(path: Path, device: str = "cpu") -> dict[str, Any]:
-    """Open any file of tensors and plain values, without running code from it."""
-    try:
-        contents = torch.load(path, map_location=device, weights_only=True)
-    except FileNotFoundError:
-        raise UserError(f"The weights file {path} does not exist.") from None
-    except pickle.UnpicklingError:
-        raise UserError(
-            f"{path} is not a file of tensors and plain values, and roaddet runs no code from a file."
-        ) from None
-    except Exception as error:  # a damaged file can make torch raise nearly anything
-        raise UserError(f"{path} is damaged or not a weights file: {first_line(error):.80}.") from None
-    if not isinstance(contents, dict):
-        raise UserError(f"{path} is not a weights file.")
-    return contents
 
 
 def is_ours(contents: dict[str, Any]) -> bool:

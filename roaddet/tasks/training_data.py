@@ -129,8 +129,8 @@ def near_duplicate_groups(dataset: Dataset, subsets: int) -> np.ndarray | None:
         log("data.train: the images are too alike to keep near-duplicates apart, so the scores will flatter.")
         return None
     if sizes.max() > 1:
-        groups = sizes[sizes > 1].tolist()
-        in_groups = f"{counted(sum(groups), 'image')} in {counted(len(groups), 'group')}"
+        shared = sizes[sizes > 1].tolist()
+        in_groups = f"{counted(sum(shared), 'image')} in {counted(len(shared), 'group')}"
         log(f"data.train: near-duplicates, each group kept on one side of the split: {in_groups}")
     return groups
 

@@ -1,14 +1,17 @@
 """The published files are stood in for by generated ones of the same layout, so no test needs a network."""
 
+import hashlib
 import urllib.error
 
 import pytest
 import timm
 import torch
 import torchvision
+from torch.hub import download_url_to_file
 
 from roaddet.core.errors import UserError
 from roaddet.models.detection.effdet_import import effdet
+from roaddet.models.downloads import fetch_state_dict
 from roaddet.models.factory import build_detector
 from roaddet.models.pretrained import load_pretrained
 from roaddet.models.weights import save_weights
@@ -50,11 +53,22 @@ def names_that_differ(network, state):
 def test_coco_weights_fill_all_but_the_final_prediction_layers(cache, architecture, by_path):
     detector, coco = build_detector(metadata(architecture)), randomised(STOCK_MODELS[architecture]())
     assert len(coco[FINAL_LAYERS[architecture][0] + ".bias"]) in (9 * 90, 9 * 91)
-    torch.save(coco, path := cache / detector.network.coco_url.rpartition("/")[2])
+    path = cache / detector.network.coco_url.rpartition("/")[2]
+    torch.save(coco, path, _use_new_zipfile_serialization=False)  # the format of files from before torch 1.6
     load_pretrained(detector, str(path) if by_path else "coco")
     assert set(detector.network.state_dict()) == set(coco)
     expected = [f"{layer}.{part}" for layer in FINAL_LAYERS[architecture] for part in ("weight", "bias")]
     assert names_that_differ(detector.network, coco) == expected
+
+
+def test_a_download_is_checked_against_the_hash_in_its_name(cache, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.hub, "download_url_to_file", download_url_to_file)
+    torch.save({"weight": torch.ones(2)}, wrong := tmp_path / "w-00000000.pth")
+    with pytest.raises(RuntimeError, match="invalid hash"):
+        fetch_state_dict(wrong.as_uri())
+    assert not list(cache.iterdir())
+    right = wrong.rename(tmp_path / f"w-{hashlib.sha256(wrong.read_bytes()).hexdigest()[:8]}.pth")
+    assert fetch_state_dict(right.as_uri())["weight"].tolist() == [1, 1]
 
 
 def test_vgg19_takes_torchvisions_imagenet_file(cache):

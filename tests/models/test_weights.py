@@ -53,12 +53,13 @@ def test_the_metadata_is_read_alone_and_a_foreign_file_has_none(path, tmp_path):
         assert read_metadata(tmp_path / "other.pth") is None
 
 
-def test_no_code_from_a_file_is_run(tmp_path):
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_no_code_from_a_file_is_run(tmp_path, is_zip):
     class MakesAFolder:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "made"),)
 
-    torch.save({"format": MakesAFolder()}, tmp_path / "w.pt")
+    torch.save({"format": MakesAFolder()}, tmp_path / "w.pt", _use_new_zipfile_serialization=is_zip)
     with pytest.raises(UserError, match="runs no code"):
         load_model(tmp_path / "w.pt")
     assert not (tmp_path / "made").exists()
