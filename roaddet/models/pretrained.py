@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from huggingface_hub import constants as hub
 from torch import Tensor
 
 from roaddet.core.console import log
@@ -16,6 +17,8 @@ from roaddet.models.families import family_of
 from roaddet.models.tensor_files import read_tensor_file
 from roaddet.models.weights import is_ours, metadata_of
 
+# The hub's HTTP client overflows on a timeout of 25 days or more, which is set to mean none.
+_LONGEST_TIMEOUT = 24 * 60 * 60
 _ALTERNATIVES = {
     "coco": "model.pretrained=coco",
     "imagenet": "model.pretrained=imagenet",
@@ -138,6 +141,7 @@ def _load(
 
 @contextmanager
 def _fetching(what: str, advice: str) -> Iterator[None]:
+    hub.HF_HUB_ETAG_TIMEOUT = min(hub.HF_HUB_ETAG_TIMEOUT, _LONGEST_TIMEOUT)
     try:
         yield
     except Exception as error:  # each download client has exceptions of its own

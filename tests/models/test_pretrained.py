@@ -7,6 +7,7 @@ import pytest
 import timm
 import torch
 import torchvision
+from huggingface_hub import constants as hub
 from torch.hub import download_url_to_file
 
 from roaddet.core.errors import UserError
@@ -69,6 +70,18 @@ def test_a_download_is_checked_against_the_hash_in_its_name(cache, tmp_path, mon
     assert not list(cache.iterdir())
     right = wrong.rename(tmp_path / f"w-{hashlib.sha256(wrong.read_bytes()).hexdigest()[:8]}.pth")
     assert fetch_state_dict(right.as_uri())["weight"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(("given", "used"), [(10, 10), (10**10, 86_400)])
+def test_the_hubs_timeout_fits_the_systems_timers(monkeypatch, given, used):
+    def report_the_timeout():
+        raise TimeoutError(f"after {hub.HF_HUB_ETAG_TIMEOUT} s")
+
+    detector = build_detector(metadata("roadnet_n"))
+    monkeypatch.setattr(hub, "HF_HUB_ETAG_TIMEOUT", given)
+    monkeypatch.setattr(detector.network, "load_imagenet_backbone", report_the_timeout)
+    with pytest.raises(UserError, match=f"after {used} s"):
+        load_pretrained(detector, "imagenet")
 
 
 def test_vgg19_takes_torchvisions_imagenet_file(cache):
