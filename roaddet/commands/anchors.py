@@ -50,9 +50,13 @@ def anchors(*arguments: str, **keywords: Any) -> AnchorsResult:
     for name, fit in (("stock ", before), ("fitted", after)):
         log(f"{name} anchors: mean best IoU {fit.mean_best_iou:.3f}, coverage at IoU 0.5 {fit.coverage:.1%}")
     data = "DATA" if settings.source.suffix.lower() == ".csv" else settings.source
-    keys = {"data.train": data, "model.anchors.ratios": ratios, "model.anchors.scale": fitted.scale}
-    size = {"model.image_size": "[{},{}]".format(*settings.image_size)}
-    print_next_step(out.path, _RESULTS, "train", model="d0", **size, **keys)
+    keys = {
+        "model.image_size": "[{},{}]".format(*settings.image_size),
+        "data.train": data,
+        "model.anchors.ratios": ratios,
+        "model.anchors.scale": fitted.scale,
+    }
+    print_next_step(out.path, _RESULTS, "train", model="d0", **keys)
     return AnchorsResult(out.path, fitted, before, after)
 
 

@@ -21,7 +21,9 @@ def inherited_values(model: ModelSettings, given_keys: Collection[str]) -> dict[
     values = {f"model.{name}": value for name, value in earlier} | {"model.anchors.count": count}
     if model.image_size == "auto":  # the pixels stay, and their shape may follow the new data
         values["model.square_side"] = square_side_of(earlier, model.family.side_step)
-    del values["model.image_size" if model.image_size == "auto" else "model.square_side"]
+        del values["model.image_size"]
+    else:
+        del values["model.square_side"]
     return {key: values[key] for key in INHERITED_KEYS if key in values and key not in given_keys}
 
 

@@ -18,7 +18,7 @@ from roaddet.core.resizing import fit_scale
 Rows = tuple[float, float]  # top and bottom, as shares of the height
 
 ALL_ROWS: Rows = 0.0, 1.0
-# Profiles of unrelated frames correlate by 0, give or take 0.15. A false match hides rows; a miss costs time.
+# Frames of RDD's other cameras reach 0.46 with the Czech one. A false match hides rows; a miss costs time.
 LEAST_CORRELATION = 0.5
 
 _SAMPLES_PER_CELL = 6

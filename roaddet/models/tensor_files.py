@@ -10,7 +10,7 @@ import torch
 
 from roaddet.core.errors import UserError, first_line
 
-# The format before torch 1.6, which published weights still have and torch 2.16 refuses with `weights_only`.
+# The format before torch 1.6, which published weights may have and torch 2.16 refuses with `weights_only`.
 _LEGACY_START = pickle.dumps(torch.serialization.MAGIC_NUMBER, protocol=2)
 _ZIP_START = b"PK"
 _STATE_DICT_GLOBALS = {
